@@ -1,0 +1,1 @@
+"""Stories as data: records, readers, annotation and text metrics."""

@@ -1,0 +1,46 @@
+"""Files and folders that are written whole or not at all, and where downloads are kept."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    """Where Analepsis keeps what it can fetch or build again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "analepsis"
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = _beside(path, "partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `path` if the block ends without an error."""
+    partial, old = _beside(path, "partial"), _beside(path, "old")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if path.exists():
+            path.rename(old)
+        partial.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def _beside(path: Path, role: str) -> Path:
+    return path.with_name(f".{path.name}.{role}-{uuid.uuid4().hex[:8]}")

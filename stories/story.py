@@ -1,0 +1,105 @@
+"""Story, Event and Sketch: what text is parsed into, once, at the edge."""
+
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from stories.errors import UserError, excerpt
+
+Order = Literal["before", "after", "vague"]
+"""When an event happened relative to the next one told: `after` makes the next a flashback."""
+
+ORDERS: tuple[Order, ...] = get_args(Order)
+
+
+def parse_order(label: object) -> Order:
+    """Read an order label in any case, with or without the paper's angle brackets."""
+    for order in ORDERS:
+        if isinstance(label, str) and label.strip().strip("<>").lower() == order:
+            return order
+    raise UserError(f"{excerpt(label)} is not an order label; use before, after or vague.")
+
+
+def squeeze(text: str) -> str:
+    """The text with each run of white space as one space, and none at its ends."""
+    return " ".join(text.split())
+
+
+Label = Annotated[Order, BeforeValidator(parse_order)]
+Words = Annotated[str, AfterValidator(squeeze)]
+
+
+class Event(BaseModel):
+    """Who did what to whom. The verb keeps its negation and its perfect auxiliary.
+
+    A sentence in which nothing happens has an event with no verb.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    arg0: Words = ""
+    verb: Words = ""
+    arg1: Words = ""
+
+    def __str__(self) -> str:
+        return f"{self.arg0} | {self.verb} | {self.arg1}".strip()
+
+
+class Sketch(BaseModel):
+    """A story's plan: events joined by their order in time. `None` is an event left open."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    events: list[Event | None] = Field(min_length=1)
+    order: list[Label]
+
+    @model_validator(mode="after")
+    def _one_label_a_pair(self) -> Self:
+        _check_count("order labels", len(self.order), len(self.events) - 1, len(self.events))
+        return self
+
+
+class Story(BaseModel):
+    """One story record. An annotation that has not been made yet is `None`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    id: str | None = None
+    title: str | None = None
+    prompt: str | None = None
+    sentences: list[str] = Field(min_length=1)
+    events: list[Event] | None = None
+    order: list[Label] | None = None
+    phrases: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _annotations_match_sentences(self) -> Self:
+        count = len(self.sentences)
+        if self.events is not None:
+            _check_count("events", len(self.events), count, count)
+        if self.order is not None:
+            _check_count("order labels", len(self.order), count - 1, count)
+        return self
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.sentences)
+
+    @property
+    def annotated(self) -> bool:
+        return None not in (self.events, self.order, self.phrases)
+
+    @property
+    def sketch(self) -> Sketch:
+        assert self.events is not None and self.order is not None, "annotate the story first"
+        return Sketch(events=list(self.events), order=self.order)
+
+    @property
+    def flashbacks(self) -> list[int]:
+        """The numbers, counted from 1, of the sentences that go back in time."""
+        return [pair + 2 for pair, label in enumerate(self.order or []) if label == "after"]
+
+
+def _check_count(what: str, found: int, wanted: int, sentences: int) -> None:
+    if found != wanted:
+        raise UserError(f"{sentences} sentences take {wanted} {what}, not {found}.")
