@@ -7,7 +7,8 @@ from stories.annotation.lexicon import LINKING, REPORTING
 SUBJECTS = ("nsubj", "nsubjpass", "csubj", "csubjpass")
 AUXILIARIES = ("aux", "auxpass")
 
-_UNCONTRACTED = {"n't": "not", "nt": "not", "'m": "am", "'re": "are", "'ve": "have", "'d": "had"}
+_UNCONTRACTED = {"'m": "am", "'re": "are", "'ve": "have"}
+_LEMMAS = {"'s": "be", "'m": "be", "'re": "be", "'ve": "have"}
 
 
 def main_verb(sentence: Doc) -> Token | None:
@@ -16,18 +17,29 @@ def main_verb(sentence: Doc) -> Token | None:
     if root is None:
         return None
     if not is_verb(root):
-        verbs = [token for token in sentence if is_verb(token) and token.dep_ != "amod"]
-        verbs = [verb.head if verb.dep_ in AUXILIARIES else verb for verb in verbs]
-        if not verbs:
-            return root if child(root, "nsubj") and child(root, "dobj") else None
-        return min(verbs, key=lambda verb: (subject(verb) is None, len(list(verb.ancestors))))
+        return _verb_of_fragment(root)
     # spaCy hangs the first of two spliced clauses under the second, as it does a quotation.
-    while lemma(root) not in REPORTING or child(root, "dobj", "ccomp", "xcomp", after=True):
-        spliced = next((c for c in root.lefts if c.dep_ == "ccomp" and is_verb(c)), None)
-        if spliced is None:
-            break
-        root = spliced
+    while (earlier := _spliced_clause(root)) is not None:
+        root = earlier
     return root
+
+
+def _spliced_clause(verb: Token) -> Token | None:
+    if lemma(verb) in REPORTING and not child(verb, "ccomp", "xcomp", after=True):
+        return None
+    return next((left for left in verb.lefts if left.dep_ == "ccomp" and is_verb(left)), None)
+
+
+def _verb_of_fragment(root: Token) -> Token | None:
+    """Most roots that are not verbs are the tagger's mistakes: "The daycare *called* Ellen"."""
+    if child(root, "nsubj") and child(root, "dobj", "attr", "acomp"):
+        return root
+    verbs = [
+        token.head if token.dep_ in AUXILIARIES else token
+        for token in root.doc
+        if is_verb(token) and (token.dep_ != "amod" or token.tag_ == "VBD")
+    ]
+    return min(verbs, key=lambda verb: len(list(verb.ancestors)), default=None)
 
 
 def is_verb(token: Token) -> bool:
@@ -41,15 +53,18 @@ def child(head: Token, *relations: str, after: bool = False) -> Token | None:
 
 
 def lemma(token: Token) -> str:
-    return {"'s": "be", "'m": "be", "'re": "be", "'ve": "have"}.get(
-        token.lemma_, token.lemma_.lower()
-    )
+    """The lemma in lower case. spaCy leaves some contractions as they are."""
+    return _LEMMAS.get(token.lemma_.lower(), token.lemma_.lower())
 
 
 def spelled_out(token: Token) -> str:
     """The word in lower case, with a contraction undone."""
     if token.lower_ == "'s":
         return "has" if token.dep_ == "aux" and token.head.tag_ == "VBN" else "is"
+    if token.lower_ == "'d":
+        participle = token.head.tag_ in ("VBN", "VBD", "VBG")
+        bare = any(other.tag_ == "VB" for other in token.head.children if other.dep_ in AUXILIARIES)
+        return "had" if participle and not bare else "would"
     if token.tag_ == "MD":
         return token.norm_
     return _UNCONTRACTED.get(token.lower_, token.lower_)
@@ -58,6 +73,8 @@ def spelled_out(token: Token) -> str:
 def subject(verb: Token) -> Token | None:
     """The verb's own subject, or the one it shares: "she sat down and *wept*"."""
     own = [token for token in verb.children if token.dep_ in SUBJECTS]
+    if verb.dep_ in ("acl", "relcl") and all(token.tag_ in ("WDT", "WP") for token in own):
+        return verb.head
     if own:
         return own[-1]
     return subject(verb.head) if verb.dep_ == "conj" else None
@@ -72,24 +89,18 @@ def auxiliaries(verb: Token) -> list[Token]:
 
 def perfect(verb: Token) -> Token | None:
     """The "had", "has" or "have" of a perfect."""
-    if verb.tag_ == "VB" and verb.lower_ == lemma(verb) and child(verb, "aux") is None:
-        return None
-    for auxiliary in auxiliaries(verb):
-        if spelled_out(auxiliary) in ("had", "has", "have", "having"):
-            return auxiliary
-    return None
+    forms = ("had", "has", "have", "having")
+    return next((token for token in auxiliaries(verb) if spelled_out(token) in forms), None)
 
 
 def negation(verb: Token) -> str:
     """The word that negates the verb ("not" or "never"), or nothing."""
     for token in verb.children:
-        if token.dep_ == "neg" and token.lower_ == "never":
-            return "never"
-        only = token.i + 1 < len(token.doc) and token.nbor().lower_ == "only"
-        if token.dep_ == "neg" and not only:
+        pair = token.doc[token.left_edge.i : token.left_edge.i + 2].text.lower()
+        if pair == "no longer" and token.dep_ == "advmod":
             return "not"
-        if token.lower_ == "longer" and token.i and token.nbor(-1).lower_ == "no":
-            return "not"
+        if token.dep_ == "neg" and pair != "not only":
+            return "never" if token.lower_ == "never" else "not"
     return ""
 
 
@@ -107,9 +118,9 @@ def predicate(verb: Token) -> Token | None:
     """What a linking verb says of its subject: "she felt *sick*", "he became *a nurse*"."""
     if lemma(verb) not in LINKING or child(verb, "expl"):
         return None
-    found = child(verb, "acomp", "attr", "oprd", after=True) or child(verb, "acomp", "attr")
-    if found is None and lemma(verb) == "be":
-        return child(verb, "prep", "xcomp", "ccomp", after=True) or child(
-            verb, "advmod", after=True
-        )
-    return found
+    nominal = ("acomp", "attr", "oprd")
+    if found := child(verb, *nominal, after=True) or child(verb, *nominal):
+        return found
+    if lemma(verb) != "be":
+        return next((token for token in verb.rights if token.lower_ == "like"), None)
+    return child(verb, "prep", "xcomp", "ccomp", after=True) or child(verb, "advmod", after=True)

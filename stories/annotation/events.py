@@ -17,7 +17,7 @@ def event_of(sentence: Doc) -> Event:
     if verb is None:
         return Event()
     arg0, arg1 = _arguments(verb)
-    return Event(arg0=_text(arg0), verb=verb_text(verb), arg1=_text(arg1))
+    return Event(arg0=_text(arg0, verb), verb=verb_text(verb), arg1=_text(arg1, verb))
 
 
 def verb_text(verb: Token) -> str:
@@ -41,16 +41,15 @@ def _arguments(verb: Token) -> tuple[Token | None, Token | None]:
     if child(verb, "expl"):
         return None, child(verb, "attr") or subject
     if clause.is_passive(verb):
-        agent = child(verb, "agent")
         # "She was given a prize": the subject only receives, and the ARG1 stays behind the verb.
-        return agent and child(agent, "pobj"), _retained_object(verb) or subject
+        return child(verb, "agent"), _retained_object(verb) or subject
     if (predicate := clause.predicate(verb)) is not None:
         return subject, predicate
     if names & lexicon.UNACCUSATIVE:
         return None, subject
     if (theme := _object(verb)) is not None:
         return subject, theme
-    if names & (lexicon.ALTERNATING | lexicon.ASPECTUAL):
+    if names & lexicon.ALTERNATING:
         return None, subject
     return subject, _goal(verb)
 
@@ -63,11 +62,11 @@ def _object(verb: Token) -> Token | None:
         return complement
     if objects := [token for token in verb.children if token.dep_ == "dobj"]:
         return objects[-1]
-    for preposition in verb.rights:
-        if f"{lemma}_{preposition.lower_}" in lexicon.PREPOSITIONAL:
-            return preposition
-    if lemma in lexicon.REPORTING:
-        return complement or child(verb, "ccomp")
+    for token in verb.rights:
+        if f"{lemma}_{token.lower_}" in lexicon.PREPOSITIONAL:
+            return token
+    if lemma in lexicon.REPORTING | lexicon.THINKING:
+        return complement or child(verb, "ccomp") or child(verb, "advcl", after=True)
     return complement
 
 
@@ -83,9 +82,26 @@ def _goal(verb: Token) -> Token | None:
     return next((token for token in verb.rights if token.lower_ in goals), None)
 
 
-def _text(head: Token | None) -> str:
-    """The words that `head` governs, without the punctuation around them."""
+def _text(head: Token | None, verb: Token) -> str:
+    """The words that `head` governs, short of the verb and of adjuncts that belong to the verb."""
     if head is None:
         return ""
-    span = head.doc[head.left_edge.i : head.right_edge.i + 1]
-    return span.text.strip(' ,;:.!?"-–—')
+    start, end = head.left_edge.i, head.right_edge.i + 1
+    if head.is_ancestor(verb) and head.i < verb.i:
+        end = verb.left_edge.i
+    elif head.dep_ == "dobj":
+        adjuncts = (token for token in head.subtree if token.i > head.i and _is_adjunct(token))
+        end = min((token.i for token in adjuncts), default=end)
+    return head.doc[start:end].text.strip(' ,;:.!?"-–—')
+
+
+def _is_adjunct(token: Token) -> bool:
+    """Whether a preposition hung on an object gives a time: "bought a cake *on* Monday"."""
+    noun = child(token, "pobj")
+    return (
+        token.head.dep_ == "dobj"
+        and token.head.head.dep_ == "ROOT"
+        and token.lower_ in ("on", "in", "at", "during", "after", "before", "since")
+        and noun is not None
+        and (clause.lemma(noun) in lexicon.TIMES or noun.like_num)
+    )

@@ -1,4 +1,4 @@
-"""Classes of English verbs, by lemma. A verb with a particle is written `verb_particle`."""
+"""Classes of English words, by lemma. A verb with a particle is written `verb_particle`."""
 
 
 def words(text: str) -> frozenset[str]:
@@ -18,18 +18,15 @@ UNACCUSATIVE = words("""
 # Verbs that alternate: "she broke the vase", but "the vase broke". With no object, the subject
 # is the ARG1.
 ALTERNATING = words("""
-    accumulate approach bend benefit bleed bloom blow boil bounce break burn burst calm cease
-    change close cool crack crash crumble decay decline decrease deteriorate develop diminish
+    accumulate approach begin bend benefit bleed bloom blow boil bounce break burn burst calm cease
+    change close continue cool crack crash crumble decay decline decrease deteriorate develop diminish
     dissolve double drift drip drop drown dry end evaporate evolve expand explode fade fail fill
-    fit flicker flip float flood flourish flow fly form freeze graduate grow hang hatch heal hurt
+    fit flicker flip float flood flourish flow fly form freeze get graduate grow hang hatch heal hurt
     improve increase land lay leak melt move open originate overflow pop progress recover relax
     rest return ring rip roll rot run_out settle shake shatter shift shine show_up shrink shut
-    sink slide slip slow smell snap spill spin split spread stand starve step stick stink swell
+    sink slide slip slow smell snap spill spin split spread stand start starve step stick stink stop swell
     taste tear thrive tumble turn vary wake warm wither worsen
 """)
-
-# Verbs of beginning and going on: the ARG1 is the clause that follows, or else the subject.
-ASPECTUAL = words("begin continue finish keep resume start stop")
 
 # Verbs whose ARG1 follows a preposition, as `verb_preposition`: "listen to the radio".
 PREPOSITIONAL = words("""
@@ -37,13 +34,13 @@ PREPOSITIONAL = words("""
     believe_in call_for care_about care_for check_on complain_about concentrate_on deal_with
     decide_on dream_about dream_of focus_on forget_about glance_at hear_about hear_of hope_for
     insist_on know_about know_of laugh_at learn_about listen_to long_for look_after look_at
-    look_for look_into look_through meet_with participate_in read_about refer_to rely_on
+    look_for look_into look_through meet_with participate_in plan_on read_about refer_to rely_on
     reply_to respond_to speak_about speak_of stare_at suffer_from talk_about think_about think_of
     vote_for wish_for wonder_about work_on worry_about write_about
 """)
 
 # Verbs of going somewhere, which say little without the place.
-MOTION = words("go head drive walk run travel ride hurry rush jump climb")
+MOTION = words("go head drive walk run travel ride hurry race rush jump climb")
 
 # Verbs whose ARG1 is the message, not its hearer: "she told him to leave".
 TELLING = words("tell ask advise assure beg inform order promise remind show teach warn")
@@ -55,8 +52,17 @@ REPORTING = TELLING | words("""
     think whisper wonder write yell
 """)
 
+# Verbs whose object is a clause, which the parser can take for an adverbial: "see if it fits".
+THINKING = words("believe check decide doubt guess hope know realize see suppose wish")
+
 # Verbs that name a state, which has no clear beginning or end.
 STATIVE = words("""
     adore be believe belong contain cost dislike enjoy exist fear feel hate have hope know lack
     like live look love miss need own prefer seem smell sound taste want wish
+""")
+
+# Nouns of time.
+TIMES = words("""
+    second minute moment hour day night morning afternoon evening week weekend month year decade
+    spring summer fall autumn winter monday tuesday wednesday thursday friday saturday sunday
 """)

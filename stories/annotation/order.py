@@ -1,8 +1,11 @@
 """The order in time of neighbouring sentences, from tense, aspect, connectives and time words.
 
 Narration moves forward unless it says otherwise, so `before` is the default. A sentence that
-steps back from the time of the story is a flashback, and makes its pair `after`. A state has no
-clear beginning or end, so a pair that holds states and no sign of sequence is `vague`.
+steps back from the time the story has reached is a flashback, and makes its pair `after`. States,
+habits and actions in progress overlap their neighbours, and make it `vague`.
+
+A model learns to write flashbacks from these labels, so `after` needs a mark in the main clause.
+"She saw that he had left" tells of her seeing, which is no flashback.
 """
 
 import re
@@ -13,34 +16,49 @@ from itertools import pairwise
 from spacy.tokens import Doc, Token
 
 from stories.annotation import clause
-from stories.annotation.lexicon import STATIVE
+from stories.annotation.clause import child
+from stories.annotation.lexicon import STATIVE, TIMES
 from stories.story import Order
 
-_UNIT = r"(?:second|minute|moment|hour|day|night|morning|evening|week|weekend|month|year|summer)"
 
-_BACKWARD = re.compile(
-    rf"""\b(?: ago | earlier | previously | beforehand | originally | formerly
-        | {_UNIT}s?\ (?:before|prior)(?!\ \w) | the\ previous\ {_UNIT} | before\ (?:that|this|then)(?!\ \w)
-        | prior\ to\ (?:that|this) | back\ (?:then|when) | in\ the\ past )\b""",
-    re.VERBOSE,
+def _any_of(*phrases: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(phrases)})\b")
+
+
+_UNIT = f"(?:{'|'.join(sorted(TIMES))})"
+_BACKWARD = _any_of(
+    "ago|previously|beforehand|originally|formerly|in the past|back (?:then|in [12][0-9]+)",
+    f"^earlier|(?:{_UNIT}s?|much) earlier|earlier (?:that|this|in the|today)|previous {_UNIT}",
+    "(?<!than )before(?! long)|prior to (?:that|this)|^(?:this|that|it) was because",
+    "^as an? (?:child|kid|boy|girl|baby|teen|teenager)|^growing up",
 )
-_FORWARD = re.compile(
-    rf"""\b(?: then | later | finally | eventually | soon | suddenly | afterwards? | after | next
-        | now | at\ last | in\ the\ end | by\ the\ (?:time|end) | (?:one|that|following)\ {_UNIT} )\b
-        | ^(?: so | when | once | upon | since\ then | ever\ since )\b""",
-    re.VERBOSE,
+_FORWARD = _any_of(
+    "then|later|finally|eventually|soon|suddenly|immediately|afterwards?|next|now|at last",
+    f"in the end|before long|by the (?:time|end)|following {_UNIT}|ever since",
+    "^(?:so|after|when|once|upon|as soon as|by|within)",
+    rf"^in (?:an?|\d+|two|three|a few|just \w+) {_UNIT}s?",
 )
+_OCCASION = _any_of(f"(?:one|^that) {_UNIT}")
+_MEANWHILE = _any_of("meanwhile|at the same time|in the meantime|all the while|the whole time")
+_HABIT = _any_of(f"always|usually|often|sometimes|every {_UNIT}|all the time")
+_TODAY = _any_of(f"today|tonight|now|this {_UNIT}")
+_YESTERDAY = _any_of(f"^(?:yesterday|last {_UNIT})")
+_ALREADY = _any_of("already|just|recently|never")
 
 
 @dataclass(frozen=True)
 class Time:
     """What a sentence's main clause says about when it holds."""
 
+    words: str = ""
     past: bool = False
     perfect: bool = False
-    state: bool = False
-    backward: bool = False
-    forward: bool = False
+    state: bool = True
+    ongoing: bool = False
+    bygone: bool = False
+
+    def says(self, cue: re.Pattern[str]) -> bool:
+        return cue.search(self.words) is not None
 
 
 def order_of(sentences: Sequence[Doc]) -> list[Order]:
@@ -48,13 +66,24 @@ def order_of(sentences: Sequence[Doc]) -> list[Order]:
 
 
 def _label(first: Time, second: Time) -> Order:
-    if second.backward and not first.backward:
+    if second.bygone and not first.bygone:
         return "after"
-    if second.forward:
+    # "Tom loves to fish. Last week he caught a pike" has no earlier time to go back from.
+    dated = first.says(_TODAY) or (first.past and not first.state and not first.says(_YESTERDAY))
+    if dated and second.says(_YESTERDAY):
+        return "after"
+    if second.says(_MEANWHILE):
+        return "vague"
+    if second.says(_FORWARD) or first.perfect:
         return "before"
-    if second.perfect and not first.perfect:
+    if second.perfect and second.past:
         return "after"
-    if second.state and first.state:
+    if second.perfect:
+        # The present perfect runs up to now. After a past tense, that is a step forward.
+        return "before" if first.past else "after" if second.says(_ALREADY) else "vague"
+    if second.says(_OCCASION):
+        return "before"
+    if second.ongoing or (first.state and second.state):
         return "vague"
     return "before"
 
@@ -62,17 +91,42 @@ def _label(first: Time, second: Time) -> Order:
 def _time_of(sentence: Doc) -> Time:
     verb = clause.main_verb(sentence)
     if verb is None:
-        return Time(state=True)
+        return Time()
+    if (clause.lemma(verb), clause.particle(verb)) == ("turn", "out"):
+        verb = child(verb, "ccomp") or verb
+    words = " ".join(token.lower_ for token in sentence if _in_clause(token, verb))
     finite = next(iter(clause.auxiliaries(verb)), verb)
-    text = sentence.text.lower()
+    progressive = verb.tag_ == "VBG" and finite != verb
+    ongoing = progressive or bool(_HABIT.search(words))
     return Time(
-        past=finite.tag_ == "VBD",
-        perfect=clause.perfect(verb) is finite or clause.perfect(verb) == finite,
-        state=_is_state(verb),
-        backward=bool(_BACKWARD.search(text)),
-        forward=bool(_FORWARD.search(text)),
+        words=words,
+        past=finite.tag_ == "VBD" or clause.spelled_out(finite) in ("had", "could", "would"),
+        # "Would have left" is no time at all, so the perfect must carry the tense.
+        perfect=finite in [clause.perfect(verb)],
+        state=ongoing or clause.lemma(verb) in STATIVE or bool(clause.negation(verb)),
+        ongoing=ongoing,
+        bygone=bool(_BACKWARD.search(words)) or _used_to(verb),
     )
 
 
-def _is_state(verb: Token) -> bool:
-    return clause.lemma(verb) in STATIVE or verb.tag_ == "VBG" or bool(clause.negation(verb))
+def _in_clause(token: Token, verb: Token) -> bool:
+    """Whether a word belongs to the verb's own clause, or opens the sentence: its "when" or "after"."""
+    if token.is_punct or (token.lower_ == "before" and not _stands_alone(token)):
+        return False
+    owner = next((t for t in (token, *token.ancestors) if t == verb or t.pos_ == "VERB"), verb)
+    return owner == verb or token.i == 0
+
+
+def _stands_alone(before: Token) -> bool:
+    """Whether "before" has no object: "the night before" looks back from the story, where
+    "the night before the test" need not.
+    """
+    rest = before.doc[before.i + 1 :]
+    if not rest or rest[0].is_punct or rest[0].dep_ == "cc":
+        return True
+    return rest[0].lower_ in ("that", "this", "then", "long") and rest[0].dep_ != "det"
+
+
+def _used_to(verb: Token) -> bool:
+    habit = None if child(verb, "dobj") else child(verb, "xcomp")
+    return verb.lower_ == "used" and habit is not None and not clause.is_passive(verb)
