@@ -1,0 +1,88 @@
+"""Plain text, with a story a line, a paragraph or a file."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Literal, get_args
+
+from stories.readers import limits, records
+from stories.readers.columns import Choice
+from stories.readers.results import Found, Skipped
+from stories.readers.source import Line, Source
+from stories.sentences import ends_sentence, split
+
+Unit = Literal["line", "paragraph", "file"]
+
+_SAMPLE_LINES = 200
+_WIDEST_WRAP = 120
+_LONGEST_TITLE_WORDS = 10
+# In a folder, fewer lines than this are taken for one story's paragraphs.
+_FEWEST_LISTED = 5
+_RULE = re.compile(r"\s*(?:[-=*_#~]\s*){3,}|\s*<\|endoftext\|>\s*")
+
+
+def chosen_unit(choice: Choice) -> Unit | None:
+    """`--columns story=line`, `story=paragraph` or `story=file` overrules the guess."""
+    return next((unit for unit in get_args(Unit) if choice.columns.get("story") == [unit]), None)
+
+
+def read_plain(source: Source, choice: Choice, *, in_folder: bool) -> Iterator[Found | Skipped]:
+    unit = chosen_unit(choice) or _guess_unit(source.head, in_folder)
+    for passage in _passages(source, unit):
+        lines = [text for _, text in passage]
+        title = lines.pop(0).lstrip("# ") if _starts_with_title(lines) else None
+        yield records.build({"title": title, "story": "".join(lines)}, source.name, passage[0][0])
+
+
+def _guess_unit(head: str, in_folder: bool) -> Unit:
+    sample = [line.strip() for line in head.strip().split("\n")[:_SAMPLE_LINES]]
+    lines = [line for line in sample if not _is_break(line)]
+    paragraphs = sum(not is_break for is_break, _ in groupby(sample, _is_break))
+    # A line that is a story by itself has several sentences, and is not cut short by wrapping.
+    whole = sum(
+        len(split(line)) > 1 and (ends_sentence(line) or len(line) > _WIDEST_WRAP) for line in lines
+    )
+    if in_folder and len(head) <= limits.MAX_STORY_CHARACTERS:
+        is_list = paragraphs == 1 and len(lines) >= _FEWEST_LISTED and whole >= 0.9 * len(lines)
+        return "line" if is_list else "file"
+    if whole > 0.6 * len(lines):
+        return "line"
+    return "paragraph" if paragraphs > 1 or _is_wrapped(lines) else "line"
+
+
+def _is_wrapped(lines: Sequence[str]) -> bool:
+    if not lines or max(map(len, lines)) > _WIDEST_WRAP or not ends_sentence(lines[-1]):
+        return False
+    return 2 * sum(not ends_sentence(line) for line in lines[:-1]) >= len(lines) - 1
+
+
+def _passages(source: Source, unit: Unit) -> Iterator[list[Line]]:
+    passage: list[Line] = []
+    size = 0
+    for number, text in source.lines():
+        is_break = _is_break(text)
+        if passage and (unit == "line" or (unit == "paragraph" and is_break)):
+            yield passage
+            passage, size = [], 0
+        if passage or not is_break:
+            passage.append((number, "\n" if is_break else text))
+            size += len(text)
+            limits.check_story(size - 1, f"{source.name}, line {passage[0][0]}")
+    if passage:
+        yield passage
+
+
+def _is_break(line: str) -> bool:
+    return not line.strip() or (len(line) <= _WIDEST_WRAP and bool(_RULE.fullmatch(line)))
+
+
+def _starts_with_title(lines: Sequence[str]) -> bool:
+    """A title is short, has no stop, and was not broken off for lack of room."""
+    first, rest = lines[0].strip(), [line.strip() for line in lines[1:] if line.strip()]
+    if not rest or len(first.split()) > _LONGEST_TITLE_WORDS:
+        return False
+    if first.startswith("# "):
+        return True
+    has_room = len(first) + 1 + len(rest[0].split()[0]) < max(map(len, rest)) * 0.8
+    stands_apart = not lines[1].strip() or (has_room and not rest[0][0].islower())
+    return first[-1].isalnum() and stands_apart
