@@ -38,4 +38,4 @@ def looks_english(text: str) -> bool:
         return False
     # Counted once each, since a name such as Al or Van may fill an English story.
     foreign = len(_FOREIGN.intersection(words))
-    return foreign < 3 or foreign <= english
+    return foreign < 3 or foreign <= 2 * english

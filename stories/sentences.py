@@ -9,7 +9,7 @@ _STOPS = ".!?…"
 # These stand before a name or a phrase, so a sentence goes on after them.
 _LEADING = re.compile(
     r"mr|mrs|ms|mx|messrs|mme|mlle|dr|prof|rev|fr|st|mt|capt|cpt|col|gen|lt|maj|sgt|cpl|pvt|cmdr"
-    r"|adm|det|insp|gov|sen|pres|hon|vs|cf|e\.g|i\.e|approx"
+    r"|adm|det|insp|gov|sen|pres|vs|cf|e\.g|i\.e|approx"
 )
 # These may end a sentence or not, which only the next word tells.
 _TRAILING = re.compile(
@@ -31,7 +31,7 @@ _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
 
 def split(text: str) -> list[str]:
     """The sentences of a text, with white space squeezed. A blank line always ends one."""
-    cased = text != text.lower()
+    cased = text != text.lower()  # Without capitals, a lower-case word is no sign of going on.
     sentences = []
     for paragraph in _BLANK_LINE.split(text):
         words, start = paragraph.split(), 0
@@ -63,7 +63,8 @@ def _breaks(word: str, following: list[str], cased: bool) -> bool:
         return False
     closed, stem = bare != word, _stem(bare)
     if _LEADING.fullmatch(stem) and not closed:
-        return False
+        # Saint and Doctor, or Street and Drive.
+        return stem in ("st", "dr") and _opens(after) and (after[0].isupper() or not cased)
     if stem == "no" and after[:1].isdigit():
         return False
     if _may_continue(stem) and not closed:

@@ -6,8 +6,9 @@ import unicodedata
 from stories.story import squeeze
 
 _QUOTES = str.maketrans("‘’‚‛“”„‟", "''''\"\"\"\"")
-# Control characters other than white space, soft hyphens, and zero-width and direction marks.
+# Terminal colours, control characters but white space, soft hyphens, and marks of no width.
 _INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]{0,20}m|"
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -26,8 +26,8 @@ def read_delimited(source: Source, choice: Choice) -> Iterator[Found | Skipped]:
 
 def is_table(source: Source, choice: Choice) -> bool:
     """Whether a file whose name does not say so is a table, as a spreadsheet's `.txt` is."""
-    named = _by_header(source, choice) not in (None, _ONE_COLUMN)
-    return named or _by_count(source.head) == "\t"
+    delimiter = _by_count(source.head)
+    return delimiter == "\t" or (delimiter is not None and delimiter == _by_header(source, choice))
 
 
 def _by_header(source: Source, choice: Choice) -> str | None:

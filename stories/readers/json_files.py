@@ -92,10 +92,11 @@ def _document_items(source: Source, choice: Choice) -> Iterator[object]:
 
 def _unwrap(value: object, choice: Choice) -> list[object]:
     """The stories of a top-level object: itself, `{"stories": [...]}`, or an object for each id."""
-    if not isinstance(value, dict) or has_text(by_name(tuple(value))) or choice.is_among([*value]):
+    if not isinstance(value, dict) or _is_story(value, choice):
         return [value]
-    if isinstance(value.get("stories"), list):
-        return value["stories"]
+    for key in ("stories", "data"):
+        if isinstance(value.get(key), list):
+            return value[key]
     lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
     if stories := [item for items in lists if _is_story(items[0], choice) for item in items]:
         return stories

@@ -9,6 +9,7 @@ from stories.readers import records
 from stories.readers.columns import Choice, by_name, has_text
 from stories.readers.guessing import guess_layout, is_prose
 from stories.readers.results import NOT_A_STORY, RAGGED_ROW, Found, NotACorpus, Skipped
+from stories.sentences import ends_sentence
 
 SAMPLE_ROWS = 50
 
@@ -46,9 +47,8 @@ def read_table(
     layout = choice.apply(names, file)
     if not has_text(layout):
         layout = guess_layout([row.texts for row in body], names, layout, file)
-    # With no header to count them, sentences may run on as far as each row likes.
-    open_ended = not header and not choice.columns and layout.get("sentences", [0])[-1] > 0
-    open_ended = open_ended and layout["sentences"][-1] == width - 1
+    # With no header to count them, a row may have any number of sentences, if each is whole.
+    open_ended = not header and not choice.columns and width - 1 in layout.get("sentences", [])
 
     for row in above:
         if sum(map(bool, row.texts)) >= max(width, 2) and any(map(is_prose, row.texts)):
@@ -58,7 +58,7 @@ def read_table(
             yield Skipped(RAGGED_ROW, "A quote in the row is not closed.", file, row.line)
         elif header and row.texts[:width] == names:
             yield Skipped(NOT_A_STORY, "The row repeats the header.", file, row.line)
-        elif open_ended and row.width > layout["sentences"][0]:
+        elif open_ended and _are_sentences(row.texts[layout["sentences"][0] : row.width]):
             sentences = list(range(layout["sentences"][0], len(row.cells)))
             fields = records.pick(layout | {"sentences": sentences}, row.cells)
             yield records.build(fields, file, row.line)
@@ -99,6 +99,10 @@ def _divide(sample: list[Row], header: int | None) -> tuple[Row | None, list[Row
     # What is left above the first story is a title if it is one cell, and else a bad row.
     body = [row for row in sample[:first] if row.width != 1] + sample[first:]
     return None, [], body
+
+
+def _are_sentences(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and all(map(ends_sentence, cells))
 
 
 def _usual_width(rows: Sequence[Row]) -> int:

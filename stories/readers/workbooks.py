@@ -4,6 +4,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from stories.errors import UserError
 from stories.readers import limits
 from stories.readers.columns import Choice
 from stories.readers.results import NOT_A_CORPUS, Found, NotACorpus, Skipped
-from stories.readers.tables import Row, read_table
+from stories.readers.tables import SAMPLE_ROWS, Row, find_header, read_table
 
 # ElementTree and lxml both raise a SyntaxError for broken XML.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError)
@@ -45,13 +46,15 @@ def _check_archive(path: Path) -> None:
 
 
 def _read_sheets(sheets: list[Any], file: str, choice: Choice) -> Iterator[Found | Skipped]:
+    # Beside a sheet that names a story column, one that does not holds notes.
+    named = [sheet for sheet in sheets if _names_stories(sheet, choice)]
     tables = 0
     for sheet in sheets:
         name = f"{file}[{sheet.title}]" if len(sheets) > 1 else file
         if not any(row.width for row in _rows(sheet)):
             continue
-        if sheet.sheet_state != "visible":
-            yield Skipped(NOT_A_CORPUS, "The sheet is hidden.", name, 1)
+        if sheet.sheet_state != "visible" or (named and sheet not in named):
+            yield Skipped(NOT_A_CORPUS, "The sheet is hidden or names no story column.", name, 1)
             continue
         try:
             yield from read_table(_rows(sheet), name, choice, padded=True)
@@ -62,6 +65,11 @@ def _read_sheets(sheets: list[Any], file: str, choice: Choice) -> Iterator[Found
             yield Skipped(NOT_A_CORPUS, str(error), name, 1)
     if not tables:
         raise NotACorpus(f"{file} has no sheet of stories. Head their column 'story'.")
+
+
+def _names_stories(sheet: Any, choice: Choice) -> bool:
+    sample = [row.texts for row in islice(_rows(sheet), SAMPLE_ROWS)]
+    return sheet.sheet_state == "visible" and find_header(sample, choice) is not None
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
