@@ -80,10 +80,10 @@ class _Reading:
 def _read_text(source: Source, choice: Choice, in_folder: bool) -> Iterator[Found | Skipped]:
     if is_json(source):
         return read_json(source, choice)
-    if releases.is_plan_and_write(source):
-        return releases.read_plan_and_write(source)
     if suffix(source.path) in (".csv", ".tsv"):
         return read_delimited(source, choice)
+    if releases.is_plan_and_write(source):
+        return releases.read_plan_and_write(source)
     if not chosen_unit(choice) and is_table(source, choice):
         return read_delimited(source, choice)
     return read_plain(source, choice, in_folder=in_folder)

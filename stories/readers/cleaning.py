@@ -15,8 +15,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _CLITIC = r"(?:s|t|m|d|re|ve|ll)\b"
 _TOKENISED = re.compile(
-    r"<newline> |(?<!`)`` |\[ [A-Z]{2,4} \]"
-    rf"|\w(?: n't\b| '{_CLITIC} | ’ {_CLITIC}| \.(?: \w|\s*$))"
+    r"(?:^|\W )<newline>|(?<!`)`` |\[ [A-Z]{2,4} \]"
+    rf"|\w(?: n't\b| '{_CLITIC} | ’ {_CLITIC}| \.\s*$)"
 )
 _DETOKENISE = [
     (re.compile(pattern, re.IGNORECASE), replacement)

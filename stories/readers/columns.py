@@ -16,13 +16,15 @@ _NAMES = {
     "id": ["id", "storyid", "inputstoryid", "uid", "uuid"],
     "title": ["title", "storytitle", "headline"],
     "prompt": ["prompt", "writingprompt", "wpsource"],
-    "story": ["story", "text", "storytext", "fullstory", "body", "content", "wptarget"],
+    "story": ["story", "text", "storytext", "fullstory", "wptarget"],
     "sentences": ["sentences"],
     "events": ["events"],
     "order": ["order", "relations"],
     "phrases": ["phrases"],
     "answer": ["answerrightending"],
 }
+# These name the story only where nothing else does.
+_VAGUE_NAMES = ["body", "content", "completion", "response"]
 _NUMBERED = {
     "sentences": re.compile(r"(?:inputsentence|sentence|sent|line|s)(\d{1,5})"),
     "endings": re.compile(r"randomfifthsentencequiz(\d)"),
@@ -93,6 +95,8 @@ def by_name(names: tuple[str, ...]) -> Layout:
         numbered = sorted((int(match[1]), at) for match, at in matches if match)
         if len(numbered) > 1 or (numbered and not has_text(layout)):
             layout.setdefault(name, [at for _, at in numbered])
+    if not has_text(layout) and (vague := [at for at, k in enumerate(keys) if k in _VAGUE_NAMES]):
+        layout["story"] = vague
     if "sentences" in layout and "story" in layout:
         del layout["story"][1:]
     return layout

@@ -16,6 +16,8 @@ from stories.readers.tables import SAMPLE_ROWS, Row, find_header, read_table
 _DELIMITERS = "\t;|,"
 # A table of one column is parsed with a delimiter that text lacks, so its commas need no quotes.
 _ONE_COLUMN = "\x1f"
+# Prose has a space after its own commas, three digits after those in numbers, and no stop before.
+_SEPARATES = r"""[{0}](?![ "']|\d\d\d\b)|\w\w[.!?][{0}]"""
 _QUOTED = re.compile(r'(?<![^\n\t;|,])"[^"]*(?:""[^"]*)*"')
 
 
@@ -45,14 +47,12 @@ def _by_header(source: Source, choice: Choice) -> str | None:
 
 
 def _by_count(head: str) -> str | None:
-    """The delimiter that most lines have. Prose puts a space after its own commas."""
+    """The delimiter that most lines have."""
     lines = [line.strip(" ") for line in _QUOTED.sub("_", head).split("\n") if line.strip()]
     lines = lines[:SAMPLE_ROWS]
     counts = {}
     for delimiter in _DELIMITERS:
-        pattern = re.compile(
-            r"\S ?\t" if delimiter == "\t" else rf"[{delimiter}](?![ \"']|\d{{3}}\b)"
-        )
+        pattern = re.compile(r"\S ?\t" if delimiter == "\t" else _SEPARATES.format(delimiter))
         counts[delimiter] = sum(bool(pattern.search(line)) for line in lines)
     return next((mark for mark, count in counts.items() if 2 * count > len(lines)), None)
 
@@ -80,6 +80,7 @@ def _rows(lines: Iterable[Line], delimiter: str, file: str) -> Iterator[Row]:
             feed.again.extendleft(reversed(feed.row[1:]))
             # Tab-separated files are often written with no quoting, so dialogue starts a cell.
             cells = line.split(delimiter) if delimiter in ("\t", _ONE_COLUMN) else []
+        limits.check_columns(len(cells), f"{file}, line {feed.row[0][0]}")
         if cells or feed.row[0][1].strip():
             yield Row(feed.row[0][0], cells)
 
@@ -107,4 +108,4 @@ class _Feed:
         self.row.append(line)
         self._size += len(line[1])
         limits.check_record(self._size, f"{self._file}, line {self.row[0][0]}")
-        return line[1]
+        return line[1].rstrip(" \n") + "\n"  # A space after the closing quote is no error.

@@ -4,6 +4,7 @@ from stories.errors import UserError
 
 MAX_STORY_CHARACTERS = 200_000
 MAX_STORY_SENTENCES = 10_000
+MAX_COLUMNS = 20_000
 
 # A line, a table's cell or a JSON list's item: one story with its annotations and escapes.
 MAX_RECORD_CHARACTERS = 2_000_000
@@ -34,6 +35,14 @@ def check_record(characters: int, where: str) -> None:
         raise UserError(
             f"{where}: the record is past the limit of {MAX_RECORD_CHARACTERS:,} characters."
             " Put each story on a line or row of its own."
+        )
+
+
+def check_columns(columns: int, where: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise UserError(
+            f"{where}: the row is past the limit of {MAX_COLUMNS:,} columns."
+            " Put each story on a row of its own."
         )
 
 

@@ -61,10 +61,11 @@ def _passages(source: Source, unit: Unit) -> Iterator[list[Line]]:
     size = 0
     for number, text in source.lines():
         is_break = _is_break(text)
-        if passage and (unit == "line" or (unit == "paragraph" and is_break)):
+        ends_paragraph = unit == "paragraph" and is_break and not _is_only_heading(passage)
+        if passage and (unit == "line" or ends_paragraph):
             yield passage
             passage, size = [], 0
-        if passage or not is_break:
+        if not is_break or (passage and passage[-1][1] != "\n"):
             passage.append((number, "\n" if is_break else text))
             size += len(text)
             limits.check_story(size - 1, f"{source.name}, line {passage[0][0]}")
@@ -76,13 +77,22 @@ def _is_break(line: str) -> bool:
     return not line.strip() or (len(line) <= _WIDEST_WRAP and bool(_RULE.fullmatch(line)))
 
 
+def _is_heading(line: str) -> bool:
+    text = line.strip()
+    is_short = len(text.split()) <= _LONGEST_TITLE_WORDS
+    return is_short and (text.startswith("# ") or (text[-1].isalnum() and len(split(text)) == 1))
+
+
+def _is_only_heading(passage: Sequence[Line]) -> bool:
+    """A title followed by a blank line still belongs to the story under it."""
+    lines = [text for _, text in passage[:3] if text.strip()]
+    return len(lines) == 1 and _is_heading(lines[0])
+
+
 def _starts_with_title(lines: Sequence[str]) -> bool:
     """A title is short, has no stop, and was not broken off for lack of room."""
     first, rest = lines[0].strip(), [line.strip() for line in lines[1:] if line.strip()]
-    if not rest or len(first.split()) > _LONGEST_TITLE_WORDS:
+    if not rest or not _is_heading(first):
         return False
-    if first.startswith("# "):
-        return True
     has_room = len(first) + 1 + len(rest[0].split()[0]) < max(map(len, rest)) * 0.8
-    stands_apart = not lines[1].strip() or (has_room and not rest[0][0].islower())
-    return first[-1].isalnum() and stands_apart
+    return first[0] == "#" or not lines[1].strip() or (has_room and not rest[0][0].islower())

@@ -50,7 +50,7 @@ def _last_line(source: Source) -> int:
 
 def is_plan_and_write(source: Source) -> bool:
     lines = [line for line in source.head.split("\n", 20)[:20] if line.strip()]
-    return 2 * sum("<EOL>" in line.partition("<EOT>")[2] for line in lines) >= max(len(lines), 1)
+    return 2 * sum("<EOL>" in line.partition("<EOT>")[2] for line in lines) > len(lines)
 
 
 def read_plan_and_write(source: Source) -> Iterator[Found | Skipped]:

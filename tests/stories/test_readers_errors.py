@@ -35,6 +35,7 @@ BAD_FILES = {
     "item.json": (b'["' + LONG * 3, "limit of 2,000,000 characters"),
     "story.txt": (STORY * 6000, "line 1: the story is past the limit of 200,000 characters"),
     "sentences.txt": (b"Go. " * 10_001, "limit of 10,000 sentences"),
+    "wide.csv": (b"a," * 20_001, "limit of 20,000 columns"),
     "deep.jsonl": (b"[" * 40 + b"]" * 40, "limit of 32 levels"),
     "deeper.json": (b"[" * 100_000, "limit of 32 levels"),
 }

@@ -224,6 +224,25 @@ def test_a_stray_blank_line_does_not_join_the_stories_around_it(write):
     assert outcomes(path) == [(1, KEYS), (2, RAIN), (4, KEYS)]
 
 
+@pytest.mark.parametrize("gap", ["\n", "\n\n\n"])
+def test_a_title_belongs_to_the_paragraph_under_it(write, gap):
+    path = write("a.txt", f"Keys{gap}{KEYS_TEXT}\n\n# Rain!{gap}{RAIN_TEXT}\n")
+    assert stories(path) == [
+        Story(title="Keys", sentences=KEYS),
+        Story(title="Rain!", sentences=RAIN),
+    ]
+
+
+def test_spaces_around_delimiters(write):
+    path = write("a.csv", f'Keys, {KEYS[0]}, {KEYS[1]}, "{KEYS[2]}" \n')
+    assert stories(path) == [Story(title="Keys", sentences=KEYS)]
+
+
+def test_the_marks_of_other_formats_stay_text_in_a_table(write):
+    text = "She typed <EOT> ; then <EOL> and <newline> too."
+    assert stories(write("a.csv", f"story\n{text}\n{text}\n")) == [Story(sentences=[text])] * 2
+
+
 def test_columns_can_say_that_a_file_is_one_story(write):
     path = write("a.txt", f"{KEYS_TEXT}\n\n{RAIN_TEXT}\n")
     assert stories(path, columns="story=file") == [Story(sentences=KEYS + RAIN)]
