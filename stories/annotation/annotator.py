@@ -1,41 +1,107 @@
-"""The annotator: which annotations a story lacks, and who makes them."""
+"""The annotator: which annotations a story lacks, and who makes them.
 
-from dataclasses import dataclass
+spaCy and torch take seconds to import, so each is imported where it is first needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
-from stories.story import Story
+from stories.errors import UserError, excerpt
+from stories.story import Event, Order, Story
+
+if TYPE_CHECKING:
+    from spacy.tokens import Doc
+
+Extractor = Literal["spacy", "allennlp"]
 
 
-@dataclass(frozen=True)
 class Annotator:
-    events: Literal["spacy", "allennlp"] = "spacy"
-    order: Path | None = None
-    srl_archive: str | None = None
+    """Fills in the events, order and phrases that stories lack.
+
+    It holds settings only, so it is cheap to build and to send to a worker. Models load on first
+    use, once a process.
+
+    Args:
+        events: `spacy` for rules over spaCy's parse, or `allennlp` for the paper's extractor.
+        order: The folder of a trained order model; without one, rules of grammar label the order.
+        srl_archive: The path or URL of AllenNLP's model; without one, the published one.
+    """
+
+    def __init__(
+        self, events: Extractor = "spacy", order: Path | None = None, srl_archive: str | None = None
+    ) -> None:
+        if events not in get_args(Extractor):
+            raise UserError(f"{excerpt(events)} is not an event extractor; use spacy or allennlp.")
+        if srl_archive and events != "allennlp":
+            raise UserError("Only AllenNLP reads an SRL archive; add `--events allennlp`.")
+        # Workers run in another folder.
+        if srl_archive and "://" not in srl_archive:
+            srl_archive = str(Path(srl_archive).expanduser().resolve())
+        self.events = events
+        self.order = None if order is None else Path(order).expanduser().resolve()
+        self.srl_archive = srl_archive
 
     def check(self) -> None:
-        from stories.annotation import parser
+        """Fetch what can be fetched and refuse what is wrong, once, before the work is spread."""
+        from stories.annotation import allennlp, parser
 
-        parser.locate()
+        if self.order is not None:
+            from stories.annotation import order_model
+
+            order_model.load(self.order)
+        if self.events == "allennlp":
+            allennlp.check(self.srl_archive)
+        parser.load()
 
     def __call__(self, stories: list[Story]) -> list[Story]:
-        pending = [story for story in stories if not story.annotated]
-        if not pending:
-            return list(stories)
-        from stories.annotation import events, order, parser, phrases
+        """The same stories in the same order, each annotated whatever else is in its batch."""
+        return [
+            story if story.annotated else self._complete(story, parses)
+            for story, parses in zip(stories, self._parses(stories), strict=True)
+        ]
 
-        parses = parser.parse(sentence for story in pending for sentence in story.sentences)
-        done = []
-        for story in stories:
-            if not story.annotated:
-                story = story.model_copy()
-                docs = list(islice(parses, len(story.sentences)))
-                if story.events is None:
-                    story.events = [events.event_of(doc) for doc in docs]
-                if story.order is None:
-                    story.order = order.order_of(docs)
-                if story.phrases is None:
-                    story.phrases = [phrase for doc in docs for phrase in phrases.phrases_of(doc)]
-            done.append(story)
-        return done
+    def _parses(self, stories: list[Story]) -> Iterator[list[Doc]]:
+        """Each story's parsed sentences, or none if it needs none, from one stream."""
+        wanted = [story.sentences if self._needs_parse(story) else [] for story in stories]
+        stream: Iterator[Doc] = iter(())
+        if any(wanted):
+            from stories.annotation import parser
+
+            stream = parser.parse(sentence for sentences in wanted for sentence in sentences)
+        return (list(islice(stream, len(sentences))) for sentences in wanted)
+
+    def _needs_parse(self, story: Story) -> bool:
+        order_by_rules = story.order is None and self.order is None
+        return story.events is None or story.phrases is None or order_by_rules
+
+    def _complete(self, story: Story, parses: list[Doc]) -> Story:
+        story = story.model_copy()
+        if story.events is None:
+            story.events = self._events(parses)
+        if story.order is None:
+            story.order = self._order(story, parses)
+        if story.phrases is None:
+            from stories.annotation.phrases import phrases_of
+
+            story.phrases = [phrase for parse in parses for phrase in phrases_of(parse)]
+        return story
+
+    def _events(self, parses: list[Doc]) -> list[Event]:
+        from stories.annotation import allennlp, events
+
+        if self.events == "allennlp":
+            return allennlp.events_of(parses, self.srl_archive)
+        return [events.event_of(parse) for parse in parses]
+
+    def _order(self, story: Story, parses: list[Doc]) -> list[Order]:
+        if self.order is not None:
+            from stories.annotation import order_model
+
+            return order_model.load(self.order).label(story.sentences)
+        from stories.annotation.order import order_of
+
+        return order_of(parses)

@@ -32,8 +32,10 @@ def _spliced_clause(verb: Token) -> Token | None:
 
 def _verb_of_fragment(root: Token) -> Token | None:
     """Most roots that are not verbs are the tagger's mistakes: "The daycare *called* Ellen"."""
-    if child(root, "nsubj") and child(root, "dobj", "attr", "acomp"):
+    if child(root, "nsubj") and child(root, "dobj", "attr", "acomp", "ccomp", "xcomp"):
         return root
+    if root.doc[0].lower_ == "please":
+        return next((token for token in root.doc[1:] if token.is_alpha), None)
     verbs = [
         token.head if token.dep_ in AUXILIARIES else token
         for token in root.doc
@@ -110,6 +112,11 @@ def particle(verb: Token) -> str:
     return found.lower_ if found is not None and found.is_alpha else ""
 
 
+def resumes_main_clause(token: Token) -> bool:
+    """Whether a tensed verb was joined to an infinitive: "she refused to go and *sat* down"."""
+    return token.dep_ == "conj" and token.head.dep_ == "xcomp" and token.tag_ in ("VBD", "VBZ")
+
+
 def is_passive(verb: Token) -> bool:
     return verb.tag_ != "VBG" and child(verb, "auxpass", "nsubjpass", "agent") is not None
 
@@ -122,5 +129,5 @@ def predicate(verb: Token) -> Token | None:
     if found := child(verb, *nominal, after=True) or child(verb, *nominal):
         return found
     if lemma(verb) != "be":
-        return next((token for token in verb.rights if token.lower_ == "like"), None)
+        return next((token for token in verb.rights if token.left_edge.lower_ == "like"), None)
     return child(verb, "prep", "xcomp", "ccomp", after=True) or child(verb, "advmod", after=True)

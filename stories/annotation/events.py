@@ -36,22 +36,38 @@ def verb_text(verb: Token) -> str:
 
 def _arguments(verb: Token) -> tuple[Token | None, Token | None]:
     """The heads of ARG0 and ARG1."""
-    subject, lemma = clause.subject(verb), clause.lemma(verb)
-    names = {lemma, f"{lemma}_{clause.particle(verb)}"}
+    subject, names = clause.subject(verb), _names(verb)
     if child(verb, "expl"):
         return None, child(verb, "attr") or subject
+    if (statement := _extraposed(verb)) is not None:
+        return None, statement
     if clause.is_passive(verb):
         # "She was given a prize": the subject only receives, and the ARG1 stays behind the verb.
         return child(verb, "agent"), _retained_object(verb) or subject
     if (predicate := clause.predicate(verb)) is not None:
         return subject, predicate
-    if names & lexicon.UNACCUSATIVE:
+    if names & lexicon.UNACCUSATIVE and not _prepositional_object(verb):
         return None, subject
     if (theme := _object(verb)) is not None:
         return subject, theme
     if names & lexicon.ALTERNATING:
         return None, subject
     return subject, _goal(verb)
+
+
+def _names(verb: Token) -> set[str]:
+    """What the lexicon may call the verb: "give", and "give_up"."""
+    lemma, particle = clause.lemma(verb), clause.particle(verb)
+    return {lemma, f"{lemma}_{particle}"} if particle else {lemma}
+
+
+def _extraposed(verb: Token) -> Token | None:
+    """The clause that an empty "it" stands for: "it seemed *that she had left*"."""
+    subject = clause.subject(verb)
+    empty = clause.is_passive(verb) or _names(verb) & {"appear", "happen", "seem", "turn_out"}
+    if subject is None or subject.lower_ != "it" or not empty:
+        return None
+    return child(verb, "ccomp", after=True)
 
 
 def _object(verb: Token) -> Token | None:
@@ -62,12 +78,24 @@ def _object(verb: Token) -> Token | None:
         return complement
     if objects := [token for token in verb.children if token.dep_ == "dobj"]:
         return objects[-1]
-    for token in verb.rights:
-        if f"{lemma}_{token.lower_}" in lexicon.PREPOSITIONAL:
-            return token
+    if found := _prepositional_object(verb) or complement:
+        return found
     if lemma in lexicon.REPORTING | lexicon.THINKING:
-        return complement or child(verb, "ccomp") or child(verb, "advcl", after=True)
-    return complement
+        return child(verb, "ccomp") or child(verb, "advcl", after=True)
+    # "She washed and dried the cups": two verbs side by side share an object.
+    partner = child(verb, "conj")
+    if partner is not None and partner.i == verb.i + 2 and lemma not in lexicon.INTRANSITIVE:
+        return child(partner, "dobj")
+    return None
+
+
+def _prepositional_object(verb: Token) -> Token | None:
+    lemma = clause.lemma(verb)
+    for token in verb.doc[verb.i + 1 : verb.i + 4]:
+        names = {f"{lemma}_{token.lower_}", f"{lemma}_{token.nbor(-1).lower_}_{token.lower_}"}
+        if token.dep_ == "prep" and names & lexicon.PREPOSITIONAL:
+            return token
+    return None
 
 
 def _retained_object(verb: Token) -> Token | None:
@@ -78,30 +106,32 @@ def _retained_object(verb: Token) -> Token | None:
 def _goal(verb: Token) -> Token | None:
     if clause.lemma(verb) not in lexicon.MOTION:
         return None
-    goals = ("to", "into", "home")
-    return next((token for token in verb.rights if token.lower_ in goals), None)
+    return next((token for token in verb.rights if token.lower_ in ("to", "into", "home")), None)
 
 
 def _text(head: Token | None, verb: Token) -> str:
-    """The words that `head` governs, short of the verb and of adjuncts that belong to the verb."""
+    """The words that `head` governs, short of the verb and of what belongs to the verb."""
     if head is None:
         return ""
     start, end = head.left_edge.i, head.right_edge.i + 1
     if head.is_ancestor(verb) and head.i < verb.i:
         end = verb.left_edge.i
-    elif head.dep_ == "dobj":
-        adjuncts = (token for token in head.subtree if token.i > head.i and _is_adjunct(token))
-        end = min((token.i for token in adjuncts), default=end)
-    return head.doc[start:end].text.strip(' ,;:.!?"-–—')
+    elif stray := next((token for token in head.rights if _belongs_to(verb, token)), None):
+        end = stray.left_edge.i
+    while end > start and head.doc[end - 1].dep_ in ("cc", "punct") and end - 1 > head.i:
+        if head.doc[end - 1].is_bracket or head.doc[end - 1].text == "%":
+            break
+        end -= 1
+    text = head.doc[start:end].text.strip(" ,;:-–—")
+    return text.replace('"', "") if text.count('"') % 2 else text
 
 
-def _is_adjunct(token: Token) -> bool:
-    """Whether a preposition hung on an object gives a time: "bought a cake *on* Monday"."""
+def _belongs_to(verb: Token, token: Token) -> bool:
+    """Whether the parser hung on an argument something that is the verb's."""
+    if token.head.dep_ == "xcomp":
+        return clause.resumes_main_clause(token)
+    if token.head.dep_ != "dobj" or token.dep_ != "prep":
+        return False
     noun = child(token, "pobj")
-    return (
-        token.head.dep_ == "dobj"
-        and token.head.head.dep_ == "ROOT"
-        and token.lower_ in ("on", "in", "at", "during", "after", "before", "since")
-        and noun is not None
-        and (clause.lemma(noun) in lexicon.TIMES or noun.like_num)
-    )
+    is_time = noun is not None and clause.lemma(noun) in lexicon.TIMES and token.lower_ != "of"
+    return is_time or f"{clause.lemma(verb)}_{token.lower_}" in lexicon.THIRD_ARGUMENT

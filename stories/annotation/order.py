@@ -17,7 +17,7 @@ from spacy.tokens import Doc, Token
 
 from stories.annotation import clause
 from stories.annotation.clause import child
-from stories.annotation.lexicon import STATIVE, TIMES
+from stories.annotation.lexicon import SENSES, STATIVE, TIMES
 from stories.story import Order
 
 
@@ -79,8 +79,11 @@ def _label(first: Time, second: Time) -> Order:
     if second.perfect and second.past:
         return "after"
     if second.perfect:
-        # The present perfect runs up to now. After a past tense, that is a step forward.
-        return "before" if first.past else "after" if second.says(_ALREADY) else "vague"
+        # The present perfect runs up to now: on from a past tense, alongside a present one, and
+        # back from an occasion dated today.
+        if first.past:
+            return "before"
+        return "after" if first.says(_TODAY) or second.says(_ALREADY) else "vague"
     if second.says(_OCCASION):
         return "before"
     if second.ongoing or (first.state and second.state):
@@ -96,21 +99,32 @@ def _time_of(sentence: Doc) -> Time:
         verb = child(verb, "ccomp") or verb
     words = " ".join(token.lower_ for token in sentence if _in_clause(token, verb))
     finite = next(iter(clause.auxiliaries(verb)), verb)
+    perfect = clause.perfect(verb)
     progressive = verb.tag_ == "VBG" and finite != verb
     ongoing = progressive or bool(_HABIT.search(words))
     return Time(
         words=words,
         past=finite.tag_ == "VBD" or clause.spelled_out(finite) in ("had", "could", "would"),
         # "Would have left" is no time at all, so the perfect must carry the tense.
-        perfect=finite in [clause.perfect(verb)],
-        state=ongoing or clause.lemma(verb) in STATIVE or bool(clause.negation(verb)),
+        perfect=perfect is not None and perfect == finite,
+        state=ongoing or _is_state(verb),
         ongoing=ongoing,
         bygone=bool(_BACKWARD.search(words)) or _used_to(verb),
     )
 
 
+def _is_state(verb: Token) -> bool:
+    """What does not happen is a state too. "She had to walk" is not: she walked."""
+    lemma = clause.lemma(verb)
+    if clause.negation(verb):
+        return True
+    if lemma in SENSES:
+        return clause.predicate(verb) is not None
+    return lemma in STATIVE and not (lemma == "have" and child(verb, "xcomp"))
+
+
 def _in_clause(token: Token, verb: Token) -> bool:
-    """Whether a word belongs to the verb's own clause, or opens the sentence: its "when" or "after"."""
+    """Whether a word is in the verb's own clause, or opens the sentence as "when" may."""
     if token.is_punct or (token.lower_ == "before" and not _stands_alone(token)):
         return False
     owner = next((t for t in (token, *token.ancestors) if t == verb or t.pos_ == "VERB"), verb)
@@ -118,9 +132,7 @@ def _in_clause(token: Token, verb: Token) -> bool:
 
 
 def _stands_alone(before: Token) -> bool:
-    """Whether "before" has no object: "the night before" looks back from the story, where
-    "the night before the test" need not.
-    """
+    """The story's "night before" is past; "the night before the test" may be still to come."""
     rest = before.doc[before.i + 1 :]
     if not rest or rest[0].is_punct or rest[0].dep_ == "cc":
         return True

@@ -38,7 +38,13 @@ log = logging.getLogger(__name__)
 @cache
 def load() -> Language:
     """The pipeline, without named entities, loaded once a process."""
-    return spacy.load(locate(), exclude=["ner", "senter"])
+    source = locate()
+    try:
+        return spacy.load(source, exclude=["ner", "senter"])
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"spaCy cannot load {source}: {error}\nRemove it, and it will be fetched again."
+        ) from None
 
 
 def parse(sentences: Iterable[str]) -> Iterator[Doc]:

@@ -28,9 +28,14 @@ def phrases_of(sentence: Doc) -> list[str]:
 
 
 def _main_verbs(sentence: Doc) -> Iterator[Token]:
-    if (first := clause.main_verb(sentence)) is not None:
-        yield first
-        yield from (verb for verb in first.conjuncts if verb.i > first.i and clause.is_verb(verb))
+    first = clause.main_verb(sentence)
+    if first is None:
+        return
+    yield first
+    for verb in filter(clause.is_verb, sentence[first.i + 1 :]):
+        resumes = clause.resumes_main_clause(verb) and verb.head.head == first
+        if resumes or verb in first.conjuncts:
+            yield verb
 
 
 def _phrase(verb: Token) -> str:

@@ -1,0 +1,203 @@
+"""The paper's order protocol: three classifiers that differ by seed, and their unanimous vote.
+
+The paper's classifier is ECONET, which is given the two event triggers. Here it is any encoder,
+fine-tuned on your labelled records, which reads the two sentences.
+"""
+
+import json
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch.nn.functional import cross_entropy
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    get_linear_schedule_with_warmup,
+)
+
+from stories.errors import UserError, excerpt
+from stories.files import whole_folder, write_text
+from stories.story import ORDERS, Order, Story
+
+FORMAT = 1
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SEEDS = (0, 1, 2)
+MAX_TOKENS = 128
+
+Pair = tuple[str, str]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OrderModel:
+    tokenizer: Any
+    voters: list[torch.nn.Module]
+
+    @torch.inference_mode()
+    def label(self, sentences: Sequence[str], batch_size: int = 64) -> list[Order]:
+        """One story at a time, so that no other story's padding can tip a vote."""
+        pairs = list(pairwise(sentences))
+        labels = []
+        for start in range(0, len(pairs), batch_size):
+            inputs = _encode(self.tokenizer, pairs[start : start + batch_size])
+            votes = torch.stack([voter(**inputs).logits.argmax(-1) for voter in self.voters])
+            labels += [unanimous(ORDERS[vote] for vote in pair) for pair in votes.T.tolist()]
+        return labels
+
+
+def unanimous(votes: Iterable[Order]) -> Order:
+    first, *others = set(votes)
+    return "vague" if others else first
+
+
+def train(
+    stories: Iterable[Story],
+    out: Path,
+    encoder: str = ENCODER,
+    *,
+    epochs: int = 3,
+    batch_size: int = 16,
+    learning_rate: float = 1e-4,
+) -> Path:
+    """Fine-tune `encoder` once a seed on the stories that have `order`, and write `out`."""
+    _refuse_existing(out)
+    if epochs < 1 or batch_size < 1 or not learning_rate > 0:
+        raise UserError("The epochs, the batch size and the learning rate must be above zero.")
+    labelled = [story for story in stories if story.order]
+    pairs = [pair for story in labelled for pair in pairwise(story.sentences)]
+    labels = [label for story in labelled for label in story.order or []]
+    if len(set(labels)) < 2:
+        raise UserError(
+            "An order model learns from records with an `order` field, and needs at least two of "
+            f"before, after and vague among them; these have {len(set(labels))}."
+        )
+    targets = torch.tensor([ORDERS.index(label) for label in labels])
+    tokenizer = _open(AutoTokenizer, encoder)
+    with whole_folder(out) as folder, torch.random.fork_rng(devices=[]):
+        for seed in SEEDS:
+            torch.manual_seed(seed)
+            voter = _new_voter(encoder)
+            loss = _fit(voter, tokenizer, pairs, targets, epochs, batch_size, learning_rate)
+            log.info("Seed %d: loss %.3f in the last epoch", seed, loss)
+            voter.save_pretrained(folder / f"seed-{seed}")
+        tokenizer.save_pretrained(folder / "tokenizer")
+        manifest = {
+            "format": FORMAT,
+            "kind": "order",
+            "encoder": encoder,
+            "epochs": epochs,
+            "batch_size": batch_size,
+            "learning_rate": learning_rate,
+            "pairs": {order: labels.count(order) for order in ORDERS},
+        }
+        write_text(folder / "manifest.json", json.dumps(manifest, indent=2) + "\n")
+        _refuse_existing(out)
+    return out
+
+
+@cache
+def load(folder: Path) -> OrderModel:
+    """The model that `train` wrote, loaded once a process."""
+    _check_manifest(folder)
+    voters = [
+        _open(AutoModelForSequenceClassification, folder / f"seed-{seed}", use_safetensors=True)
+        for seed in SEEDS
+    ]
+    return OrderModel(_open(AutoTokenizer, folder / "tokenizer"), voters)
+
+
+def _fit(
+    voter: torch.nn.Module,
+    tokenizer: Any,
+    pairs: list[Pair],
+    targets: torch.Tensor,
+    epochs: int,
+    batch_size: int,
+    learning_rate: float,
+) -> float:
+    """Train in place, and return the last epoch's mean loss."""
+    steps = epochs * math.ceil(len(pairs) / batch_size)
+    optimizer = torch.optim.AdamW(voter.parameters(), lr=learning_rate)
+    schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    # Most pairs are `before`. Unweighted, a small corpus teaches nothing else.
+    weights = targets.bincount(minlength=len(ORDERS)).clamp(min=1).rsqrt()
+    voter.train()
+    for _ in range(epochs):
+        losses = []
+        for batch in torch.randperm(len(pairs)).split(batch_size):
+            logits = voter(**_encode(tokenizer, [pairs[index] for index in batch])).logits
+            loss = cross_entropy(logits, targets[batch], weights)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(voter.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+            losses.append(loss.item())
+    return sum(losses) / len(losses)
+
+
+def _new_voter(encoder: str) -> Any:
+    voter = _open(
+        AutoModelForSequenceClassification,
+        encoder,
+        id2label=dict(enumerate(ORDERS)),
+        label2id={order: index for index, order in enumerate(ORDERS)},
+        ignore_mismatched_sizes=True,
+    )
+    # Half of a small encoder's weights, and a few thousand pairs have nothing to teach them.
+    voter.get_input_embeddings().requires_grad_(False)
+    return voter
+
+
+def _encode(tokenizer: Any, pairs: Sequence[Pair]) -> Any:
+    firsts, seconds = map(list, zip(*pairs, strict=True))
+    return tokenizer(
+        firsts,
+        seconds,
+        padding=True,
+        truncation=True,
+        max_length=MAX_TOKENS,
+        split_special_tokens=True,
+        return_tensors="pt",
+    )
+
+
+def _open(auto_class: Any, source: str | Path, **options: Any) -> Any:
+    if isinstance(source, Path) and not source.is_dir():
+        raise UserError(f"The order model lacks {source}. Copy it whole, or train it again.")
+    try:
+        return auto_class.from_pretrained(source, **options)
+    except (OSError, ValueError, SafetensorError) as error:
+        reason = str(error).partition("\n")[0]
+        raise UserError(f"Could not load {source}; check its name and files. {reason}") from None
+
+
+def _refuse_existing(out: Path) -> None:
+    if out.exists():
+        raise UserError(f"{out} already exists. Name a new folder for the order model.")
+
+
+def _check_manifest(folder: Path) -> None:
+    try:
+        manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
+        kind, version = manifest["kind"], int(manifest["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(
+            f"{folder} is not an order model: it has no readable manifest.json. "
+            "Give the folder that training an order model wrote."
+        ) from None
+    if kind != "order":
+        raise UserError(f"{folder} holds a model of kind {excerpt(kind)}; give an order model.")
+    if version > FORMAT:
+        raise UserError(
+            f"{folder} has format {version}, and this Analepsis reads up to {FORMAT}. Upgrade it."
+        )
