@@ -71,7 +71,12 @@ def check(archive: str | None) -> None:
 
 def events_of(sentences: Sequence[Doc], archive: str | None) -> list[Event]:
     verbs = [clause.main_verb(sentence) for sentence in sentences]
-    tags = iter(_worker(archive).tags([verb for verb in verbs if verb is not None]))
+    try:
+        tags = iter(_worker(archive).tags([verb for verb in verbs if verb is not None]))
+    except BaseException:
+        # The worker is dead, or owes an answer that the next story would take for its own.
+        _worker.cache_clear()
+        raise
     return [Event() if verb is None else event_of_frame(verb, next(tags)) for verb in verbs]
 
 
@@ -111,7 +116,6 @@ class Worker:
             print(json.dumps(request), file=self._process.stdin, flush=True)
         if answer := self._process.stdout.readline():
             return json.loads(answer)
-        _worker.cache_clear()
         raise UserError(
             f"AllenNLP stopped on the archive {self._archive}: {self._last_words()}\n"
             "Give an SRL archive that it can read, or use the default event extractor."

@@ -118,12 +118,14 @@ def _text(head: Token | None, verb: Token) -> str:
         end = verb.left_edge.i
     elif stray := next((token for token in head.rights if _belongs_to(verb, token)), None):
         end = stray.left_edge.i
-    while end > start and head.doc[end - 1].dep_ in ("cc", "punct") and end - 1 > head.i:
-        if head.doc[end - 1].is_bracket or head.doc[end - 1].text == "%":
-            break
+    while end - 1 > head.i and _dangles(head.doc[end - 1]):
         end -= 1
     text = head.doc[start:end].text.strip(" ,;:-–—")
     return text.replace('"', "") if text.count('"') % 2 else text
+
+
+def _dangles(last: Token) -> bool:
+    return last.dep_ == "cc" or (last.dep_ == "punct" and not (last.is_bracket or last.is_quote))
 
 
 def _belongs_to(verb: Token, token: Token) -> bool:
