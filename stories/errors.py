@@ -1,11 +1,19 @@
-"""The error for mistakes that the user can mend."""
+"""The errors that commands report without a traceback, and helpers for their messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class UserError(ValueError):
     """Bad input or settings. Commands print the message alone and exit with status 2."""
+
+
+class Failure(RuntimeError):
+    """Work that broke for a known reason, told in the message. Commands exit with status 1."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -18,3 +26,14 @@ def excerpt(value: object, limit: int = 60) -> str:
     """A value quoted for a message, never at full length."""
     text = repr(value)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def explain(error: "ValidationError") -> str:
+    """The first thing that pydantic found wrong, as one plain sentence."""
+    first = error.errors()[0]
+    field = ".".join(str(part) for part in first["loc"])
+    if first["type"] == "value_error":
+        problem = str(first["ctx"]["error"])
+    else:
+        problem = f"{first['msg']}, got {excerpt(first['input'])}."
+    return f"{field}: {problem}" if field else problem

@@ -7,10 +7,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from stories.errors import UserError
+
 
 def cache_folder() -> Path:
     """Where Analepsis keeps what it can fetch or build again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "analepsis"
+
+
+def check_format(path: Path, fields: object, newest: int) -> None:
+    """Refuse a stored JSON object whose `format` this release cannot know."""
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{path} has no format version, so Analepsis did not write it.")
+    if version > newest:
+        raise UserError(
+            f"{path} has format {version}, and this release reads up to {newest}. "
+            "Upgrade Analepsis to open it."
+        )
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether a folder can be made at `path` without losing anything."""
+    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
 def write_text(path: Path, text: str) -> None:

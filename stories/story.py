@@ -99,6 +99,15 @@ class Story(BaseModel):
         """The numbers, counted from 1, of the sentences that go back in time."""
         return [pair + 2 for pair, label in enumerate(self.order or []) if label == "after"]
 
+    def beginning(self, length: int) -> Self:
+        """The first `length` sentences, with their events and order."""
+        cut = {
+            "sentences": self.sentences[:length],
+            "events": self.events and self.events[:length],
+            "order": self.order and self.order[: length - 1],
+        }
+        return self.model_copy(update=cut)
+
 
 def _check_count(what: str, found: int, wanted: int, sentences: int) -> None:
     if found != wanted:

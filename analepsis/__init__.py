@@ -1,0 +1,35 @@
+"""Story writers that plan first and write second.
+
+What `__all__` names is public and kept compatible. The other packages are internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from planners.loading import load
+    from rl.launch import train
+    from stories.errors import UserError
+    from stories.story import Event, Sketch, Story
+
+__all__ = ["Event", "Sketch", "Story", "UserError", "load", "train"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Event": "stories.story",
+    "Sketch": "stories.story",
+    "Story": "stories.story",
+    "UserError": "stories.errors",
+    "load": "planners.loading",
+    "train": "rl.launch",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from analepsis.cli import main
+
+main()

@@ -1,0 +1,133 @@
+"""Joining the Ray cluster that we are given, or starting a private one."""
+
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from stories.errors import UserError
+from stories.terminal import chatter_to
+
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Otherwise Ray finds its own address by way of a public DNS server's, and listens there.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    # There is no dashboard. Ray Train polls for one, and must not find another cluster's.
+    "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0",
+    "RAY_DEDUP_LOGS_SKIP_REGEX": "State API may be temporarily unavailable",
+    "RAY_COLOR_PREFIX": "0",
+}
+
+
+def in_job() -> bool:
+    """Whether `ray job submit` started this process."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+@contextmanager
+def connect(log: Path) -> Iterator[None]:
+    """Be connected to Ray for the block, with all that it and its workers print sent to `log`."""
+    with chatter_to(log):
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            yield
+        else:
+            address = os.environ.get("RAY_ADDRESS", "local")
+            with _private() if address in ("", "local") else _joined(address):
+                yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(
+            f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {str(error).splitlines()[0]} "
+            "Unset it to train on this machine alone."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private() -> Iterator[None]:
+    """A Ray on loopback that contacts nothing else, and leaves no process or file behind."""
+    with ExitStack() as undo:
+        # Ray's sockets lie under this folder, and their paths may be 107 bytes at most.
+        short = None if len(tempfile.gettempdir()) <= 24 else "/tmp"
+        folder = undo.enter_context(
+            tempfile.TemporaryDirectory(prefix="ray-", dir=short, ignore_cleanup_errors=True)
+        )
+        undo.enter_context(environment(PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        import ray
+
+        # Both are read once, perhaps before we set their variables.
+        constants, tokens = ray._private.ray_constants, ray._raylet.AuthenticationTokenLoader
+        undo.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
+        constants.ENABLE_RAY_CLUSTER = False
+        tokens.instance().reset_cache()
+        undo.callback(tokens.instance().reset_cache)
+
+        undo.enter_context(_ending_children(ray.shutdown))
+        with environment(private_home(Path(folder))):
+            ray.init("local", include_dashboard=False, _temp_dir=folder)
+        yield
+
+
+def private_home(folder: Path) -> dict[str, str]:
+    """Variables for Ray's processes that keep them from asking cloud metadata services.
+
+    Ray asks unless its home holds a cluster file. Caches and user-installed packages stay put.
+    """
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    home = Path.home()
+    return {
+        "HOME": str(folder),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(home / ".cache"),
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+
+
+@contextmanager
+def environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _ending_children(shutdown: Callable[[], None]) -> Iterator[None]:
+    """After the block, shut down and then kill whichever of its processes is still there."""
+    me = psutil.Process()
+    earlier = set(me.children(recursive=True))
+    try:
+        yield
+    finally:
+        started = set(me.children(recursive=True)) - earlier
+        try:
+            shutdown()
+        finally:
+            for process in started:
+                with suppress(psutil.Error):
+                    process.kill()
+            psutil.wait_procs(started, timeout=3)

@@ -1,0 +1,1 @@
+"""The planners and what they share: backbones, the decoder and model folders."""

@@ -1,0 +1,114 @@
+"""Pretrained networks: finding one by name, and teaching it our markup tokens."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from stories import sample
+from stories.errors import UserError
+
+Network = Any
+"""A `transformers` model with a language-modelling head."""
+
+TINY = "tiny"
+"""The name of a small random network that needs no download."""
+
+MEANING_SHARE = 0.3
+
+transformers.logging.disable_progress_bar()
+
+
+def load_backbone(name: str) -> tuple[Network, Any]:
+    """The network and tokenizer of a Hugging Face name or folder, from the cache if it is there."""
+    if name == TINY:
+        return _tiny()
+    if not Path(name).is_dir() and (name.count("/") > 1 or name.startswith((".", "/", "~"))):
+        raise UserError(f"Cannot load the model {name!r}: there is no such folder.")
+    try:
+        try:
+            return _load(name, local_files_only=True)
+        except OSError:
+            return _load(name, local_files_only=False)
+    except UserError:
+        raise
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"Cannot load the model {name!r}. Give a Hugging Face name, such as "
+            f"facebook/bart-base, or a folder that `from_pretrained` opens. ({cause})"
+        ) from error
+
+
+def _load(name: str, local_files_only: bool) -> tuple[Network, Any]:
+    config = transformers.AutoConfig.from_pretrained(name, local_files_only=local_files_only)
+    if not config.is_encoder_decoder:
+        raise UserError(f"The model {name!r} is not an encoder-decoder, such as BART or T5.")
+    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        name, dtype=torch.float32, local_files_only=local_files_only
+    )
+    return network, transformers.AutoTokenizer.from_pretrained(
+        name, local_files_only=local_files_only
+    )
+
+
+def _tiny() -> tuple[Network, Any]:
+    """A two-layer BART whose vocabulary is the sample's commonest words, and bytes for the rest."""
+    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    counts = Counter(
+        word for story in sample.stories() for word, _ in splitter.pre_tokenize_str(story.text)
+    )
+    special = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    common = [word for word, _ in counts.most_common(2000)]
+    pieces = dict.fromkeys([*special.values(), *sorted(splitter.alphabet()), *common])
+    numbers = {piece: number for number, piece in enumerate(pieces)}
+    backend = Tokenizer(models.BPE(numbers, merges=[], ignore_merges=True))
+    backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
+    config = transformers.BartConfig(
+        vocab_size=len(pieces),
+        d_model=64,
+        encoder_layers=2,
+        decoder_layers=2,
+        encoder_attention_heads=4,
+        decoder_attention_heads=4,
+        encoder_ffn_dim=128,
+        decoder_ffn_dim=128,
+    )
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
+    return transformers.BartForConditionalGeneration(config), tokenizer
+
+
+@torch.no_grad()
+def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, tuple[str, str]]) -> None:
+    """Add tokens, each starting as a punctuation mark's embedding plus a share of a word's.
+
+    With the default start, BART-base does not produce a new token once in its first 40 steps.
+    """
+    new = {token: like for token, like in markup.items() if token not in tokenizer.get_vocab()}
+    tokenizer.add_tokens(list(new), special_tokens=True)
+    if len(tokenizer) > network.get_input_embeddings().num_embeddings:
+        network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    for layer in {network.get_input_embeddings(), network.get_output_embeddings()}:
+        for token, (mark, word) in new.items():
+            mark_id = tokenizer.encode(mark, add_special_tokens=False)[-1]
+            word_ids = tokenizer.encode(" " + word, add_special_tokens=False)
+            start = layer.weight[mark_id] + MEANING_SHARE * layer.weight[word_ids].mean(0)
+            layer.weight[tokenizer.convert_tokens_to_ids(token)] = start
+
+
+def positions(network: Network) -> int:
+    """How many tokens the network can read or write. T5 has no limit, and is given BART's."""
+    return getattr(network.config, "max_position_embeddings", None) or 1024
+
+
+def find_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UserError(f"The device {name!r} is not available here; try auto or cpu.") from error

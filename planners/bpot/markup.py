@@ -1,0 +1,99 @@
+"""How sketches and stories are laid out in tokens. Markup exists in this module alone.
+
+    sketch model reads    Mia knocked. <plan> <blank> <after> <blank> <eoe>
+    and writes            Mia <verb> knocked <arg1> <after> She <verb> had lost <arg1> her key <eoe>
+    story model reads     Mia knocked. <plan> and the sketch
+    and writes            Mia knocked. <after> She had lost her key. <eoe>
+
+A story's sentences end in their order tokens too, so its decoder always knows what comes next.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from planners.constraints import Slot
+from planners.sequences import Output
+from planners.vocabulary import Vocabulary
+from stories.story import ORDERS, Event, Order, Sketch, parse_order, squeeze
+
+MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64
+"""The most tokens that the decoder writes for each."""
+
+_STOPPED = re.compile(r"""[.!?…]["')\]]*$""")
+
+
+def markup_tokens(tokenizer: Any) -> dict[str, tuple[str, str]]:
+    """Each token, with the mark and the word that its embedding starts from."""
+    return {
+        "<plan>": (":", "plan"),
+        "<blank>": (tokenizer.mask_token or "_", "event"),
+        "<verb>": (";", "verb"),
+        "<arg1>": (";", "object"),
+        "<eoe>": (".", "end"),
+    } | {f"<{order}>": (".", order) for order in ORDERS}
+
+
+class Markup:
+    def __init__(self, tokenizer: Any, has_opening: bool, positions: int) -> None:
+        self.vocabulary = Vocabulary(tokenizer, markup_tokens(tokenizer))
+        self.positions = positions
+        self.first = int(has_opening)
+        """The first event that is planned, and sentence that is written, rather than given."""
+        self._token = self.vocabulary.markup
+        bos = self.vocabulary.bos
+        self._start = [] if bos is None else [Slot(bos, segment=-1, given=())]
+
+    def source(self, text: str, sketch: Sketch) -> list[int]:
+        """What either model reads: the text, and the sketch as far as it is known."""
+        tokens = [slot.closer for slot in self._start]
+        tokens += [*self.vocabulary.encode(text), self._token["<plan>"]]
+        for event, closer in zip(sketch.events, self._closers(sketch.order), strict=True):
+            if event is None:
+                tokens += [self._token["<blank>"], closer]
+            else:
+                tokens += Output.given((), self._event_slots(event, 0, closer)).tokens
+        return [*tokens, self.vocabulary.eos]
+
+    def sketch_template(self, sketch: Sketch) -> list[Slot]:
+        events = enumerate(zip(sketch.events, self._closers(sketch.order), strict=True))
+        slots = (self._event_slots(event, index, closer) for index, (event, closer) in events)
+        return self._start + [slot for event_slots in slots for slot in event_slots]
+
+    def story_template(self, sentences: Sequence[str], order: Sequence[Order]) -> list[Slot]:
+        """A slot for each sentence; those in `sentences` are given."""
+        given = dict(enumerate(map(self.vocabulary.encode, sentences)))
+        return self._start + [
+            Slot(closer, index, given.get(index), "sentence", MAX_SENTENCE)
+            for index, closer in enumerate(self._closers(order))
+        ]
+
+    def read_sketch(self, tokens: Sequence[int]) -> Sketch:
+        stretches = self.vocabulary.split(tokens)
+        fields = [text for text, _ in stretches]
+        events = zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+        return Sketch(
+            events=[Event(arg0=arg0, verb=verb, arg1=arg1) for arg0, verb, arg1 in events],
+            order=[parse_order(closer) for _, closer in stretches[2:-1:3]],
+        )
+
+    def read_sentences(self, tokens: Sequence[int]) -> list[str]:
+        # A slot's limit can fall between the bytes of a character.
+        texts = [squeeze(text.replace("\ufffd", "")) for text, _ in self.vocabulary.split(tokens)]
+        return [text if _STOPPED.search(text) else text.rstrip(",;: ") + "." for text in texts]
+
+    def _closers(self, order: Sequence[Order]) -> list[int]:
+        return [self._token[f"<{label}>"] for label in order] + [self._token["<eoe>"]]
+
+    def _event_slots(self, event: Event | None, index: int, closer: int) -> list[Slot]:
+        arg0, verb, arg1 = (
+            (None, None, None)
+            if event is None
+            else map(self.vocabulary.encode, (event.arg0, event.verb, event.arg1))
+        )
+        greedy = index < self.first
+        return [
+            Slot(self._token["<verb>"], index, arg0, "optional", MAX_ARG0, greedy),
+            Slot(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy),
+            Slot(closer, index, arg1, "optional", MAX_ARG1, greedy),
+        ]

@@ -1,0 +1,105 @@
+"""What the decoder may write: a template of slots, and the tokens allowed at each step.
+
+The network only ever chooses between more text and ending the slot. The markup that closes a slot
+comes from the template, so any checkpoint gives exactly the structure asked for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from planners.vocabulary import Vocabulary
+from stories.sentences import ends_sentence
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A stretch of text and the token that closes it."""
+
+    closer: int
+    segment: int
+    """The event or sentence that it belongs to; -1 for none."""
+    given: Sequence[int] | None = None
+    kind: Literal["optional", "words", "sentence"] = "optional"
+    max_tokens: int = 0
+    greedy: bool = False
+
+    @property
+    def least_tokens(self) -> int:
+        """The room that it must be left, closer included."""
+        # A first word can take two tokens. A given slot never counts for less than an open one.
+        return max(len(self.given or ()), 0 if self.kind == "optional" else 2) + 1
+
+
+class Rule(IntEnum):
+    """Which actions a position allows."""
+
+    NO_CHOICE = 0
+    TEXT_OR_END = 1
+    TEXT = 2
+    WORD = 3
+    AFTER_STOP = 4
+    AFTER_QUOTED_STOP = 5
+
+
+def rule_after(text: str, length: int, slot: Slot) -> Rule:
+    """The rule for the next token of a slot that holds `text`, in `length` tokens, so far."""
+    if slot.kind != "optional" and not _has_word(text):
+        # One token may come before the first word: a quotation mark, or T5's lone space.
+        return Rule.WORD if length else Rule.TEXT
+    if slot.kind == "sentence" and ends_sentence(text):
+        return Rule.AFTER_STOP if text[-1] in ".!?" else Rule.AFTER_QUOTED_STOP
+    return Rule.TEXT_OR_END
+
+
+@dataclass(frozen=True)
+class Actions:
+    """The policy's choices. The sampler and the learner both take their probabilities from here."""
+
+    allowed: Tensor
+    """[rule, token]"""
+    enders: Tensor
+    """The tokens whose summed probability is that of ending a slot."""
+    end: int
+    """The token that stands for that action."""
+    pieces: Sequence[str]
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, size: int, device: torch.device) -> Self:
+        pieces = vocabulary.pieces + [""] * (size - len(vocabulary.pieces))
+        text = torch.tensor([bool(p) and p.isprintable() for p in pieces])
+        word = torch.tensor([_has_word(p) for p in pieces])
+        # After a full stop only what is attached to it may follow ("3.50"), never a new sentence.
+        attached = torch.tensor([not p.startswith(" ") for p in pieces])
+        lower = torch.tensor([p[1:2].islower() for p in pieces])
+        end = torch.arange(size) == vocabulary.eos
+        allowed = {
+            Rule.NO_CHOICE: torch.ones_like(end),
+            Rule.TEXT_OR_END: text | end,
+            Rule.TEXT: text,
+            Rule.WORD: text & word,
+            Rule.AFTER_STOP: text & attached | end,
+            Rule.AFTER_QUOTED_STOP: text & (attached | lower) | end,
+        }
+        enders = torch.tensor([vocabulary.eos, *vocabulary.markup.values()], device=device)
+        return cls(
+            torch.stack([allowed[r] for r in Rule]).to(device), enders, vocabulary.eos, pieces
+        )
+
+    def taken(self, tokens: Tensor) -> Tensor:
+        """The action behind each token of a decoded output."""
+        return torch.where(torch.isin(tokens, self.enders), self.end, tokens)
+
+    def log_probs(self, logits: Tensor, rules: Tensor, temperature: Tensor | float) -> Tensor:
+        """[position, token] logits to the log-probability of each action under its rule."""
+        scores = logits.float() / temperature
+        scores[:, self.end] = scores[:, self.enders].logsumexp(-1)
+        return scores.masked_fill(~self.allowed[rules], -torch.inf).log_softmax(-1)
+
+
+def _has_word(text: str) -> bool:
+    return any(character.isalnum() for character in text)

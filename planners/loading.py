@@ -1,0 +1,22 @@
+"""Opening a model folder."""
+
+from pathlib import Path
+from typing import Any
+
+from planners.manifest import Manifest, find_model
+
+
+def load(path: str | Path, device: str = "auto") -> Any:
+    """The story writer in a model folder, or in the run that holds one.
+
+    Args:
+        device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
+    """
+    folder = find_model(path)
+    manifest = Manifest.read(folder)
+    # torch takes seconds to import, so a wrong folder is refused first.
+    from planners.backbones import find_device
+    from planners.bpot.model import Bpot
+    from planners.bpot.writer import BpotWriter
+
+    return BpotWriter(Bpot.load(folder, manifest).to(find_device(device)))

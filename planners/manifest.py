@@ -1,0 +1,51 @@
+"""`manifest.json`: what a model folder holds."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from stories.errors import UserError, explain
+from stories.files import check_format, write_text
+
+FORMAT = 1
+FILE = "manifest.json"
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    kind: Literal["bpot"]
+    input: Literal["opening", "prompt"]
+    """What the model is given to start from."""
+    length: int
+    """The training stories' median number of sentences, and the default for new ones."""
+    config: dict[str, Any] = {}
+    data_fingerprint: str = ""
+    metrics: dict[str, float] = {}
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / FILE, self.model_dump_json(indent=2) + "\n")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / FILE
+        try:
+            fields = json.loads(path.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise UserError(f"{path} is damaged: {error}.") from error
+        check_format(path, fields, FORMAT)
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise UserError(f"{path} is not a story writer's manifest: {explain(error)}") from error
+
+
+def find_model(path: str | Path) -> Path:
+    """The model folder at `path`, which may also be the run that holds it."""
+    path = Path(path).expanduser()
+    for folder in (path, path / "model"):
+        if (folder / FILE).is_file():
+            return folder
+    problem = f"it has no {FILE}" if path.exists() else "it does not exist"
+    raise UserError(f"{path} is not a model folder: {problem}. Training writes one to RUN/model.")

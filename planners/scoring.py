@@ -1,0 +1,86 @@
+"""Teacher forcing: how likely a network finds given outputs, token by token and by segment."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from planners.backbones import Network
+from planners.sequences import Output, padded, present
+
+
+@dataclass
+class Scores:
+    """One pass over a batch. Tokens lie in one flat run, without padding.
+
+    A segment is an event or a sentence; results by segment are [row, segment] grids.
+    """
+
+    outputs: Sequence[Output]
+    scored: Tensor
+    """[row, position]: which of the outputs' tokens are in the run."""
+    logits: Tensor
+    states: Tensor
+    """[token, width]: the decoder's last hidden states."""
+
+    def flat(self, field: Callable[[Output], Sequence[float]]) -> Tensor:
+        """A per-token field of the outputs, laid out as the run."""
+        return padded([field(output) for output in self.outputs], self.scored.device)[self.scored]
+
+    @cached_property
+    def tokens(self) -> Tensor:
+        return self.flat(lambda output: output.tokens)
+
+    @cached_property
+    def cells(self) -> tuple[Tensor, Tensor]:
+        """The row and the segment of each token; `grid[cells]` spreads a grid over the run."""
+        return self.scored.nonzero()[:, 0], self.flat(lambda output: output.segments)
+
+    @cached_property
+    def losses(self) -> Tensor:
+        # Whoever asks first may be under `no_grad`, and the result is kept.
+        with torch.enable_grad():
+            return functional.cross_entropy(self.logits.float(), self.tokens, reduction="none")
+
+    @cached_property
+    def counts(self) -> Tensor:
+        return self.sums(torch.ones_like(self.tokens))
+
+    def sums(self, values: Tensor) -> Tensor:
+        """Per-token values summed by segment."""
+        segments = max(output.segments[-1] for output in self.outputs) + 1
+        grid = values.new_zeros(len(self.outputs), segments, *values.shape[1:])
+        return grid.index_put(self.cells, values, accumulate=True)
+
+    def meanings(self) -> Tensor:
+        """Each segment's mean state, at unit length: [row, segment, width].
+
+        Raw BART-base states lie so far apart that every cost of eq. 7 would be exactly 1.
+        """
+        return functional.normalize(self.sums(self.states.float()), dim=-1)
+
+
+def score(network: Network, outputs: Sequence[Output], first_segment: int = 0) -> Scores:
+    """Score the tokens from `first_segment` on; the earlier ones are only read."""
+    device = network.device
+    sources = [output.source for output in outputs]
+    start = network.config.decoder_start_token_id
+    scored = padded([output.segments for output in outputs], device, fill=-1) >= first_segment
+    states: list[Tensor] = []
+
+    def keep_scored(_: torch.nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        states.append(inputs[0][scored])
+        return states[0]
+
+    # The head is a third of the work. A hook spares it the padding, whatever the architecture.
+    with network.get_output_embeddings().register_forward_pre_hook(keep_scored):
+        logits = network(
+            input_ids=padded(sources, device),
+            attention_mask=present(sources, device),
+            decoder_input_ids=padded([[start, *output.tokens[:-1]] for output in outputs], device),
+            use_cache=False,
+        ).logits
+    return Scores(outputs, scored, logits, states[0])

@@ -1,0 +1,50 @@
+"""Token sequences as the decoder writes them and the learner scores them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from planners.constraints import Rule, Slot
+
+
+@dataclass
+class Output:
+    """A network's input, and its output with the story of each token."""
+
+    source: Sequence[int]
+    tokens: list[int] = field(default_factory=list)
+    segments: list[int] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    log_probs: list[float] = field(default_factory=list)
+    """The sampler's, of the action behind each token; 0 where there was no choice."""
+
+    @classmethod
+    def given(cls, source: Sequence[int], template: Sequence[Slot]) -> Self:
+        """The output of a template that leaves nothing open."""
+        output = cls(source)
+        for slot in template:
+            assert slot.given is not None
+            for token in (*slot.given, slot.closer):
+                output.append(token, slot.segment)
+        return output
+
+    def append(
+        self, token: int, segment: int, rule: Rule = Rule.NO_CHOICE, log_prob: float = 0.0
+    ) -> None:
+        self.tokens.append(token)
+        self.segments.append(segment)
+        self.rules.append(rule)
+        self.log_probs.append(log_prob)
+
+
+def padded(rows: Sequence[Sequence[float]], device: torch.device, fill: int = 0) -> Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([[*row, *[fill] * (width - len(row))] for row in rows], device=device)
+
+
+def present(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    """The attention mask of `padded(rows)`."""
+    return padded([[1] * len(row) for row in rows], device)

@@ -1,0 +1,54 @@
+"""Text to tokens and back, in a way that never lets text become markup."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from stories.story import squeeze
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, markup: Iterable[str]) -> None:
+        self.tokenizer = tokenizer
+        self.markup: dict[str, int] = {m: tokenizer.convert_tokens_to_ids(m) for m in markup}
+        self.bos: int | None = tokenizer.bos_token_id
+        self.eos: int = tokenizer.eos_token_id
+        # A copy, so that the tokenizer saved with a model still reads markup as markup.
+        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._backend.encode_special_tokens = True
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        added = self._backend.get_added_tokens_decoder()
+        self.reserved = frozenset(number for number, token in added.items() if token.special)
+
+    def encode(self, text: str) -> list[int]:
+        """The tokens of text that follows a space. None of them is reserved, but for `<unk>`."""
+        if not text:
+            return []
+        tokens = self._backend.encode(" " + text, add_special_tokens=False).ids
+        # T5 also holds "</s>" and its like as ordinary pieces, which text can spell.
+        return [self.tokenizer.unk_token_id if t in self.reserved else t for t in tokens]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return squeeze(self._backend.decode(list(tokens)))
+
+    def split(self, tokens: Sequence[int]) -> list[tuple[str, str]]:
+        """Each stretch of text, with the markup token that closes it."""
+        names = {number: name for name, number in self.markup.items()}
+        stretches, start = [], 0
+        for end, token in enumerate(tokens):
+            if token in names:
+                stretches.append((self.decode(tokens[start:end]), names[token]))
+                start = end + 1
+        return stretches
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """What each token adds to a text, its leading space included; nothing if it is reserved."""
+        # Decoders drop a text's first space, so each token is decoded after a word.
+        word = self.encode("a")
+        texts = self._backend.decode_batch([[*word, n] for n in range(len(self.tokenizer))])
+        start = len(self._backend.decode(word))
+        return [text[start:] for text in texts]

@@ -1,0 +1,1 @@
+"""Training: the learner loop, its objectives, rollout actors and recipes."""

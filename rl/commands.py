@@ -1,0 +1,49 @@
+"""The training commands. Each imports what it needs when it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, as in steps=100.")
+]
+Data = Annotated[
+    Path | None,
+    typer.Option(help="A prepared folder, or a raw corpus.", show_default="the bundled sample"),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="RUN", help="The run folder.", show_default="a new one")
+]
+Recipe = Annotated[
+    str | None, typer.Option(metavar="NAME_OR_FILE", help="Settings: smoke, demo or a YAML file.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and print the settings, and stop.")]
+
+
+def train(
+    overrides: Overrides = None,
+    data: Data = None,
+    out: Out = None,
+    recipe: Recipe = None,
+    resume: Resume = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Train BPOT, which plans a sketch and can put a flashback where it is asked to."""
+    from rl.config import parse_overrides
+    from rl.launch import launch
+
+    settings = parse_overrides(overrides or ()) | ({"data": data} if data else {})
+    run = launch(out, recipe, resume, dry_run, settings)
+    if not dry_run:
+        print(run / "model")
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
+) -> None:
+    """Train BPOT on the bundled sample, and tell one opening in two orders."""
+    from rl.demo import run_demo
+
+    run_demo(out)

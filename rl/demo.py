@@ -1,0 +1,29 @@
+"""The demo: a short BART-base run on the sample, and one opening told in two orders."""
+
+from pathlib import Path
+
+from planners.display import show_story
+from planners.loading import load
+from rl.launch import train
+from rl.run import Run
+from stories.story import Order
+from stories.terminal import say
+
+OPENING = "Maya could not open her front door."
+ORDERS: list[list[Order]] = [
+    ["before", "before", "before", "before"],
+    ["after", "before", "before", "before"],
+]
+
+
+def run_demo(out: Path) -> None:
+    run = Run(out.expanduser())
+    checkpoint = run.last_checkpoint()
+    if run.has_begun and checkpoint and checkpoint.step == run.config().steps:
+        say(f"Using the model in {run.model}. Remove {run.folder} to train it again.")
+    else:
+        train(out=out, recipe="demo", resume=run.has_begun)
+    model = load(run.model)
+    for order in ORDERS:
+        print(f"\nOrder: {', '.join(order)}")
+        print(show_story(model.write(OPENING, order=order, seed=0)))

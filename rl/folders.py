@@ -1,0 +1,102 @@
+"""Which run folder a command means, with which settings, and the right to write to it."""
+
+import fcntl
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cluster.connection import in_job
+from rl.config import Config, configure, flatten, read_recipe
+from rl.run import Run
+from stories.errors import UserError
+from stories.files import is_vacant
+
+# What a resumed run may change: how long it goes on and where, but not what it learns.
+CHANGEABLE = {
+    *("data", "steps", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "staleness"),
+    *("device", "checkpoint_every", "keep_checkpoints", "validate_every"),
+}
+
+
+def choose(
+    out: str | Path | None, recipe: str | Path | None, resume: bool, overrides: Mapping[str, Any]
+) -> tuple[Run, Config]:
+    if resume and out is None:
+        raise UserError("--resume needs --out RUN, the run to continue.")
+    run = Run(Path(out or _new_name()).expanduser().resolve())
+    if resume and not run.has_begun:
+        raise UserError(f"There is no run to resume in {run.folder}. Leave out --resume to start.")
+    earlier = run.config().model_dump(by_alias=True) if resume else {}
+    config = _with_absolute_paths(configure(earlier, read_recipe(recipe), overrides))
+    if resume:
+        _check_resume(run, dict(flatten(earlier)), config)
+    elif not is_vacant(run.folder):
+        advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"
+        raise UserError(f"{run.folder} already exists. {advice} another --out.")
+    return run, config
+
+
+def _new_name() -> Path:
+    # A job's working folder is deleted after it.
+    runs = Path.home() / "analepsis" / "runs" if in_job() else Path("runs")
+    return runs / f"{datetime.now():%Y%m%d-%H%M%S}"
+
+
+def _with_absolute_paths(config: Config) -> Config:
+    """Workers run in another folder."""
+    paths = {"data": config.data, "init": config.init}
+    if Path(config.model).expanduser().is_dir():
+        paths["model"] = config.model
+    found = {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
+    return config.model_copy(update=found)
+
+
+def _check_resume(run: Run, earlier: dict[str, Any], config: Config) -> None:
+    changes = [
+        f"{key} was {earlier[key]} and is now {value}"
+        for key, value in flatten(config.model_dump(by_alias=True))
+        if key not in CHANGEABLE and value is not None and value != earlier[key]
+    ]
+    checkpoint = run.last_checkpoint()
+    if checkpoint and config.zero and config.learners != checkpoint.learners:
+        changes.append(f"its ZeRO checkpoint is in {checkpoint.learners} shards, one a learner")
+    if changes:
+        raise UserError(
+            f"Cannot resume {run.folder}: {'; '.join(changes)}. "
+            f"Keep its settings, or start a new run with init={run.model}."
+        )
+    if checkpoint and config.steps and config.steps < checkpoint.step:
+        raise UserError(f"{run.folder} is at step {checkpoint.step}, past steps={config.steps}.")
+
+
+@contextmanager
+def claim(run: Run, dry_run: bool) -> Iterator[Path]:
+    """Hold the run against other processes, and yield its log file.
+
+    If the block ends before the run has begun, the folder is left as it was found.
+    """
+    if dry_run:
+        with tempfile.NamedTemporaryFile() as log:
+            yield Path(log.name)
+        return
+    existed = run.folder.exists()
+    run.folder.mkdir(parents=True, exist_ok=True)
+    with run.log.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another process is training in {run.folder}.") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        try:
+            yield run.log
+        finally:
+            if not run.has_begun:
+                shutil.rmtree(run.data, ignore_errors=True)
+                run.log.unlink()
+                if not existed and is_vacant(run.folder):
+                    run.folder.rmdir()

@@ -1,0 +1,145 @@
+"""From a command's arguments to a finished run: every check first, then the learners."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from cluster.connection import connect
+from cluster.mapping import map_on_cluster
+from cluster.placement import Node, Placement, nodes, place
+from rl import folders
+from rl.config import Config
+from rl.run import Run
+from stories import sample
+from stories.annotation import Annotator
+from stories.corpus import PARTS, Corpus, fingerprint, is_prepared, part_file
+from stories.errors import UserError
+from stories.preparation import Gathered, Sources, gather
+from stories.report import refuse_wrong_annotations
+from stories.terminal import say, warn
+
+
+def train(
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    recipe: str | Path | None = None,
+    resume: bool = False,
+    dry_run: bool = False,
+    **overrides: Any,
+) -> Path:
+    """Train BPOT, and return the run folder, which `analepsis.load` opens.
+
+    Args:
+        data: A prepared folder or a raw corpus; without it, the bundled sample.
+        out: The run folder; without it, a new one.
+        recipe: A bundled recipe's name, or a YAML file.
+        resume: Continue the run in `out` from its last checkpoint.
+        dry_run: Check everything and print the settings, without training.
+        overrides: Configuration keys, which win over the recipe's.
+    """
+    return launch(out, recipe, resume, dry_run, overrides | ({"data": data} if data else {}))
+
+
+def launch(
+    out: str | Path | None,
+    recipe: str | Path | None,
+    resume: bool,
+    dry_run: bool,
+    overrides: Mapping[str, Any],
+) -> Path:
+    run, config = folders.choose(out, recipe, resume, overrides)
+    with ExitStack() as stack:
+        gathered = _read_data(config, run, stack)
+        # torch takes seconds to import, so the checks that can do without it come first.
+        from rl import fitting
+        from rl.bpot_task import check_start
+
+        check_start(config)
+        log = stack.enter_context(folders.claim(run, dry_run))
+        if config.ray:
+            stack.enter_context(connect(log))
+        placement = _place(config)
+        say(f"Data: {config.data or 'the bundled sample'}. {placement}.")
+        if dry_run:
+            print(config.to_yaml(), end="")
+            return run.folder
+        if gathered:
+            spread = config.ray and gathered.is_worth_spreading
+            say(gathered.write(run.data, Annotator(), map_on_cluster if spread else map).summary())
+        corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
+        job = fitting.plan_job(config, run, corpus, placement)
+        facts = run.facts() if run.has_begun else {"data": _fingerprint(config)}
+        run.begin(job.config, facts)
+        say(f"Training in {run.folder}; Ray and DeepSpeed write to {run.log.name} there.")
+        fitting.fit(job)
+    return run.folder
+
+
+def _read_data(config: Config, run: Run, stack: ExitStack) -> Gathered | None:
+    """Check the data, and read it if it still has to be prepared."""
+    path = Path(config.data) if config.data else None
+    if run.has_begun:
+        # The run's own prepared copy is enough, where the raw file is gone or is our sample.
+        own_copy = run.data.exists() and config.data == run.config().data
+        if not (own_copy and (path is None or not path.exists())):
+            if path and not path.exists():
+                raise UserError(f"{path} does not exist. Give the run's data with --data.")
+            if _fingerprint(config) != run.facts()["data"]:
+                raise UserError(
+                    f"{config.data or 'The sample'} is not the data that {run.folder} was trained "
+                    f"on. To go on with other data, start a new run with init={run.model}."
+                )
+        return None
+    if path and is_prepared(path):
+        _ = Corpus(path).train
+        return None
+
+    if path and part_file(path, "train").is_file():
+        parts = {part: [part_file(path, part)] for part in PARTS if part_file(path, part).is_file()}
+        sources = Sources(parts=parts)
+    else:
+        sources = Sources([path] if path else sample.files())
+    gathered = stack.enter_context(gather(sources))
+    refuse_wrong_annotations(gathered.report.dropped)
+    if gathered.needs_annotation:
+        Annotator().check()
+    return gathered
+
+
+def _fingerprint(config: Config) -> str:
+    if config.data is None:
+        return fingerprint(sample.files())
+    path = Path(config.data)
+    return Corpus(path).fingerprint if is_prepared(path) else fingerprint([path])
+
+
+def _place(config: Config) -> Placement:
+    import torch
+
+    from rl.engine import has_deepspeed
+
+    learners, actors = config.learners, config.actors
+    if config.ray:
+        cluster = nodes()
+    else:
+        cluster = [Node(torch.get_num_threads(), min(torch.cuda.device_count(), 1))]
+        learners, actors = 1, 0
+    if config.device == "cpu":
+        cluster = [Node(node.cpus) for node in cluster]
+    elif config.device == "cuda" and not any(node.gpus for node in cluster):
+        raise UserError("device=cuda was asked for, but there is no GPU here. Use device=auto.")
+    if not has_deepspeed():
+        if (learners or 1) > 1 or config.zero or config.precision == "bf16":
+            raise UserError("Several learners, ZeRO and bf16 need DeepSpeed, which needs Linux.")
+        warn("DeepSpeed is not installed, so one learner trains on plain torch.")
+        learners = 1
+    placement = place(
+        cluster, learners, actors, config.learner_gpus, config.actor_gpus, config.staleness > 0
+    )
+    if config.batch_size < placement.learners.count:
+        raise UserError(
+            f"batch_size={config.batch_size} is shared by {placement.learners.count} learners, "
+            "and each needs a story. Raise it, or ask for fewer learners."
+        )
+    return placement

@@ -1,0 +1,38 @@
+"""Copies of the model that work for the learner, and the interface by which it reaches them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from rl.task import Work
+
+Weights = Mapping[str, Tensor]
+
+
+class Actors(Protocol):
+    def publish(self, network: str, version: int, weights: Weights) -> None:
+        """Make these the weights of all work submitted from now on."""
+
+    def submit(self, work: Work) -> Callable[[], list[Any]]:
+        """Start the work, and return a function that waits for its results."""
+
+
+class Replica:
+    """A model that knows which version of each network's weights it holds."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model.eval().requires_grad_(False)
+        self.versions: dict[str, int] = {}
+
+    @torch.no_grad()
+    def publish(self, network: str, version: int, weights: Weights) -> None:
+        for name, parameter in self.model.get_submodule(network).named_parameters():
+            parameter.copy_(weights[name])
+        self.versions[network] = version
+
+    def submit(self, work: Work) -> Callable[[], list[Any]]:
+        version = min(self.versions[network] for network in work.networks)
+        results = work.function(self.model, version, work.items)
+        return lambda: results

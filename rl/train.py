@@ -1,0 +1,21 @@
+"""Train BPOT: `python rl/train.py`, or `ray job submit -- python rl/train.py`.
+
+The same as `analepsis train`. Start reading at `rl/objectives.py` for the method and at
+`rl/learner.py` for the loop.
+"""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    # The code around this file wins over an installed copy, here and on Ray's workers.
+    sys.path[0] = str(Path(__file__).resolve().parent.parent)
+
+    import typer
+
+    from rl.commands import train
+    from stories.terminal import run_command
+
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command()(train)
+    run_command(app)

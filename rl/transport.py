@@ -1,0 +1,96 @@
+"""Optimal transport between events and sentences, batched over ragged problems."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Solver = Literal["ipot", "sinkhorn", "emd"]
+
+
+def rbf_cost(events: Tensor, sentences: Tensor, beta: float) -> Tensor:
+    """Eq. 7 for unit vectors: [batch, n, width] and [batch, m, width] to [batch, n, m]."""
+    squared_distance = (2 - 2 * events @ sentences.mT).clamp(min=0)
+    return 1 - torch.exp(-squared_distance / (2 * beta**2))
+
+
+@torch.no_grad()
+def ipot(
+    cost: Tensor, row_mask: Tensor, col_mask: Tensor, step: float = 0.25, iterations: int = 5
+) -> Tensor:
+    """The plan of IPOT (Xie et al. 2020) between uniform masses on the unmasked rows and columns.
+
+    `cost` is [batch, n, m]. Each iteration is one proximal step with one Sinkhorn sweep, in the
+    log domain. Columns hold their mass exactly after any number of them; rows only in the limit.
+    """
+    cost = cost.to(torch.promote_types(cost.dtype, torch.float32))
+    rows, cols = row_mask.bool()[..., :, None], col_mask.bool()[..., None, :]
+    log_row_mass = -rows.sum(-2, keepdim=True).to(cost.dtype).log()
+    log_col_mass = -cols.sum(-1, keepdim=True).to(cost.dtype).log()
+    # An empty problem has nothing to scale on either side.
+    rows, cols = rows & cols.any(-1, keepdim=True), cols & rows.any(-2, keepdim=True)
+
+    log_kernel = (-cost / step).where(rows & cols, -torch.inf)
+    log_plan = torch.zeros_like(cost)
+    col_scale = log_col_mass.where(cols, 0)
+    for _ in range(iterations):
+        proximal = log_plan + log_kernel
+        row_scale = log_row_mass - (proximal + col_scale).logsumexp(-1, keepdim=True)
+        proximal = proximal + row_scale.where(rows, 0)
+        col_scale = (log_col_mass - proximal.logsumexp(-2, keepdim=True)).where(cols, 0)
+        log_plan = proximal + col_scale
+    return log_plan.exp()
+
+
+@torch.no_grad()
+def solve(
+    cost: Tensor, row_mask: Tensor, col_mask: Tensor, solver: Solver, step: float, iterations: int
+) -> Tensor:
+    if solver == "ipot":
+        return ipot(cost, row_mask, col_mask, step, iterations)
+    import ot
+
+    plans = torch.zeros_like(cost)
+    for plan, costs, rows, cols in zip(plans, cost, row_mask, col_mask, strict=True):
+        problem = costs[rows][:, cols].double().cpu().numpy()
+        masses = [ot.unif(size) for size in problem.shape]
+        if solver == "emd":
+            found = ot.emd(*masses, problem)
+        else:
+            found = ot.sinkhorn(*masses, problem, reg=step, method="sinkhorn_log")
+        plan[rows[:, None] & cols] = torch.as_tensor(found).to(plan).flatten()
+    return plans
+
+
+@dataclass(frozen=True)
+class Match:
+    """How each story's events map to its sentences. Every property has one value a story."""
+
+    cost: Tensor
+    plan: Tensor
+    mask: Tensor
+    """[batch, n]: the events, and so the sentences, that take part."""
+
+    @property
+    def loss(self) -> Tensor:
+        """Eq. 9. Its gradient reaches both networks through the cost; the plan carries none."""
+        return (self.plan * self.cost).sum((1, 2))
+
+    @property
+    def entropy(self) -> Tensor:
+        """0 where each event maps to one sentence, 1 where the plan is flat."""
+        size = self.mask.sum(1).clamp(min=2).log()
+        return (torch.special.entr(self.plan).sum((1, 2)) / size - 1).clamp(0, 1)
+
+    @property
+    def diagonal(self) -> Tensor:
+        """The mass that maps events to their own sentences."""
+        return self.plan.diagonal(dim1=1, dim2=2).sum(1)
+
+    @property
+    def cost_spread(self) -> Tensor:
+        """The costs' standard deviation."""
+        cells = self.mask[:, :, None] & self.mask[:, None, :]
+        cost = self.cost.detach().where(cells, torch.nan).flatten(1)
+        return (cost - cost.nanmean(1, keepdim=True)).square().nanmean(1).sqrt()

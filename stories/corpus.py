@@ -1,0 +1,91 @@
+"""A prepared corpus: `train.jsonl`, `valid.jsonl`, `test.jsonl` and `report.json`."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import ValidationError
+
+from stories.errors import UserError, explain
+from stories.files import check_format
+from stories.story import Story
+
+FORMAT = 1
+REPORT = "report.json"
+
+Part = Literal["train", "valid", "test"]
+PARTS: tuple[Part, ...] = get_args(Part)
+
+
+def part_file(folder: Path, part: Part) -> Path:
+    return folder / f"{part}.jsonl"
+
+
+def is_prepared(path: Path) -> bool:
+    return (path / REPORT).is_file() and part_file(path, "train").is_file()
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """A hash of what the files, and the files in the folders, hold; not of where they are."""
+    digest = hashlib.sha256()
+    for path in paths:
+        for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+            with file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Each part is read when it is first used."""
+
+    folder: Path
+
+    def __post_init__(self) -> None:
+        path = self.folder / REPORT
+        try:
+            report = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise UserError(f"{path} is damaged: {error}.") from error
+        check_format(path, report, FORMAT)
+
+    @cached_property
+    def train(self) -> list[Story]:
+        if stories := self._read("train"):
+            return stories
+        raise UserError(f"{part_file(self.folder, 'train')} is empty: there is nothing to learn.")
+
+    @cached_property
+    def valid(self) -> list[Story]:
+        return self._read("valid")
+
+    @cached_property
+    def test(self) -> list[Story]:
+        return self._read("test")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(part_file(self.folder, part) for part in ("train", "valid"))
+
+    def _read(self, part: Part) -> list[Story]:
+        path = part_file(self.folder, part)
+        stories = []
+        with path.open("rb") as lines:
+            for number, line in enumerate(lines, start=1):
+                if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+                    stories.append(_record(line, f"{path}, line {number}"))
+        return stories
+
+
+def _record(line: bytes, where: str) -> Story:
+    try:
+        story = Story.model_validate_json(line)
+    except ValidationError as error:
+        raise UserError(f"{where}: {explain(error)}") from error
+    if not story.annotated:
+        raise UserError(f"{where} lacks an annotation. Run `analepsis prepare` on the corpus.")
+    return story

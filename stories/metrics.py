@@ -1,0 +1,33 @@
+"""Measures of stories that need no model."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from nltk.stem import PorterStemmer
+
+# Words of an event's verb that plan nothing: a sentence can hardly avoid them.
+_EMPTY_WORDS = re.compile(
+    r"not|never|no|n't|to|am|is|are|was|were|be|been|being|has|have|had|having|'s|'d|'m|'re|'ve"
+)
+_WORD = re.compile(r"n't|'\w+|\w+(?=n't)|\w+")
+
+stem = cache(PorterStemmer().stem)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def main_verb(verb: str) -> str | None:
+    """The word that carries an event's verb, unless it is only "be" or "have"."""
+    return next((word for word in words(verb) if not _EMPTY_WORDS.fullmatch(word)), None)
+
+
+def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
+    """For each planned verb that counts, whether its sentence uses it. The mean is faithfulness."""
+    return [
+        stem(verb) in map(stem, words(sentence))
+        for verb, sentence in zip(map(main_verb, verbs), sentences, strict=False)
+        if verb
+    ]

@@ -1,0 +1,178 @@
+"""From raw files to a prepared corpus, in two passes that each hold only a little in memory.
+
+`gather` reads, filters and splits, so bad input is found before a cluster starts. `write`
+annotates, through whatever `map` it is given.
+"""
+
+import hashlib
+import math
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from stories.annotation import Annotator
+from stories.corpus import PARTS, REPORT, Part, part_file
+from stories.errors import UserError, excerpt
+from stories.files import is_vacant, whole_folder, write_text
+from stories.language import looks_english
+from stories.readers import Found, Skipped, read
+from stories.report import Report, describe
+from stories.seeds import derive
+from stories.story import Story
+from stories.terminal import progress
+
+Map = Callable[[Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]]
+
+CHUNK_CHARACTERS = 100_000
+"""About three seconds of parsing."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: Sequence[Path] = ()
+    """Stories to remove duplicates from and split."""
+    parts: Mapping[Part, Sequence[Path]] = field(default_factory=dict)
+    """Or a corpus that is split already, and stays as it is."""
+    columns: str | None = None
+    split: str = "90:5:5"
+    seed: int = 0
+    max_words: int | None = None
+
+
+@dataclass
+class Gathered:
+    """The stories that were kept, waiting in a temporary file."""
+
+    spool: IO[str]
+    report: Report
+    parts: list[Part] = field(default_factory=list)
+    unannotated: int = 0
+    """Characters of text that have to be annotated."""
+
+    @property
+    def needs_annotation(self) -> bool:
+        return self.unannotated > 0
+
+    @property
+    def is_worth_spreading(self) -> bool:
+        """One chunk is done before a cluster could have started."""
+        return self.unannotated > CHUNK_CHARACTERS
+
+    def write(self, out: Path, annotator: Annotator, map_chunks: Map = map) -> Report:
+        """Annotate and write the corpus. `out` appears only once it is complete."""
+        check_vacant(out)
+        self.spool.seek(0)
+        pieces = chunks(map(Story.model_validate_json, self.spool))
+        total, done = len(self.parts), 0
+        with whole_folder(out.resolve()) as folder, ExitStack() as stack:
+            files = {
+                part: stack.enter_context(part_file(folder, part).open("w", encoding="utf-8"))
+                for part in PARTS
+            }
+            show = stack.enter_context(progress(total)) if self.needs_annotation else None
+            for stories in map_chunks(annotator, pieces) if show else pieces:
+                for story in stories:
+                    files[self.parts[done]].write(story.model_dump_json() + "\n")
+                    self.report.count_annotations(story)
+                    done += 1
+                if show:
+                    show(done, f"annotated {done:,}/{total:,}")
+            write_text(folder / REPORT, self.report.to_json())
+        return self.report
+
+
+@contextmanager
+def gather(sources: Sources) -> Iterator[Gathered]:
+    settings: dict[str, Any] = {"max_words": sources.max_words}
+    settings |= (
+        {"split": "given"} if sources.parts else {"split": sources.split, "seed": sources.seed}
+    )
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
+        gathered = Gathered(spool, Report(settings))
+        for story, part in _select(sources, gathered.report):
+            spool.write(story.model_dump_json() + "\n")
+            gathered.parts.append(part)
+            gathered.unannotated += 0 if story.annotated else len(story.text)
+        gathered.report.kept.update(gathered.parts)
+        if not gathered.parts:
+            reasons = " ".join(describe("Dropped", gathered.report.dropped))
+            raise UserError(f"No story is left to use. {reasons}")
+        yield gathered
+
+
+def _select(sources: Sources, report: Report) -> Iterator[tuple[Story, Part]]:
+    shares = _shares(sources.split)
+    inputs: list[tuple[Part | None, Sequence[Path]]] = [*sources.parts.items()]
+    readers = [
+        (part, read(paths, sources.columns)) for part, paths in inputs or [(None, sources.files)]
+    ]
+    seen: dict[str, tuple[Part, str, int]] = {}
+    for given, found in ((part, found) for part, reader in readers for found in reader):
+        if isinstance(found, Skipped):
+            report.dropped.append(found)
+            continue
+        story, key = found.story, identity(found.story)
+        if sources.max_words and (words := len(story.text.split())) > sources.max_words:
+            report.dropped.append(_note(found, "over --max-words", f"It has {words:,} words."))
+            continue
+        part = given or _part_of(key, sources.seed, shares)
+        if key in seen:
+            first_part, file, line = seen[key]
+            detail = f"The same text as {file}:{line}, in {first_part}."
+            if not given:
+                report.dropped.append(_note(found, "duplicate", detail))
+                continue
+            reason = "duplicate" if part == first_part else f"overlap of {part} with {first_part}"
+            report.noticed.append(_note(found, reason, detail))
+        seen.setdefault(key, (part, found.file, found.line))
+        if not looks_english(story.text):
+            report.noticed.append(_note(found, "not English", excerpt(story.text)))
+        yield story.model_copy(update={"id": story.id or key}), part
+
+
+def identity(story: Story) -> str:
+    """What duplicates share: the words of the text, whatever their case and punctuation."""
+    words = re.sub(r"\W+", "", story.text.casefold()) or story.text
+    return hashlib.blake2b(words.encode(), digest_size=8).hexdigest()
+
+
+def _part_of(key: str, seed: int, shares: Sequence[float]) -> Part:
+    """A story's part depends on its text and the seed alone, so it stays as the corpus grows."""
+    draw = derive(seed, "split", key) / 2**63 * sum(shares)
+    return "train" if draw < shares[0] else "valid" if draw < shares[0] + shares[1] else "test"
+
+
+def _shares(split: str) -> list[float]:
+    try:
+        shares = [float(share) for share in split.split(":")]
+    except ValueError:
+        shares = []
+    if len(shares) != len(PARTS) or min(shares) < 0 or not 0 < sum(shares) < math.inf:
+        raise UserError(f"--split takes three shares, such as 90:5:5, not {excerpt(split)}.")
+    return shares
+
+
+def _note(found: Found, reason: str, detail: str) -> Skipped:
+    return Skipped(reason, detail, found.file, found.line)
+
+
+def chunks(stories: Iterable[Story]) -> Iterator[list[Story]]:
+    """Runs of stories of about the same amount of text."""
+    chunk, size = [], 0
+    for story in stories:
+        chunk.append(story)
+        size += len(story.text)
+        if size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def check_vacant(out: Path) -> None:
+    if not is_vacant(out):
+        raise UserError(f"{out} already exists. Choose another --out, or remove it first.")

@@ -1,0 +1,9 @@
+"""Seeds derived from what they are for, so that no result depends on the order of the work."""
+
+import hashlib
+
+
+def derive(*purpose: int | str) -> int:
+    """A 63-bit seed that is the same in every process and release."""
+    digest = hashlib.blake2b("\0".join(map(str, purpose)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
