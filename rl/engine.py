@@ -85,6 +85,9 @@ class DeepSpeedEngine:
             model=module, optimizer=_optimizer(module, config), config=settings
         )
         self.sharded = config.zero == 3
+        if group.size == 1 and config.zero == 0:
+            # Averaging one learner's gradients with themselves is a tenth of a CPU step.
+            self.engine.enable_backward_allreduce = False
 
     def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
         for parameters in self.engine.optimizer.param_groups:
