@@ -20,6 +20,8 @@ for command in (
     cluster.commands.prepare,
     rl.commands.train,
     planners.commands.generate,
+    stories.commands.train_order,
+    rl.commands.setup,
 ):
     app.command()(command)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stories.commands import Columns, Events, EventsOption, OrderModel, SrlArchive
+from stories.commands import Columns, EventsOption, OrderModel, SrlArchive
 from stories.errors import UserError
 
 Given = Annotated[
@@ -28,24 +28,28 @@ def prepare(
     valid: Given = None,
     test: Given = None,
     columns: Columns = None,
-    events: EventsOption = Events.spacy,
+    events: EventsOption = "spacy",
     srl_archive: SrlArchive = None,
     order: OrderModel = None,
 ) -> None:
     """Annotate a corpus, remove its duplicates and split it."""
-    from cluster.connection import connect
+    from cluster.connection import connect, lasting
     from cluster.mapping import map_on_cluster
     from stories.annotation import Annotator
     from stories.corpus import PARTS
-    from stories.preparation import Sources, check_vacant, gather
+    from stories.files import check_vacant
+    from stories.preparation import Sources, gather, given_parts
 
     parts = {part: paths for part, paths in zip(PARTS, (train, valid, test), strict=True) if paths}
     if bool(files) == bool(parts):
         raise UserError("Give either FILE... to split, or --train, --valid and --test files.")
     if parts and split:
         raise UserError("--split has no effect on --train, --valid and --test; leave it out.")
+    if files and len(files) == 1 and not split:
+        parts = given_parts(files[0])
+    out = lasting(out)
     check_vacant(out)
-    annotator = Annotator(events.value, order, srl_archive)
+    annotator = Annotator(events, order, srl_archive)
     sources = Sources(files or (), parts, columns, split or Sources.split, seed, max_words)
     with gather(sources) as gathered:
         if gathered.needs_annotation:

@@ -6,13 +6,13 @@ import site
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from stories.errors import UserError
-from stories.terminal import chatter_to
+from stories.terminal import chatter_to, say
 
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -33,6 +33,15 @@ PRIVATE = {
 def in_job() -> bool:
     """Whether `ray job submit` started this process."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def lasting(out: Path) -> Path:
+    """Where an output goes. A job's uploaded folder is deleted after it, so never there."""
+    out = out.expanduser()
+    if in_job() and not out.is_absolute() and "runtime_resources" in Path.cwd().parts:
+        out = Path.home() / "analepsis" / out
+        say(f"Writing to {out}, which outlives this job.")
+    return out.resolve()
 
 
 @contextmanager
@@ -84,7 +93,8 @@ def _private() -> Iterator[None]:
         undo.callback(tokens.instance().reset_cache)
 
         undo.enter_context(_ending_children(ray.shutdown))
-        with environment(private_home(Path(folder))):
+        # Workers import from the folder that Ray was started in, so that is made this code's.
+        with environment(private_home(Path(folder))), chdir(Path(__file__).resolve().parent.parent):
             ray.init("local", include_dashboard=False, _temp_dir=folder)
         yield
 

@@ -1,6 +1,7 @@
 """Fitting learners and actors to a cluster. Ray would wait for ever for what is not there."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,6 +54,7 @@ def place(
     learner_gpus: float | None = None,
     actor_gpus: float | None = None,
     overlap: bool = False,
+    most_learners: int = sys.maxsize,
 ) -> Placement:
     """Settle whatever is `None`, and refuse what cannot fit.
 
@@ -60,7 +62,7 @@ def place(
     """
     cpus, gpus = sum(node.cpus for node in cluster), int(sum(node.gpus for node in cluster))
     if learners is None:
-        learners = max(1, gpus if actors == 0 else gpus * 3 // 4)
+        learners = min(max(1, gpus if actors == 0 else gpus * 3 // 4), most_learners)
     if actors is None:
         actors = max(1, gpus - learners)
     if learner_gpus is None:
@@ -79,6 +81,8 @@ def place(
             f"{asked} need {(learners + actors) * WORKER_CPUS:g} CPUs, and the cluster has "
             f"{cpus:g}. Ask for fewer, or add nodes."
         )
+    if learners > 1 and 0 < learner_gpus <= 0.5:
+        raise UserError("Two learners cannot share a GPU, so learner_gpus must be above 0.5.")
     if not _gpus_suffice(gpus, learners, learner_gpus, [actor_gpus] * actors):
         raise UserError(
             f"{asked} need {learner_gpus:g} and {actor_gpus:g} of a GPU each, with no two learners "

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from stories import sample
@@ -36,7 +37,7 @@ def load_backbone(name: str) -> tuple[Network, Any]:
             return _load(name, local_files_only=False)
     except UserError:
         raise
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().splitlines()[0]
         raise UserError(
             f"Cannot load the model {name!r}. Give a Hugging Face name, such as "
@@ -51,9 +52,13 @@ def _load(name: str, local_files_only: bool) -> tuple[Network, Any]:
     network = transformers.AutoModelForSeq2SeqLM.from_pretrained(
         name, dtype=torch.float32, local_files_only=local_files_only
     )
-    return network, transformers.AutoTokenizer.from_pretrained(
-        name, local_files_only=local_files_only
-    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=local_files_only)
+    # With its files missing, transformers makes a tokenizer that has special tokens alone.
+    if not hasattr(tokenizer, "backend_tokenizer") or not tokenizer.decode(
+        tokenizer.encode("the"), skip_special_tokens=True
+    ):
+        raise OSError("It has no tokenizer.json, nor the files to make one from.")
+    return network, tokenizer
 
 
 def _tiny() -> tuple[Network, Any]:
@@ -77,6 +82,7 @@ def _tiny() -> tuple[Network, Any]:
         decoder_attention_heads=4,
         encoder_ffn_dim=128,
         decoder_ffn_dim=128,
+        init_std=0.1,
     )
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
     return transformers.BartForConditionalGeneration(config), tokenizer

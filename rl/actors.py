@@ -45,10 +45,6 @@ class RayActors:
         )
         return cls([actor.remote(build, role, precision) for _ in range(role.count)])
 
-    def stop(self) -> None:
-        for handle in self.handles:
-            ray.kill(handle)
-
     def publish(self, network: str, version: int, weights: Weights) -> None:
         self.weights[network] = version, ray.put(_pack(weights))
 

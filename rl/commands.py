@@ -1,9 +1,11 @@
 """The training commands. Each imports what it needs when it runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
+
+from stories.commands import Columns
 
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, as in steps=100.")
@@ -29,12 +31,14 @@ def train(
     recipe: Recipe = None,
     resume: Resume = False,
     dry_run: DryRun = False,
+    columns: Columns = None,
 ) -> None:
     """Train BPOT, which plans a sketch and can put a flashback where it is asked to."""
     from rl.config import parse_overrides
     from rl.launch import launch
 
-    settings = parse_overrides(overrides or ()) | ({"data": data} if data else {})
+    options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
+    settings = parse_overrides(overrides or ()) | options
     run = launch(out, recipe, resume, dry_run, settings)
     if not dry_run:
         print(run / "model")
@@ -47,3 +51,22 @@ def demo(
     from rl.demo import run_demo
 
     run_demo(out)
+
+
+def setup(
+    what: Annotated[
+        Literal["models", "allennlp"],
+        typer.Argument(help="The default models, or the environment for --events allennlp."),
+    ],
+) -> None:
+    """Fetch now what would otherwise be fetched on first use, or has to be asked for."""
+    from stories.annotation import allennlp, parser
+
+    if what == "allennlp":
+        print(allennlp.install())
+        return
+    from planners.backbones import load_backbone
+    from rl.config import Config
+
+    parser.load()
+    load_backbone(Config().model)

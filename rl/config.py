@@ -23,6 +23,8 @@ class Config(Section):
 
     data: str | None = None
     """A prepared folder or a raw corpus. Unset: the bundled sample."""
+    columns: str | None = None
+    """Settles an ambiguous raw table, as `prepare --columns` does."""
     model: str = "facebook/bart-base"
     """The backbone of both networks: a Hugging Face name or folder, or `tiny`."""
     init: str | None = None

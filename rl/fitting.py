@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -54,7 +54,12 @@ def plan_job(config: Config, run: Run, corpus: Corpus, placement: Placement) -> 
         "actors": placement.actors.count,
     }
     settled = {key: value for key, value in defaults.items() if getattr(config, key) is None}
-    return Job(config.model_copy(update=settled), run, corpus.folder, manifest, placement)
+    config = config.model_copy(update=settled)
+    if config.objective != "supervised" and (config.warmup or 0) >= steps:
+        warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
+    if config.eta and not config.uses_ot_reward:
+        warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
+    return Job(config, run, corpus.folder, manifest, placement)
 
 
 def fit(job: Job) -> None:
@@ -63,6 +68,7 @@ def fit(job: Job) -> None:
     if start == job.config.steps:
         say(f"All {start} steps are done already. Give a higher steps= to go on.")
         return
+    say(f"Training in {job.run.folder}.")
     job.run.rewind(start)
     with watch(job.run, job.config, start):
         if job.config.ray:
@@ -73,6 +79,11 @@ def fit(job: Job) -> None:
 
 def _learn(job: Job, device: torch.device, actors: Actors | None) -> None:
     config, group = job.config, Group.current()
+    # A checkpoint loads only in the precision that wrote it, whatever `auto` would mean here.
+    checkpoint = job.run.last_checkpoint()
+    is_bf16 = find_dtype(config.precision, device) == torch.bfloat16
+    precision = checkpoint.precision if checkpoint else "bf16" if is_bf16 else "fp32"
+    config = config.model_copy(update={"precision": precision})
     task = make_task(config, starting_model(config, job.manifest), Corpus(job.data))
     if actors is None:
         replica = copy.deepcopy(task.model)
@@ -83,25 +94,27 @@ def _learn(job: Job, device: torch.device, actors: Actors | None) -> None:
 
 def _fit_on_ray(job: Job) -> None:
     from cluster.training import run_workers
-    from rl.actors import RayActors
 
-    build = partial(starting_model, job.config, job.manifest)
-    actors = RayActors.start(build, job.placement.actors, job.config.precision)
     try:
-        given = actors if actors.handles else None
-        run_workers(lambda: _work(job, given), job.placement.learners, job.run.folder)
+        run_workers(lambda: _work(job), job.placement.learners, job.run.folder)
     except Failure as failure:
         advice = f"The details are in {job.run.log}. --resume continues from the last checkpoint."
         raise Failure(f"{failure}\n{advice}") from failure
-    finally:
-        actors.stop()
 
 
-def _work(job: Job, actors: Actors | None) -> None:
+def _work(job: Job) -> None:
     """What each of Ray Train's workers runs."""
     import ray.train.torch
+
+    from rl.actors import RayActors
 
     if not (job.run.has_begun and job.data.exists()):
         raise Failure(f"A learner's node cannot see {job.run.folder} or {job.data}; share them.")
     torch.set_num_threads(job.placement.learners.threads)
+    role, actors = job.placement.actors, None
+    if role.count:
+        # The leader starts them: they then take what the learners have left, and end with it.
+        role = role if Group.current().leads else replace(role, count=0)
+        build = partial(starting_model, job.config, job.manifest)
+        actors = RayActors.start(build, role, job.config.precision)
     _learn(job, ray.train.torch.get_device(), actors)

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from cluster.connection import in_job
+from cluster.connection import lasting
 from rl.config import Config, configure, flatten, read_recipe
 from rl.run import Run
 from stories.errors import UserError
@@ -27,7 +27,7 @@ def choose(
 ) -> tuple[Run, Config]:
     if resume and out is None:
         raise UserError("--resume needs --out RUN, the run to continue.")
-    run = Run(Path(out or _new_name()).expanduser().resolve())
+    run = Run(lasting(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}")))
     if resume and not run.has_begun:
         raise UserError(f"There is no run to resume in {run.folder}. Leave out --resume to start.")
     earlier = run.config().model_dump(by_alias=True) if resume else {}
@@ -40,16 +40,10 @@ def choose(
     return run, config
 
 
-def _new_name() -> Path:
-    # A job's working folder is deleted after it.
-    runs = Path.home() / "analepsis" / "runs" if in_job() else Path("runs")
-    return runs / f"{datetime.now():%Y%m%d-%H%M%S}"
-
-
 def _with_absolute_paths(config: Config) -> Config:
     """Workers run in another folder."""
     paths = {"data": config.data, "init": config.init}
-    if Path(config.model).expanduser().is_dir():
+    if (Path(config.model).expanduser() / "config.json").is_file():
         paths["model"] = config.model
     found = {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
     return config.model_copy(update=found)
@@ -93,8 +87,10 @@ def claim(run: Run, dry_run: bool) -> Iterator[Path]:
         except OSError:
             pass  # Some network file systems have no locks.
         try:
+            run.tidy()
             yield run.log
         finally:
+            run.tidy()
             if not run.has_begun:
                 shutil.rmtree(run.data, ignore_errors=True)
                 run.log.unlink()

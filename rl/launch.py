@@ -13,9 +13,9 @@ from rl.config import Config
 from rl.run import Run
 from stories import sample
 from stories.annotation import Annotator
-from stories.corpus import PARTS, Corpus, fingerprint, is_prepared, part_file
+from stories.corpus import Corpus, fingerprint, is_prepared
 from stories.errors import UserError
-from stories.preparation import Gathered, Sources, gather
+from stories.preparation import Gathered, Sources, gather, given_parts
 from stories.report import refuse_wrong_annotations
 from stories.terminal import say, warn
 
@@ -61,18 +61,16 @@ def launch(
             stack.enter_context(connect(log))
         placement = _place(config)
         say(f"Data: {config.data or 'the bundled sample'}. {placement}.")
-        if dry_run:
-            print(config.to_yaml(), end="")
-            return run.folder
-        if gathered:
-            spread = config.ray and gathered.is_worth_spreading
-            say(gathered.write(run.data, Annotator(), map_on_cluster if spread else map).summary())
-        corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
-        job = fitting.plan_job(config, run, corpus, placement)
-        facts = run.facts() if run.has_begun else {"data": _fingerprint(config)}
-        run.begin(job.config, facts)
-        say(f"Training in {run.folder}; Ray and DeepSpeed write to {run.log.name} there.")
-        fitting.fit(job)
+        if not dry_run:
+            if gathered:
+                spread = map_on_cluster if config.ray and gathered.is_worth_spreading else map
+                say(gathered.write(run.data, Annotator(), spread).summary())
+            corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
+            job = fitting.plan_job(config, run, corpus, placement)
+            run.begin(job.config, run.facts() if run.has_begun else {"data": _fingerprint(config)})
+            fitting.fit(job)
+    if dry_run:  # Only now is standard output the terminal's again.
+        print(config.to_yaml(), end="")
     return run.folder
 
 
@@ -95,11 +93,8 @@ def _read_data(config: Config, run: Run, stack: ExitStack) -> Gathered | None:
         _ = Corpus(path).train
         return None
 
-    if path and part_file(path, "train").is_file():
-        parts = {part: [part_file(path, part)] for part in PARTS if part_file(path, part).is_file()}
-        sources = Sources(parts=parts)
-    else:
-        sources = Sources([path] if path else sample.files())
+    files = [path] if path else sample.files()
+    sources = Sources(files, given_parts(path) if path else {}, config.columns)
     gathered = stack.enter_context(gather(sources))
     refuse_wrong_annotations(gathered.report.dropped)
     if gathered.needs_annotation:
@@ -135,7 +130,13 @@ def _place(config: Config) -> Placement:
         warn("DeepSpeed is not installed, so one learner trains on plain torch.")
         learners = 1
     placement = place(
-        cluster, learners, actors, config.learner_gpus, config.actor_gpus, config.staleness > 0
+        cluster,
+        learners,
+        actors,
+        config.learner_gpus,
+        config.actor_gpus,
+        overlap=config.staleness > 0,
+        most_learners=config.batch_size,
     )
     if config.batch_size < placement.learners.count:
         raise UserError(

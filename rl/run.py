@@ -23,6 +23,7 @@ class Checkpoint:
     folder: Path
     step: int
     learners: int
+    precision: str = "fp32"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,15 @@ class Run:
     def last_checkpoint(self) -> Checkpoint | None:
         return next(reversed(self.checkpoints()), None)
 
+    def tidy(self) -> None:
+        """Clear away what a killed process was in the middle of writing."""
+        for old in self.folder.glob(".model.old-*"):
+            if not self.model.exists():
+                old.rename(self.model)
+        for pattern in (".*.old-*", ".*.partial-*", ".ray-*", "checkpoints/.partial"):
+            for leftover in self.folder.glob(pattern):
+                shutil.rmtree(leftover, ignore_errors=True)
+
     def rewind(self, step: int) -> None:
         """Drop the journal's lines after this step, which are about to be made again."""
         for path in (self.metrics, self.samples):
@@ -99,9 +109,8 @@ class Run:
         save(partial)
         group.wait()
         if group.leads:
-            write_text(
-                partial / "checkpoint.json", json.dumps({"step": step, "learners": group.size})
-            )
+            state = {"step": step, "learners": group.size, "precision": config.precision}
+            write_text(partial / "checkpoint.json", json.dumps(state))
             final = partial.with_name(f"step-{step:06d}")
             shutil.rmtree(final, ignore_errors=True)
             partial.rename(final)

@@ -1,20 +1,18 @@
 """The commands that work on stories alone. Each imports what it needs when it runs."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from stories.errors import UserError
 from stories.terminal import warn
 
-
-class Events(StrEnum):
-    spacy = "spacy"
-    allennlp = "allennlp"
+if TYPE_CHECKING:
+    from stories.readers import Found
 
 
+Events = Literal["spacy", "allennlp"]
 Files = Annotated[
     list[Path], typer.Argument(help="Files or folders of stories.", metavar="FILE...")
 ]
@@ -23,7 +21,7 @@ Columns = Annotated[
 ]
 EventsOption = Annotated[Events, typer.Option(help="What finds each sentence's event.")]
 SrlArchive = Annotated[
-    str | None, typer.Option(help="AllenNLP's SRL model. [default: the published one]")
+    str | None, typer.Option(help="AllenNLP's SRL model.", show_default="the published one")
 ]
 OrderModel = Annotated[
     Path | None, typer.Option(metavar="MODEL", help="Label order with what train-order made.")
@@ -33,7 +31,7 @@ OrderModel = Annotated[
 def annotate(
     files: Files,
     columns: Columns = None,
-    events: EventsOption = Events.spacy,
+    events: EventsOption = "spacy",
     srl_archive: SrlArchive = None,
     order: OrderModel = None,
 ) -> None:
@@ -41,25 +39,48 @@ def annotate(
     from stories.annotation import Annotator
     from stories.language import looks_english
     from stories.preparation import chunks, identity
-    from stories.readers import Found, Skipped, read
-    from stories.report import describe, refuse_wrong_annotations
 
-    annotator = Annotator(events.value, order, srl_archive)
-    rows = list(read(files, columns))
-    skipped = [row for row in rows if isinstance(row, Skipped)]
-    found = [row for row in rows if isinstance(row, Found)]
-    refuse_wrong_annotations(skipped)
-    if not found:
-        raise UserError(" ".join(["There is no story to annotate.", *describe("Skipped", skipped)]))
+    annotator = Annotator(events, order, srl_archive)
+    found = _read_all(files, columns)
     if not all(row.story.annotated for row in found):
         annotator.check()
     for chunk in chunks(row.story for row in found):
         for story in annotator(chunk):
             print(story.model_copy(update={"id": story.id or identity(story)}).model_dump_json())
-    for row in skipped:
-        warn(f"{row.file}:{row.line} is not a story ({row.reason}): {row.detail}")
     if foreign := [row for row in found if not looks_english(row.story.text)]:
         warn(
             f"{len(foreign):,} stories do not look like English, the first at "
             f"{foreign[0].file}:{foreign[0].line}. Their annotations will be poor."
         )
+
+
+def train_order(
+    files: Files,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    encoder: Annotated[
+        str | None, typer.Option(help="A Hugging Face name or folder.", show_default="MiniLM-L6")
+    ] = None,
+    epochs: Annotated[int, typer.Option(min=1)] = 3,
+    columns: Columns = None,
+) -> None:
+    """Train an order labeller on labelled stories, for --order MODEL."""
+    found = _read_all(files, columns)
+    from stories.annotation import order_model
+
+    stories = [row.story for row in found]
+    print(order_model.train(stories, out, encoder or order_model.ENCODER, epochs=epochs))
+
+
+def _read_all(files: list[Path], columns: str | None) -> "list[Found]":
+    """Every story of the files, with a warning for each row that is none."""
+    from stories.readers import Found, Skipped, read
+    from stories.report import describe, refuse_wrong_annotations
+
+    rows = list(read(files, columns))
+    skipped = [row for row in rows if isinstance(row, Skipped)]
+    refuse_wrong_annotations(skipped)
+    if len(skipped) == len(rows):
+        raise UserError(" ".join(["There is no story to read.", *describe("Skipped", skipped)]))
+    for row in skipped:
+        warn(f"{row.file}:{row.line} is not a story ({row.reason}): {row.detail}")
+    return [row for row in rows if isinstance(row, Found)]

@@ -32,6 +32,11 @@ def is_vacant(path: Path) -> bool:
     return not path.exists() or (path.is_dir() and not any(path.iterdir()))
 
 
+def check_vacant(out: Path) -> None:
+    if not is_vacant(out):
+        raise UserError(f"{out} already exists. Choose another --out, or remove it first.")
+
+
 def write_text(path: Path, text: str) -> None:
     partial = _beside(path, "partial")
     try:

@@ -17,18 +17,22 @@ from typing import IO, Any
 from stories.annotation import Annotator
 from stories.corpus import PARTS, REPORT, Part, part_file
 from stories.errors import UserError, excerpt
-from stories.files import is_vacant, whole_folder, write_text
+from stories.files import check_vacant, whole_folder, write_text
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
 from stories.report import Report, describe
 from stories.seeds import derive
 from stories.story import Story
-from stories.terminal import progress
+from stories.terminal import progress, say
 
 Map = Callable[[Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]]
 
 CHUNK_CHARACTERS = 100_000
 """About three seconds of parsing."""
+
+_PART_NAMES: dict[str, Part] = {part: part for part in PARTS} | dict.fromkeys(
+    ("val", "validation", "dev"), "valid"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,24 @@ class Sources:
     split: str = "90:5:5"
     seed: int = 0
     max_words: int | None = None
+
+
+def given_parts(folder: Path) -> dict[Part, list[Path]]:
+    """The parts of a corpus that comes split, as train.csv and dev.csv do; else nothing."""
+    parts: dict[Part, list[Path]] = {}
+    others = []
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if part := _PART_NAMES.get(path.name.lower().split(".")[0]):
+            parts.setdefault(part, []).append(path)
+        elif path.name != REPORT and not path.name.startswith("."):
+            others.append(path.name)
+    if "train" not in parts or len(parts) == 1:
+        return {}
+    left_out = f" Not read: {', '.join(others)}." if others else ""
+    say(f"{folder} is split already, and stays so.{left_out}")
+    # `prepare` writes an empty file for a part that it has nothing for.
+    filled = {part: [p for p in parts.get(part, ()) if p.stat().st_size] for part in PARTS}
+    return {part: paths for part, paths in filled.items() if paths}
 
 
 @dataclass
@@ -171,8 +193,3 @@ def chunks(stories: Iterable[Story]) -> Iterator[list[Story]]:
             chunk, size = [], 0
     if chunk:
         yield chunk
-
-
-def check_vacant(out: Path) -> None:
-    if not is_vacant(out):
-        raise UserError(f"{out} already exists. Choose another --out, or remove it first.")

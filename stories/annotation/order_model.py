@@ -5,7 +5,6 @@ fine-tuned on your labelled records, which reads the two sentences.
 """
 
 import json
-import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from safetensors import SafetensorError
 from torch.nn.functional import cross_entropy
 from transformers import (
@@ -24,8 +24,9 @@ from transformers import (
 )
 
 from stories.errors import UserError, excerpt
-from stories.files import whole_folder, write_text
+from stories.files import check_format, check_vacant, whole_folder, write_text
 from stories.story import ORDERS, Order, Story
+from stories.terminal import say
 
 FORMAT = 1
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -34,7 +35,7 @@ MAX_TOKENS = 128
 
 Pair = tuple[str, str]
 
-log = logging.getLogger(__name__)
+transformers.logging.disable_progress_bar()
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def train(
     learning_rate: float = 1e-4,
 ) -> Path:
     """Fine-tune `encoder` once a seed on the stories that have `order`, and write `out`."""
-    _refuse_existing(out)
+    check_vacant(out)
     if epochs < 1 or batch_size < 1 or not learning_rate > 0:
         raise UserError("The epochs, the batch size and the learning rate must be above zero.")
     labelled = [story for story in stories if story.order]
@@ -87,7 +88,7 @@ def train(
             torch.manual_seed(seed)
             voter = _new_voter(encoder)
             loss = _fit(voter, tokenizer, pairs, targets, epochs, batch_size, learning_rate)
-            log.info("Seed %d: loss %.3f in the last epoch", seed, loss)
+            say(f"Seed {seed}: loss {loss:.3f} in the last epoch.")
             voter.save_pretrained(folder / f"seed-{seed}")
         tokenizer.save_pretrained(folder / "tokenizer")
         manifest = {
@@ -100,7 +101,7 @@ def train(
             "pairs": {order: labels.count(order) for order in ORDERS},
         }
         write_text(folder / "manifest.json", json.dumps(manifest, indent=2) + "\n")
-        _refuse_existing(out)
+        check_vacant(out)
     return out
 
 
@@ -181,15 +182,10 @@ def _open(auto_class: Any, source: str | Path, **options: Any) -> Any:
         raise UserError(f"Could not load {source}; check its name and files. {reason}") from None
 
 
-def _refuse_existing(out: Path) -> None:
-    if out.exists():
-        raise UserError(f"{out} already exists. Name a new folder for the order model.")
-
-
 def _check_manifest(folder: Path) -> None:
     try:
         manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-        kind, version = manifest["kind"], int(manifest["format"])
+        kind = manifest["kind"]
     except (OSError, ValueError, KeyError, TypeError):
         raise UserError(
             f"{folder} is not an order model: it has no readable manifest.json. "
@@ -197,7 +193,4 @@ def _check_manifest(folder: Path) -> None:
         ) from None
     if kind != "order":
         raise UserError(f"{folder} holds a model of kind {excerpt(kind)}; give an order model.")
-    if version > FORMAT:
-        raise UserError(
-            f"{folder} has format {version}, and this Analepsis reads up to {FORMAT}. Upgrade it."
-        )
+    check_format(folder / "manifest.json", manifest, FORMAT)

@@ -1,0 +1,96 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from analepsis import cli
+from planners.bpot.model import Bpot
+from planners.manifest import Manifest
+from rl.launch import train
+from stories import sample
+
+
+@pytest.fixture(scope="session")
+def stories():
+    return sample.stories()
+
+
+@pytest.fixture(scope="session")
+def new_model():
+    def build(backbone="tiny", input="opening"):
+        torch.manual_seed(0)
+        return Bpot.from_backbone(backbone, Manifest(kind="bpot", input=input, length=5))
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def tiny(new_model):
+    """Shared: tests that change weights build their own."""
+    return new_model()
+
+
+@pytest.fixture(scope="session")
+def bart(new_model):
+    return new_model("facebook/bart-base")
+
+
+@pytest.fixture(scope="session")
+def t5(new_model):
+    return new_model("google-t5/t5-small")
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Settings for a run of a second or two."""
+    return {"recipe": "smoke", "ray": False, "steps": 4, "batch_size": 2, "valid_size": 2}
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory, quick):
+    return train(out=tmp_path_factory.mktemp("trained") / "run", **quick)
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Whether this was a user's mistake, told in one line that holds all the words."""
+        errors = [line for line in self.err.splitlines() if line.startswith("Error: ")]
+        told = len(errors) == 1 and all(word in errors[0] for word in words)
+        return self.status == 2 and told and "Traceback" not in self.err and not self.out
+
+
+@pytest.fixture
+def analepsis(monkeypatch, capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["analepsis", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def offline():
+    """A command prefix that leaves only the loopback interface, so a fault cannot reach out."""
+    bring_up = (
+        "import fcntl, os, socket, struct, sys;"
+        "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 0x49));"
+        "os.execvp(sys.argv[1], sys.argv[1:])"
+    )
+    prefix = ["unshare", "--net", "--map-root-user", sys.executable, "-c", bring_up]
+    try:
+        subprocess.run([*prefix, "true"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs network namespaces")
+    return prefix
