@@ -7,19 +7,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planners.graphplan.planner import Plan
     from planners.loading import load
-    from rl.launch import train
+    from rl.launch import graphplan, train
     from stories.errors import UserError
     from stories.story import Event, Sketch, Story
 
-__all__ = ["Event", "Sketch", "Story", "UserError", "load", "train"]
+__all__ = ["Event", "Plan", "Sketch", "Story", "UserError", "graphplan", "load", "train"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Event": "stories.story",
+    "Plan": "planners.graphplan.planner",
     "Sketch": "stories.story",
     "Story": "stories.story",
     "UserError": "stories.errors",
+    "graphplan": "rl.launch",
     "load": "planners.loading",
     "train": "rl.launch",
 }

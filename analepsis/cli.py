@@ -1,5 +1,7 @@
 """The `analepsis` command. The packages define the commands, and import little until one runs."""
 
+from collections.abc import Callable
+
 import typer
 
 import cluster.commands
@@ -14,16 +16,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    rl.commands.demo,
-    stories.commands.annotate,
-    cluster.commands.prepare,
-    rl.commands.train,
-    planners.commands.generate,
-    stories.commands.train_order,
-    rl.commands.setup,
-):
-    app.command()(command)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": rl.commands.demo,
+    "annotate": stories.commands.annotate,
+    "prepare": cluster.commands.prepare,
+    "train": rl.commands.train,
+    "graphplan": rl.commands.graphplan,
+    "generate": planners.commands.generate,
+    "next": planners.commands.next_phrases,
+    "graph": planners.commands.graph,
+    "train-order": stories.commands.train_order,
+    "setup": rl.commands.setup,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def main() -> None:

@@ -5,10 +5,14 @@ import secrets
 from collections.abc import Sequence
 from typing import TypeVar
 
-from stories.errors import UserError, excerpt
+from pydantic import BaseModel, ValidationError
+
+from stories.errors import UserError, excerpt, explain
 from stories.readers.cleaning import clean
+from stories.seeds import derive
 
 T = TypeVar("T")
+P = TypeVar("P", bound=BaseModel)
 
 MAX_TEXT = 2000
 """Characters."""
@@ -43,6 +47,26 @@ def check_temperature(value: float) -> None:
 
 def fresh_seed() -> int:
     return secrets.randbelow(2**31)
+
+
+def seeded(texts: Sequence[str], n: int | None, seed: int | None) -> list[tuple[str, int]]:
+    """Each text `n` times, with seeds that do not depend on the other texts."""
+    check_count("n", 1 if n is None else n, 1, MAX_N)
+    bases = [fresh_seed() if seed is None else seed for _ in texts]
+    pairs = zip(texts, bases, strict=True)
+    return [(text, derive(base, text, k)) for text, base in pairs for k in range(n or 1)]
+
+
+def read_plans(kind: type[P], plan: object, count: int) -> list[P]:
+    """A plan for each of `count` texts, from one plan or a list, as objects or plain fields."""
+    plans = list(plan) if isinstance(plan, list | tuple) else [plan] * count
+    if len(plans) != count:
+        raise UserError(f"There are {len(plans)} plans for {count} texts.")
+    try:
+        # Through plain fields, so that a plan edited in place is checked again.
+        return [kind.model_validate(dict(p) if isinstance(p, kind) else p) for p in plans]
+    except ValidationError as error:
+        raise UserError(f"The plan is not valid. {explain(error)}") from error
 
 
 def shaped(

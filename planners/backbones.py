@@ -16,6 +16,7 @@ from stories.errors import UserError
 Network = Any
 """A `transformers` model with a language-modelling head."""
 
+BART, GPT2 = "facebook/bart-base", "openai-community/gpt2"
 TINY = "tiny"
 """The name of a small random network that needs no download."""
 
@@ -24,34 +25,37 @@ MEANING_SHARE = 0.3
 transformers.logging.disable_progress_bar()
 
 
-def load_backbone(name: str) -> tuple[Network, Any]:
+def load_backbone(name: str, causal: bool = False) -> tuple[Network, Any]:
     """The network and tokenizer of a Hugging Face name or folder, from the cache if it is there."""
     if name == TINY:
-        return _tiny()
+        return _tiny(causal)
     if not Path(name).is_dir() and (name.count("/") > 1 or name.startswith((".", "/", "~"))):
         raise UserError(f"Cannot load the model {name!r}: there is no such folder.")
     try:
         try:
-            return _load(name, local_files_only=True)
+            return _load(name, causal, local_files_only=True)
         except OSError:
-            return _load(name, local_files_only=False)
+            return _load(name, causal, local_files_only=False)
     except UserError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
+        example = GPT2 if causal else BART
         cause = str(error).strip().splitlines()[0]
         raise UserError(
             f"Cannot load the model {name!r}. Give a Hugging Face name, such as "
-            f"facebook/bart-base, or a folder that `from_pretrained` opens. ({cause})"
+            f"{example}, or a folder that `from_pretrained` opens. ({cause})"
         ) from error
 
 
-def _load(name: str, local_files_only: bool) -> tuple[Network, Any]:
+def _load(name: str, causal: bool, local_files_only: bool) -> tuple[Network, Any]:
     config = transformers.AutoConfig.from_pretrained(name, local_files_only=local_files_only)
-    if not config.is_encoder_decoder:
-        raise UserError(f"The model {name!r} is not an encoder-decoder, such as BART or T5.")
-    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-        name, dtype=torch.float32, local_files_only=local_files_only
-    )
+    if bool(getattr(config, "is_encoder_decoder", False)) == causal:
+        wanted = (
+            "causal language model, like GPT-2" if causal else "encoder-decoder, like BART or T5"
+        )
+        raise UserError(f"The model {name!r} is no {wanted}.")
+    kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSeq2SeqLM
+    network = kind.from_pretrained(name, dtype=torch.float32, local_files_only=local_files_only)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=local_files_only)
     # With its files missing, transformers makes a tokenizer that has special tokens alone.
     if not hasattr(tokenizer, "backend_tokenizer") or not tokenizer.decode(
@@ -61,8 +65,8 @@ def _load(name: str, local_files_only: bool) -> tuple[Network, Any]:
     return network, tokenizer
 
 
-def _tiny() -> tuple[Network, Any]:
-    """A two-layer BART whose vocabulary is the sample's commonest words, and bytes for the rest."""
+def _tiny(causal: bool) -> tuple[Network, Any]:
+    """A two-layer BART or GPT-2. Its tokens are the sample's commonest words, and bytes."""
     splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
     counts = Counter(
         word for story in sample.stories() for word, _ in splitter.pre_tokenize_str(story.text)
@@ -73,6 +77,11 @@ def _tiny() -> tuple[Network, Any]:
     numbers = {piece: number for number, piece in enumerate(pieces)}
     backend = Tokenizer(models.BPE(numbers, merges=[], ignore_merges=True))
     backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
+    if causal:
+        sizes = {"vocab_size": len(pieces), "n_embd": 64, "n_layer": 2, "n_head": 4}
+        config = transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=2)
+        return transformers.GPT2LMHeadModel(config), tokenizer
     config = transformers.BartConfig(
         vocab_size=len(pieces),
         d_model=64,
@@ -84,7 +93,6 @@ def _tiny() -> tuple[Network, Any]:
         decoder_ffn_dim=128,
         init_std=0.1,
     )
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
     return transformers.BartForConditionalGeneration(config), tokenizer
 
 
@@ -104,6 +112,10 @@ def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, tuple[str,
             word_ids = tokenizer.encode(" " + word, add_special_tokens=False)
             start = layer.weight[mark_id] + MEANING_SHARE * layer.weight[word_ids].mean(0)
             layer.weight[tokenizer.convert_tokens_to_ids(token)] = start
+
+
+def is_causal(network: Network) -> bool:
+    return not getattr(network.config, "is_encoder_decoder", False)
 
 
 def positions(network: Network) -> int:

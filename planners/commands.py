@@ -1,19 +1,23 @@
 """The commands that use a trained model. Each imports what it needs when it runs."""
 
 import json
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
-from stories.errors import UserError
+from stories.errors import UserError, excerpt
+from stories.terminal import warn
 
 INPUTS_AT_ONCE = 32
 
 
 def generate(
     model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
-    text: Annotated[str | None, typer.Argument(help="An opening sentence or a prompt.")] = None,
+    text: Annotated[
+        str | None, typer.Argument(help="An opening sentence, a prompt or a title.")
+    ] = None,
     input_file: Annotated[
         Path | None, typer.Option("--input", metavar="FILE", help="One TEXT a line.")
     ] = None,
@@ -26,12 +30,21 @@ def generate(
     flashback: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Make sentence N a flashback; repeatable.")
     ] = None,
+    graph: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="A GraphPlan model to guide the sketch.")
+    ] = None,
+    pin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N=PHRASE", help="GraphPlan: pin a phrase at place N; repeatable."),
+    ] = None,
+    start: Annotated[
+        Literal["coherent", "random"] | None, typer.Option(help="GraphPlan: how a plan starts.")
+    ] = None,
+    walk: Annotated[bool, typer.Option("--walk", help="GraphPlan: walk at random (GR).")] = False,
     length: Annotated[int | None, typer.Option(help="Sentences, an opening included.")] = None,
     n: Annotated[int, typer.Option("--n", help="Stories for each input.")] = 1,
     seed: Annotated[int | None, typer.Option(show_default="random")] = None,
-    temperature: Annotated[
-        float | None, typer.Option(help="For planning; 0 is greedy.", show_default="0.7")
-    ] = None,
+    temperature: Annotated[float | None, typer.Option(help="For planning; 0 is greedy.")] = None,
     plan_only: Annotated[bool, typer.Option("--plan-only", help="Stop at the plan.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON line an input.")] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or another torch device.")] = "auto",
@@ -47,22 +60,98 @@ def generate(
     asking.read_texts(texts)
     writer = load(model, device)
     seed = asking.fresh_seed() if seed is None else seed
-    options = {
-        "order": order,
-        "flashbacks": flashback,
-        "length": length,
-        "temperature": temperature,
+    own: dict[str, dict[str, Any]] = {
+        "bpot": {"order": order, "flashback": flashback, "graph": graph},
+        "graphplan": {"pin": pin, "start": start, "walk": walk or None},
     }
+    options = own.pop(writer.manifest.kind)
+    options.update(length=length, temperature=temperature)
+    for name in (name for other in own.values() for name in other if other[name] is not None):
+        raise UserError(f"--{name} is not for a {writer.manifest.kind} model.")
+    options["flashbacks"] = options.pop("flashback", None)
+    options["phrases"] = _pins(options.pop("pin", None), length or writer.manifest.length)
+    if graph:
+        from planners.graphplan.writer import GraphPlan
+
+        options["graph"] = GraphPlan.open(graph)
     options = {name: value for name, value in options.items() if value is not None}
-    make = writer.plan if plan_only else writer.write
-    for start in range(0, len(texts), INPUTS_AT_ONCE):
-        for results in make(texts[start : start + INPUTS_AT_ONCE], n=n, seed=seed, **options):
-            if not as_json:
-                print(*map(show_plan if plan_only else show_story, results), sep="\n\n", end="\n\n")
-            elif plan_only:
-                print(json.dumps({"plans": [plan.model_dump() for plan in results], "seed": seed}))
-            else:
-                print(json.dumps({"stories": list(map(story_answer, results)), "seed": seed}))
+
+    for first in range(0, len(texts), INPUTS_AT_ONCE):
+        batch = texts[first : first + INPUTS_AT_ONCE]
+        planned = writer.plan(batch, n=n, seed=seed, **options)
+        plans = [plan for alternatives in planned for plan in alternatives]
+        for warning in dict.fromkeys(getattr(plan, "warning", None) for plan in plans):
+            if warning:
+                warn(warning)
+        if plan_only:
+            key, shown = "plans", list(map(show_plan, plans))
+            answers = [plan.model_dump(exclude_none=True) for plan in plans]
+        else:
+            stories = writer.write([text for text in batch for _ in range(n)], plans)
+            key, shown = "stories", list(map(show_story, stories, plans))
+            answers = list(map(story_answer, stories))
+        for place in range(0, len(plans), n):
+            line = json.dumps({key: answers[place : place + n], "seed": seed})
+            print(line if as_json else "\n\n".join(shown[place : place + n]) + "\n")
+
+
+def next_phrases(
+    model: Annotated[Path, typer.Argument(help="A GraphPlan model.")],
+    title: str,
+    phrases: Annotated[list[str] | None, typer.Argument(help="The plan so far.")] = None,
+    as_json: Annotated[bool, typer.Option("--json")] = False,
+) -> None:
+    """List the phrases that may come next in a plan, and those that are excluded."""
+    from planners.graphplan.writer import GraphPlan
+
+    answer = GraphPlan.open(model).next(title, phrases or ())
+    if as_json:
+        print(answer.model_dump_json())
+        return
+    for choice in answer.choices:
+        print(f"{choice.score:8.3f}  {choice.words}")
+    for phrase in answer.excluded:
+        print(f"excluded  {phrase}")
+
+
+def graph(
+    model: Annotated[Path, typer.Argument(help="A GraphPlan model.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .graphml, .png, .svg or .pdf file.")],
+    title: Annotated[str | None, typer.Argument(help="Plan this, and mark the plan.")] = None,
+    topic: Annotated[int | None, typer.Option(help="Or export this topic, with no plan.")] = None,
+    seed: int = 0,
+) -> None:
+    """Export a topic's event graph, or draw it."""
+    from planners.graphplan import drawing
+    from planners.graphplan.writer import GraphPlan
+
+    if (title is None) == (topic is None):
+        raise UserError("Give either TITLE or --topic.")
+    drawing.check_target(out)
+    planner = GraphPlan.open(model)
+    plan = planner.plan(title, seed=seed) if title is not None else None
+    if plan and plan.warning:
+        warn(plan.warning)
+    chosen = planner.graph(plan.topic if plan else topic or 0)
+    drawing.export(chosen, plan.phrases if plan else (), title or "", out)
+
+
+def _pins(pins: list[str] | None, length: int) -> list[str | None] | None:
+    """`--pin 2=buy` as a list of phrases. A negative place counts from the end."""
+    if not pins:
+        return None
+    from planners import asking
+
+    asking.check_count("length", length, 1, asking.MAX_LENGTH)
+    phrases: list[str | None] = [None] * length
+    for pin in pins:
+        match = re.fullmatch(r"\s*(-?[0-9]{1,9})\s*=(.+)", pin)
+        if not match or not 1 <= abs(place := int(match[1])) <= length:
+            raise UserError(f"--pin takes N=PHRASE with N from 1 to {length}, not {excerpt(pin)}.")
+        if phrases[index := place - 1 if place > 0 else place]:
+            raise UserError(f"--pin names place {index % length + 1} twice.")
+        phrases[index] = match[2].strip()
+    return phrases
 
 
 def _lines(path: Path) -> list[str]:

@@ -4,6 +4,7 @@ The network only ever chooses between more text and ending the slot. The markup 
 comes from the template, so any checkpoint gives exactly the structure asked for.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,6 +15,9 @@ from torch import Tensor
 
 from planners.vocabulary import Vocabulary
 from stories.sentences import ends_sentence
+from stories.story import squeeze
+
+_STOPPED = re.compile(r"""[.!?…]["')\]]*$""")
 
 
 @dataclass(frozen=True)
@@ -90,15 +94,24 @@ class Actions:
             torch.stack([allowed[r] for r in Rule]).to(device), enders, vocabulary.eos, pieces
         )
 
+    def is_text(self, tokens: Tensor) -> Tensor:
+        return ~torch.isin(tokens, self.enders)
+
     def taken(self, tokens: Tensor) -> Tensor:
         """The action behind each token of a decoded output."""
-        return torch.where(torch.isin(tokens, self.enders), self.end, tokens)
+        return tokens.where(self.is_text(tokens), self.end)
 
     def log_probs(self, logits: Tensor, rules: Tensor, temperature: Tensor | float) -> Tensor:
         """[position, token] logits to the log-probability of each action under its rule."""
         scores = logits.float() / temperature
         scores[:, self.end] = scores[:, self.enders].logsumexp(-1)
         return scores.masked_fill(~self.allowed[rules], -torch.inf).log_softmax(-1)
+
+
+def finished_sentence(text: str) -> str:
+    """A decoded sentence, mended where its slot's limit cut it short."""
+    text = squeeze(text.replace("\ufffd", ""))  # The limit can fall inside a character.
+    return text if _STOPPED.search(text) else text.rstrip(",;: ") + "."
 
 
 def _has_word(text: str) -> bool:

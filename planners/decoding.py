@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from planners.backbones import Network
+from planners.backbones import Network, is_causal
 from planners.constraints import Actions, Rule, Slot, rule_after
 from planners.sequences import Output, padded, present
 
@@ -39,7 +39,9 @@ def decode(network: Network, actions: Actions, requests: Sequence[Request]) -> l
 
 
 def _fill(network: Network, actions: Actions, rows: list["_Row"]) -> None:
-    state = _State(network, [row.request.source for row in rows])
+    state = (_CausalState if is_causal(network) else _Seq2SeqState)(
+        network, [row.request.source for row in rows]
+    )
     while rows:
         chosen, log_probs = _choose(actions, state.logits(), rows)
         for row, action, log_prob in zip(rows, chosen.tolist(), log_probs.tolist(), strict=True):
@@ -113,8 +115,8 @@ class _Row:
         self.rule = rule_after(self.text, self.length, slot) if is_open else Rule.NO_CHOICE
 
 
-class _State:
-    """A network part-way through a batch, with its key-value cache."""
+class _Seq2SeqState:
+    """An encoder-decoder part-way through a batch, with its key-value cache."""
 
     def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
         self.network, device = network, network.device
@@ -143,4 +145,37 @@ class _State:
             kept = torch.tensor(rows, device=device)
             self.cache.batch_select_indices(kept)
             self.mask, self.encoded = self.mask[kept], self.encoded[kept]
+        self.tokens = torch.tensor(tokens, device=device)[:, None]
+
+
+class _CausalState:
+    """The same for a causal language model, whose prompts are padded on the left."""
+
+    def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
+        self.network, backwards = network, [source[::-1] for source in sources]
+        self.tokens = padded(backwards, network.device).flip(1)
+        self.mask = present(backwards, network.device).flip(1)
+        self.cache = None
+
+    def logits(self) -> Tensor:
+        places = (self.mask.cumsum(1) - 1).clamp(min=0)
+        result = self.network(
+            input_ids=self.tokens,
+            attention_mask=self.mask,
+            position_ids=places[:, -self.tokens.shape[1] :],
+            cache=self.cache,
+            use_cache=True,
+            logits_to_keep=1,
+        )
+        self.cache = result.cache
+        return result.logits[:, -1]
+
+    def advance(self, rows: list[int], tokens: list[int]) -> None:
+        device = self.mask.device
+        if rows and len(rows) < len(self.mask):
+            assert self.cache is not None
+            kept = torch.tensor(rows, device=device)
+            self.cache.batch_select_indices(kept)
+            self.mask = self.mask[kept]
+        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
         self.tokens = torch.tensor(tokens, device=device)[:, None]

@@ -1,23 +1,32 @@
 """Plans and stories as commands print them."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stories.story import Sketch, Story
 
+if TYPE_CHECKING:
+    from planners.graphplan.planner import Plan
 
-def show_plan(sketch: Sketch) -> str:
-    labels = [f"  <{label}>" for label in sketch.order] + [""]
-    rows = enumerate(zip(sketch.events, labels, strict=True), start=1)
+
+def show_plan(plan: "Sketch | Plan") -> str:
+    if not isinstance(plan, Sketch):
+        return "  " + " -> ".join(plan.words)
+    labels = [f"  <{label}>" for label in plan.order] + [""]
+    rows = enumerate(zip(plan.events, labels, strict=True), start=1)
     return "\n".join(f"  {number}. {event}{label}" for number, (event, label) in rows)
 
 
-def show_story(story: Story) -> str:
+def show_story(story: Story, plan: "Sketch | Plan") -> str:
     sentences = (
         f"  {number}. {sentence}{'  [flashback]' if number in story.flashbacks else ''}"
         for number, sentence in enumerate(story.sentences, start=1)
     )
-    return "\n".join(["Sketch:", show_plan(story.sketch), "Story:", *sentences])
+    heading = "Sketch:" if isinstance(plan, Sketch) else "Plan:"
+    return "\n".join([heading, show_plan(plan), "Story:", *sentences])
 
 
 def story_answer(story: Story) -> dict[str, Any]:
-    return {"text": story.text, **story.model_dump(include={"sentences", "events", "order"})}
+    fields = story.model_dump(
+        include={"sentences", "events", "order", "phrases"}, exclude_none=True
+    )
+    return {"text": story.text, **fields}

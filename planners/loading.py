@@ -16,6 +16,11 @@ def load(path: str | Path, device: str = "auto") -> Any:
     manifest = Manifest.read(folder)
     # torch takes seconds to import, so a wrong folder is refused first.
     from planners.backbones import find_device
+
+    if manifest.kind == "graphplan":
+        from planners.graphplan.writer import GraphPlan
+
+        return GraphPlan(folder, manifest, find_device(device))
     from planners.bpot.model import Bpot
     from planners.bpot.writer import BpotWriter
 

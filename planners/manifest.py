@@ -12,11 +12,13 @@ from stories.files import check_format, write_text
 FORMAT = 1
 FILE = "manifest.json"
 
+Kind = Literal["bpot", "graphplan"]
+
 
 class Manifest(BaseModel):
     format: int = FORMAT
-    kind: Literal["bpot"]
-    input: Literal["opening", "prompt"]
+    kind: Kind
+    input: Literal["opening", "prompt", "title"]
     """What the model is given to start from."""
     length: int
     """The training stories' median number of sentences, and the default for new ones."""
@@ -24,11 +26,15 @@ class Manifest(BaseModel):
     data_fingerprint: str = ""
     metrics: dict[str, float] = {}
 
+    def after(self, config: dict[str, Any], metrics: dict[str, float]) -> Self:
+        """The manifest once training with these settings has reached these metrics."""
+        return self.model_copy(update={"config": config, "metrics": self.metrics | metrics})
+
     def write(self, folder: Path) -> None:
         write_text(folder / FILE, self.model_dump_json(indent=2) + "\n")
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Path, kind: Kind | None = None) -> Self:
         path = folder / FILE
         try:
             fields = json.loads(path.read_text("utf-8-sig"))
@@ -36,9 +42,12 @@ class Manifest(BaseModel):
             raise UserError(f"{path} is damaged: {error}.") from error
         check_format(path, fields, FORMAT)
         try:
-            return cls.model_validate(fields)
+            manifest = cls.model_validate(fields)
         except ValidationError as error:
             raise UserError(f"{path} is not a story writer's manifest: {explain(error)}") from error
+        if kind not in (None, manifest.kind):
+            raise UserError(f"{folder} holds a {manifest.kind} model, and a {kind} one is needed.")
+        return manifest
 
 
 def find_model(path: str | Path) -> Path:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planners.backbones import Network
+from planners.backbones import Network, is_causal
+from planners.constraints import Actions
 from planners.sequences import Output, padded, present
 
 
@@ -55,6 +56,11 @@ class Scores:
         grid = values.new_zeros(len(self.outputs), segments, *values.shape[1:])
         return grid.index_put(self.cells, values, accumulate=True)
 
+    def text_loss(self, actions: Actions) -> tuple[float, int]:
+        """The summed loss of the tokens that are text, and their number, for a perplexity."""
+        losses = self.losses[actions.is_text(self.tokens)]
+        return losses.sum().item(), len(losses)
+
     def meanings(self) -> Tensor:
         """Each segment's mean state, at unit length: [row, segment, width].
 
@@ -66,21 +72,26 @@ class Scores:
 def score(network: Network, outputs: Sequence[Output], first_segment: int = 0) -> Scores:
     """Score the tokens from `first_segment` on; the earlier ones are only read."""
     device = network.device
-    sources = [output.source for output in outputs]
-    start = network.config.decoder_start_token_id
     scored = padded([output.segments for output in outputs], device, fill=-1) >= first_segment
+    if is_causal(network):
+        rows = [[*output.source, *output.tokens[:-1]] for output in outputs]
+        segments = [[-1] * (len(output.source) - 1) + output.segments for output in outputs]
+        predicting = padded(segments, device, fill=-1) >= first_segment
+        inputs = {}
+    else:
+        rows = [list(output.source) for output in outputs]
+        start = network.config.decoder_start_token_id
+        predicting = scored
+        inputs = {"decoder_input_ids": padded([[start, *o.tokens[:-1]] for o in outputs], device)}
     states: list[Tensor] = []
 
-    def keep_scored(_: torch.nn.Module, inputs: tuple[Tensor]) -> Tensor:
-        states.append(inputs[0][scored])
+    def keep_scored(_: torch.nn.Module, hidden: tuple[Tensor]) -> Tensor:
+        states.append(hidden[0][predicting])
         return states[0]
 
     # The head is a third of the work. A hook spares it the padding, whatever the architecture.
     with network.get_output_embeddings().register_forward_pre_hook(keep_scored):
         logits = network(
-            input_ids=padded(sources, device),
-            attention_mask=present(sources, device),
-            decoder_input_ids=padded([[start, *output.tokens[:-1]] for output in outputs], device),
-            use_cache=False,
+            padded(rows, device), attention_mask=present(rows, device), use_cache=False, **inputs
         ).logits
     return Scores(outputs, scored, logits, states[0])

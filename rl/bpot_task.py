@@ -2,7 +2,6 @@
 
 import math
 import random
-from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,19 +16,21 @@ from planners.backbones import load_backbone
 from planners.bpot.model import Bpot
 from planners.manifest import Manifest, find_model
 from rl.config import Config
-from rl.epochs import Epochs
+from rl.epochs import Epochs, longest_fitting
+from rl.extra_rewards import ExtraReward, extra_rewards
 from rl.group import Group
 from rl.objectives import Objective
 from rl.rollouts import Example, Trial, roll_out, try_out
-from rl.task import Validation, Work
+from rl.run import Run
+from rl.task import Method, Validation, Work
 from stories.corpus import Corpus
 from stories.errors import UserError
 from stories.metrics import verbs_used
 from stories.seeds import derive
 from stories.story import Sketch, Story
+from stories.terminal import warn
 
-FAITHFUL_ENOUGH = 0.8
-SAMPLES_KEPT = 8
+AUTHORS_ETA = 2.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class BpotTask:
     config: Config
     epochs: Epochs
     valid: Sequence[Story]
+    extras: Sequence[ExtraReward] = ()
 
     def settings(self, step: int) -> Config:
         """The configuration in force: the warm-up is purely supervised."""
@@ -69,7 +71,7 @@ class BpotTask:
     def loss(
         self, step: int, share: list[Example], group: Group
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        return Objective(self.model, self.settings(step), group)(share)
+        return Objective(self.model, self.settings(step), group, self.extras)(share)
 
     def describe(self, step: int, batch: list[Example]) -> dict[str, float]:
         whole = self.epochs.batch(step, len(batch))
@@ -97,29 +99,18 @@ class BpotTask:
         examples = [Example(s, self._known(s, random.Random(), 0), wanted=1) for s in stories]
         networks = ("sketch_model", "story_model")
         trials: list[Trial] = run(Work(partial(try_out, write=not quick), examples, networks))
-        loss = sum(trial.loss for trial in trials) / sum(trial.tokens for trial in trials)
-        perplexity = math.exp(min(loss, 700))
+        losses = [trial.loss for trial in trials]
         if quick:
-            return Validation({"valid/ppl": perplexity}, [], ())
-        faithfulness = self._faithfulness(trials, trials)
-        metrics = {
-            "valid/ppl": perplexity,
-            "valid/faithfulness": faithfulness,
-            "valid/faithfulness_shuffled": self._faithfulness(trials[1:] + trials[:1], trials),
-        }
+            return Validation.of(losses)
         samples = [
-            {"input": trial.text, "sentences": trial.rollout.sentences}
-            | trial.rollout.sketch.model_dump()
-            for trial in trials[:SAMPLES_KEPT]
+            {"input": t.text, "sentences": t.rollout.sentences} | t.rollout.sketch.model_dump()
+            for t in trials
         ]
-        # Perplexity alone would reward a story model that has stopped listening to its sketch.
-        return Validation(metrics, samples, (min(faithfulness, FAITHFUL_ENOUGH), -perplexity))
+        by_chance = self._verbs_used(trials[1:] + trials[:1], trials)
+        return Validation.of(losses, self._verbs_used(trials, trials), by_chance, samples)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        config = self.config.model_dump(by_alias=True)
-        self.model.manifest = self.model.manifest.model_copy(
-            update={"config": config, "metrics": metrics}
-        )
+        self.model.manifest = self.model.manifest.after(self.config.as_dict(), metrics)
         self.model.save(folder)
 
     def _known(self, story: Story, chance: random.Random, reveal: float) -> Sketch:
@@ -132,15 +123,14 @@ class BpotTask:
 
     def _cut(self, story: Story) -> Story:
         """The story up to the last sentence that the networks have room for."""
-        if self.model.holds(story):
-            return story
-        lengths = range(1, len(story.sentences))
-        fitting = bisect(lengths, False, key=lambda n: not self.model.holds(story.beginning(n)))
-        return story.beginning(fitting)
+        length = len(story.sentences)
+        return story.beginning(
+            longest_fitting(length, lambda n: self.model.holds(story.beginning(n)))
+        )
 
-    def _faithfulness(self, planned: Sequence[Trial], written: Sequence[Trial]) -> float:
+    def _verbs_used(self, planned: Sequence[Trial], written: Sequence[Trial]) -> list[bool]:
         first = self.model.markup.first
-        used = [
+        return [
             verb_used
             for plan, story in zip(planned, written, strict=True)
             for verb_used in verbs_used(
@@ -148,39 +138,63 @@ class BpotTask:
                 (story.rollout.sentences or [])[first:],
             )
         ]
-        return fmean(used) if used else 0.0
 
 
-def check_start(config: Config) -> None:
-    """Refuse a model that will not load, and download one that is not here yet."""
+def _check(config: Config) -> Config:
     if config.init is None:
         load_backbone(config.model)
     else:
-        Manifest.read(find_model(config.init))
+        Manifest.read(find_model(config.init), kind="bpot")
+    if config.graph:
+        Manifest.read(find_model(config.graph), kind="graphplan")
+    return config
+
+
+def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:
+    stories = corpus.train
+    has_prompts = 2 * sum(bool(story.prompt) for story in stories) > len(stories)
+    manifest = Manifest(
+        kind="bpot",
+        input=config.input or ("prompt" if has_prompts else "opening"),
+        length=max(2, median_low(len(story.sentences) for story in stories)),
+        data_fingerprint=corpus.fingerprint,
+    )
+    task = _task(config, manifest, run, corpus)
+    steps = config.steps or math.ceil(config.epochs * len(task.epochs) / config.batch_size)
+    config = config.where_unset(
+        steps=steps,
+        input=manifest.input,
+        warmup=steps * 3 // 4 if config.objective == "policy_gradient" else 0,
+        eta=AUTHORS_ETA if config.uses_ot_reward else 0.0,
+    )
+    if unusable := len(stories) - len(task.epochs.stories):
+        warn(f"{unusable:,} training stories are left out. Each needs {_needs(task.model)}.")
+    if task.valid is task.epochs.stories:
+        warn("There are no validation stories, so training stories stand in for them.")
+    if config.objective != "supervised" and (config.warmup or 0) >= steps:
+        warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
+    if config.eta and not config.uses_ot_reward:
+        warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
+    return config, manifest
 
 
 def starting_model(config: Config, manifest: Manifest) -> Bpot:
-    """The model before its first update; every process that calls this builds the same one."""
     torch.manual_seed(derive(config.seed, "weights"))
     if config.init is None:
         return Bpot.from_backbone(config.model, manifest)
     return Bpot.load(find_model(config.init), manifest)
 
 
-def describe_corpus(config: Config, corpus: Corpus) -> Manifest:
-    """The manifest of a model that is to be trained on this corpus."""
-    stories = corpus.train
-    has_prompts = 2 * sum(bool(story.prompt) for story in stories) > len(stories)
-    return Manifest(
-        kind="bpot",
-        input=config.input or ("prompt" if has_prompts else "opening"),
-        length=max(2, median_low(len(story.sentences) for story in stories)),
-        data_fingerprint=corpus.fingerprint,
-    )
+def _task(config: Config, manifest: Manifest, _: Run, corpus: Corpus) -> BpotTask:
+    model = starting_model(config, manifest)
+    train, valid = _usable(model, corpus.train), _usable(model, corpus.valid)
+    if not train:
+        raise UserError(f"No training story can be used: each needs {_needs(model)}.")
+    epochs = Epochs(train, config.seed, config.flashback_share)
+    return BpotTask(model, config, epochs, valid or train, extra_rewards(config, model))
 
 
-def usable(model: Bpot, stories: Sequence[Story]) -> list[Story]:
-    """The stories that have an input, and a sentence to learn that fits after it."""
+def _usable(model: Bpot, stories: Sequence[Story]) -> list[Story]:
     least = model.markup.first + 1
     return [
         story
@@ -191,14 +205,9 @@ def usable(model: Bpot, stories: Sequence[Story]) -> list[Story]:
     ]
 
 
-def make_task(config: Config, model: Bpot, corpus: Corpus) -> BpotTask:
-    train, valid = usable(model, corpus.train), usable(model, corpus.valid)
-    if not train:
-        need = "two sentences" if model.markup.first else "a prompt or title"
-        raise UserError(
-            f"No training story can be used: each needs {need}, within the model's "
-            f"{model.markup.positions} positions."
-        )
-    return BpotTask(
-        model, config, Epochs(train, config.seed, config.flashback_share), valid or train
-    )
+def _needs(model: Bpot) -> str:
+    start = "two sentences" if model.markup.first else "a prompt and a sentence"
+    return f"{start} that fit the model's {model.markup.positions} positions"
+
+
+METHOD = Method(_check, _settle, starting_model, _task)

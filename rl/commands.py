@@ -1,5 +1,6 @@
 """The training commands. Each imports what it needs when it runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,24 +25,30 @@ Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --ou
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and print the settings, and stop.")]
 
 
-def train(
-    overrides: Overrides = None,
-    data: Data = None,
-    out: Out = None,
-    recipe: Recipe = None,
-    resume: Resume = False,
-    dry_run: DryRun = False,
-    columns: Columns = None,
-) -> None:
-    """Train BPOT, which plans a sketch and can put a flashback where it is asked to."""
-    from rl.config import parse_overrides
-    from rl.launch import launch
+def _training_command(kind: Literal["bpot", "graphplan"], summary: str) -> Callable[..., None]:
+    def command(
+        overrides: Overrides = None,
+        data: Data = None,
+        out: Out = None,
+        recipe: Recipe = None,
+        resume: Resume = False,
+        dry_run: DryRun = False,
+        columns: Columns = None,
+    ) -> None:
+        from rl.config import parse_overrides
+        from rl.launch import launch
 
-    options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
-    settings = parse_overrides(overrides or ()) | options
-    run = launch(out, recipe, resume, dry_run, settings)
-    if not dry_run:
-        print(run / "model")
+        options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
+        run = launch(kind, out, recipe, resume, dry_run, parse_overrides(overrides or ()) | options)
+        if not dry_run:
+            print(run / "model")
+
+    command.__doc__ = summary
+    return command
+
+
+train = _training_command("bpot", "Train BPOT, which can put a flashback where it is asked to.")
+graphplan = _training_command("graphplan", "Build GraphPlan's event graphs, and train its writer.")
 
 
 def demo(

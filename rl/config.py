@@ -5,17 +5,23 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from planners.graphplan.settings import DECAY, PlannerSettings, WriterSettings
 from stories.errors import UserError, excerpt, explain, suggest
+from stories.settings import Section
 
 RECIPES = Path(__file__).parent / "recipes"
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+class WeightedReward(Section):
+    name: Literal["graph"]
+    weight: float = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, entry: object) -> object:
+        return {"name": entry} if isinstance(entry, str) else entry
 
 
 class Config(Section):
@@ -85,6 +91,13 @@ class Config(Section):
     ot_iterations: int = Field(5, ge=1)
     """IPOT's steps. Run to convergence, `ot` becomes a one-to-one reward."""
 
+    graph: str | None = None
+    """A GraphPlan model, whose eq. 3 is added to each event's reward."""
+    decay: float = Field(DECAY, alias="lambda", ge=0, le=1)
+    """λ of GraphPlan's eq. 3: 0 heeds only the last event, 1 all alike. Also a plan's default."""
+    extra_rewards: list[WeightedReward] = Field([])
+    """Weights of added rewards, as in `[{name: graph, weight: 0.5}]`. `graph` alone weighs 1."""
+
     ray: bool = True
     """`false` runs one learner and its rollouts in this process, as for a debugger."""
     learners: int | None = Field(None, ge=1)
@@ -113,8 +126,15 @@ class Config(Section):
     valid_size: int = Field(64, ge=1)
     """How many validation stories are used."""
 
+    planner: PlannerSettings = PlannerSettings()
+    writer: WriterSettings = WriterSettings()
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.extra_rewards and self.graph is None:
+            raise UserError("The graph reward needs graph=MODEL, from `analepsis graphplan`.")
+        if self.graph and self.objective != "policy_gradient":
+            raise UserError(f"The graph reward needs policy_gradient, not {self.objective}.")
         if self.learners and self.learners > 1 and not self.ray:
             raise UserError(f"learners={self.learners} needs Ray; leave out ray=false.")
         return self
@@ -123,13 +143,21 @@ class Config(Section):
     def uses_ot_reward(self) -> bool:
         return self.reward == "ot" and self.objective != "supervised"
 
+    def where_unset(self, **settled: object) -> Self:
+        return self.model_copy(
+            update={k: v for k, v in settled.items() if getattr(self, k) is None}
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True)
+
     def to_yaml(self) -> str:
-        return yaml.safe_dump(self.model_dump(by_alias=True), sort_keys=False, allow_unicode=True)
+        return yaml.safe_dump(self.as_dict(), sort_keys=False, allow_unicode=True)
 
 
 def configure(*layers: Mapping[str, Any]) -> Config:
     """The defaults, overridden by each layer in turn. Keys may be dotted or nested."""
-    known = dict(flatten(Config().model_dump(by_alias=True)))
+    known = dict(flatten(Config().as_dict()))
     merged: dict[str, Any] = {}
     for key, value in (item for layer in layers for item in flatten(layer)):
         if key not in known:

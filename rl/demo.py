@@ -26,4 +26,5 @@ def run_demo(out: Path) -> None:
     model = load(run.model)
     for order in ORDERS:
         print(f"\nOrder: {', '.join(order)}")
-        print(show_story(model.write(OPENING, order=order, seed=0)))
+        story = model.write(OPENING, order=order, seed=0)
+        print(show_story(story, story.sketch))

@@ -69,7 +69,8 @@ class DeepSpeedEngine:
         if not dist.is_initialized():  # DeepSpeed needs a process group, even of one.
             os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
             backend = "nccl" if device.type == "cuda" else "gloo"
-            dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+            store = dist.HashStore()  # type: ignore[attr-defined]
+            dist.init_process_group(backend, store=store, rank=0, world_size=1)
         import deepspeed
 
         # Spares a minute of compiling a shared-memory all-reduce.

@@ -1,7 +1,6 @@
 """Running the learner loop: in Ray Train's workers beside rollout actors, or in this process."""
 
 import copy
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,56 +9,29 @@ import torch
 
 from cluster.placement import Placement
 from planners.manifest import Manifest
-from rl.bpot_task import describe_corpus, make_task, starting_model
 from rl.config import Config
 from rl.engine import DeepSpeedEngine, TorchEngine, find_dtype, has_deepspeed
 from rl.group import Group
 from rl.learner import Learner
 from rl.replica import Actors, Replica
 from rl.run import Run
+from rl.task import Method
 from rl.watching import watch
 from stories.corpus import Corpus
 from stories.errors import Failure
-from stories.terminal import say, warn
-
-AUTHORS_ETA = 2.5
+from stories.terminal import say
 
 
 @dataclass(frozen=True)
 class Job:
     """All that a learner needs, small enough to send to it."""
 
+    method: Method
     config: Config
     run: Run
     data: Path
     manifest: Manifest
     placement: Placement
-
-
-def plan_job(config: Config, run: Run, corpus: Corpus, placement: Placement) -> Job:
-    """Settle what the configuration left open."""
-    manifest = describe_corpus(config, corpus)
-    task = make_task(config, starting_model(config, manifest), corpus)
-    if unusable := len(corpus.train) - len(task.epochs.stories):
-        warn(f"{unusable:,} training stories are left out: nothing follows their {manifest.input}.")
-    if task.valid is task.epochs.stories:
-        warn("There are no validation stories, so training stories stand in for them.")
-    steps = config.steps or math.ceil(config.epochs * len(task.epochs) / config.batch_size)
-    defaults = {
-        "steps": steps,
-        "input": manifest.input,
-        "warmup": steps * 3 // 4 if config.objective == "policy_gradient" else 0,
-        "eta": AUTHORS_ETA if config.uses_ot_reward else 0.0,
-        "learners": placement.learners.count,
-        "actors": placement.actors.count,
-    }
-    settled = {key: value for key, value in defaults.items() if getattr(config, key) is None}
-    config = config.model_copy(update=settled)
-    if config.objective != "supervised" and (config.warmup or 0) >= steps:
-        warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
-    if config.eta and not config.uses_ot_reward:
-        warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
-    return Job(config, run, corpus.folder, manifest, placement)
 
 
 def fit(job: Job) -> None:
@@ -84,7 +56,7 @@ def _learn(job: Job, device: torch.device, actors: Actors | None) -> None:
     is_bf16 = find_dtype(config.precision, device) == torch.bfloat16
     precision = checkpoint.precision if checkpoint else "bf16" if is_bf16 else "fp32"
     config = config.model_copy(update={"precision": precision})
-    task = make_task(config, starting_model(config, job.manifest), Corpus(job.data))
+    task = job.method.task(config, job.manifest, job.run, Corpus(job.data))
     if actors is None:
         replica = copy.deepcopy(task.model)
         actors = Replica(replica.to(device, find_dtype(config.precision, device)))
@@ -115,6 +87,6 @@ def _work(job: Job) -> None:
     if role.count:
         # The leader starts them: they then take what the learners have left, and end with it.
         role = role if Group.current().leads else replace(role, count=0)
-        build = partial(starting_model, job.config, job.manifest)
+        build = partial(job.method.model, job.config, job.manifest)
         actors = RayActors.start(build, role, job.config.precision)
     _learn(job, ray.train.torch.get_device(), actors)

@@ -18,7 +18,7 @@ from stories.files import is_vacant
 # What a resumed run may change: how long it goes on and where, but not what it learns.
 CHANGEABLE = {
     *("data", "steps", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "staleness"),
-    *("device", "checkpoint_every", "keep_checkpoints", "validate_every"),
+    *("device", "checkpoint_every", "keep_checkpoints", "validate_every", "writer.steps"),
 }
 
 
@@ -30,7 +30,7 @@ def choose(
     run = Run(lasting(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}")))
     if resume and not run.has_begun:
         raise UserError(f"There is no run to resume in {run.folder}. Leave out --resume to start.")
-    earlier = run.config().model_dump(by_alias=True) if resume else {}
+    earlier = run.config().as_dict() if resume else {}
     config = _with_absolute_paths(configure(earlier, read_recipe(recipe), overrides))
     if resume:
         _check_resume(run, dict(flatten(earlier)), config)
@@ -42,20 +42,26 @@ def choose(
 
 def _with_absolute_paths(config: Config) -> Config:
     """Workers run in another folder."""
-    paths = {"data": config.data, "init": config.init}
-    if (Path(config.model).expanduser() / "config.json").is_file():
-        paths["model"] = config.model
-    found = {key: str(Path(path).expanduser().resolve()) for key, path in paths.items() if path}
-    return config.model_copy(update=found)
+    paths = {"data": config.data, "init": config.init, "graph": config.graph}
+    for key, name in {"model": config.model, "writer.model": config.writer.model}.items():
+        if name and (Path(name).expanduser() / "config.json").is_file():
+            paths[key] = name
+    found = {key: Path(path).expanduser().resolve() for key, path in paths.items() if path}
+    return configure(config.as_dict(), found)
 
 
 def _check_resume(run: Run, earlier: dict[str, Any], config: Config) -> None:
+    checkpoint = run.last_checkpoint()
+
+    def is_fixed(key: str) -> bool:
+        """Before the first checkpoint, only a planner can have been built."""
+        return key not in CHANGEABLE if checkpoint else key == "seed" or key.startswith("planner.")
+
     changes = [
         f"{key} was {earlier[key]} and is now {value}"
-        for key, value in flatten(config.model_dump(by_alias=True))
-        if key not in CHANGEABLE and value is not None and value != earlier[key]
+        for key, value in flatten(config.as_dict())
+        if is_fixed(key) and value is not None and value != earlier[key]
     ]
-    checkpoint = run.last_checkpoint()
     if checkpoint and config.zero and config.learners != checkpoint.learners:
         changes.append(f"its ZeRO checkpoint is in {checkpoint.learners} shards, one a learner")
     if changes:
@@ -92,7 +98,8 @@ def claim(run: Run, dry_run: bool) -> Iterator[Path]:
         finally:
             run.tidy()
             if not run.has_begun:
-                shutil.rmtree(run.data, ignore_errors=True)
+                for made in (run.data, run.planner, run.model):
+                    shutil.rmtree(made, ignore_errors=True)
                 run.log.unlink()
                 if not existed and is_vacant(run.folder):
                     run.folder.rmdir()

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from cluster.connection import connect
 from cluster.mapping import map_on_cluster
 from cluster.placement import Node, Placement, nodes, place
+from planners.manifest import Kind
 from rl import folders
 from rl.config import Config
 from rl.run import Run
@@ -38,10 +40,26 @@ def train(
         dry_run: Check everything and print the settings, without training.
         overrides: Configuration keys, which win over the recipe's.
     """
-    return launch(out, recipe, resume, dry_run, overrides | ({"data": data} if data else {}))
+    return launch(
+        "bpot", out, recipe, resume, dry_run, overrides | ({"data": data} if data else {})
+    )
+
+
+def graphplan(
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    recipe: str | Path | None = None,
+    resume: bool = False,
+    dry_run: bool = False,
+    **overrides: Any,
+) -> Path:
+    """Build GraphPlan and train its writer. Takes what `train` does, and `writer={...}`."""
+    overrides |= {"data": data} if data else {}
+    return launch("graphplan", out, recipe, resume, dry_run, overrides)
 
 
 def launch(
+    kind: Kind,
     out: str | Path | None,
     recipe: str | Path | None,
     resume: bool,
@@ -49,26 +67,40 @@ def launch(
     overrides: Mapping[str, Any],
 ) -> Path:
     run, config = folders.choose(out, recipe, resume, overrides)
+    if resume and (earlier := run.facts()["kind"]) != kind:
+        raise UserError(f"{run.folder} is a {earlier} run, which this command does not train.")
     with ExitStack() as stack:
         gathered = _read_data(config, run, stack)
         # torch takes seconds to import, so the checks that can do without it come first.
         from rl import fitting
-        from rl.bpot_task import check_start
 
-        check_start(config)
+        method = import_module(f"rl.{kind}_task").METHOD
+        config = method.check(config)
         log = stack.enter_context(folders.claim(run, dry_run))
-        if config.ray:
+        learns = kind == "bpot" or config.writer.steps != 0
+        spread = config.ray and gathered is not None and gathered.is_worth_spreading
+        if spread or (config.ray and learns):
             stack.enter_context(connect(log))
-        placement = _place(config)
-        say(f"Data: {config.data or 'the bundled sample'}. {placement}.")
+        say(f"Data: {config.data or 'the bundled sample'}.")
+        if placement := _place(config) if learns else None:
+            say(f"{placement}.")
+            config = config.where_unset(
+                learners=placement.learners.count, actors=placement.actors.count
+            )
         if not dry_run:
             if gathered:
-                spread = map_on_cluster if config.ray and gathered.is_worth_spreading else map
-                say(gathered.write(run.data, Annotator(), spread).summary())
+                say(
+                    gathered.write(
+                        run.data, Annotator(), map_on_cluster if spread else map
+                    ).summary()
+                )
             corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
-            job = fitting.plan_job(config, run, corpus, placement)
-            run.begin(job.config, run.facts() if run.has_begun else {"data": _fingerprint(config)})
-            fitting.fit(job)
+            config, manifest = method.settle(config, run, corpus)
+            run.begin(
+                config, run.facts() if resume else {"kind": kind, "data": _fingerprint(config)}
+            )
+            if placement:
+                fitting.fit(fitting.Job(method, config, run, corpus.folder, manifest, placement))
     if dry_run:  # Only now is standard output the terminal's again.
         print(config.to_yaml(), end="")
     return run.folder

@@ -15,8 +15,10 @@ from torch import Tensor, nn
 from planners.bpot.model import Bpot
 from planners.constraints import Rule
 from planners.scoring import Scores, score
+from planners.sequences import padded
 from rl import rewards, transport
 from rl.config import Config
+from rl.extra_rewards import ExtraReward
 from rl.group import Group
 from rl.rollouts import Example
 
@@ -28,6 +30,7 @@ class Objective:
     model: Bpot
     config: Config
     group: Group
+    extras: Sequence[ExtraReward] = ()
 
     def __call__(self, batch: Sequence[Example]) -> tuple[Tensor, Metrics]:
         """Algorithm 1, lines 3 to 11."""
@@ -76,7 +79,7 @@ class Objective:
 
     @torch.no_grad()
     def event_losses(self, sketch: Scores, story: Scores) -> Tensor:
-        is_text = self.model.is_text(story.tokens).float()
+        is_text = self.model.actions.is_text(story.tokens).float()
         sentence_losses = story.sums(story.losses * is_text)
         if self.config.sentence_loss == "mean":
             sentence_losses /= story.sums(is_text).clamp(min=1)
@@ -107,16 +110,17 @@ class Objective:
         with _without_dropout(model):
             sampled = score(model.sketch_model, outputs, model.markup.first)
         event_losses = self.event_losses(sampled, judged)
+        extra, metrics = self.extra_rewards(batch, judged.counts > 0)
 
         rules = sampled.flat(lambda output: output.rules)
         chosen = rules != Rule.NO_CHOICE
         policy = model.actions.log_probs(sampled.logits[chosen], rules[chosen], config.temperature)
         log_probs = policy.gather(1, model.actions.taken(sampled.tokens[chosen])[:, None])[:, 0]
         ratio = (log_probs.detach() - sampled.flat(lambda output: output.log_probs)[chosen]).exp()
-        advantages = rewards.advantages(-event_losses, config.samples, config.gamma)
+        advantages = rewards.advantages(extra - event_losses, config.samples, config.gamma)
         advantage = advantages[sampled.cells][chosen]
         loss = -mean(ratio.clamp(max=config.max_ratio) * advantage * log_probs)
-        metrics = {
+        metrics |= {
             "loss/policy": loss,
             "policy/ratio": mean(ratio),
             "policy/ratio_error": mean((ratio - 1).abs()),
@@ -124,6 +128,16 @@ class Objective:
             "policy/advantage_size": mean(advantage.abs()),
         }
         return event_losses, loss, metrics
+
+    def extra_rewards(self, batch: Sequence[Example], mask: Tensor) -> tuple[Tensor, Metrics]:
+        """The weighted sum of the added rewards for each sampled event, and the mean of each."""
+        total, metrics = torch.zeros(mask.shape, device=mask.device), {}
+        for extra in self.extras:
+            rows = [extra.function(example, r) for example in batch for r in example.rollouts]
+            values = padded(rows, mask.device).where(mask, 0)
+            total += extra.weight * values
+            metrics[f"reward/{extra.name}"] = self.group.mean(values[mask])
+        return total, metrics
 
 
 @contextmanager

@@ -67,8 +67,7 @@ class Trial:
 
     text: str
     rollout: Rollout
-    loss: float
-    tokens: int
+    loss: tuple[float, int]
 
 
 @torch.no_grad()
@@ -77,9 +76,6 @@ def try_out(model: Bpot, version: int, examples: Sequence[Example], write: bool)
     trials = []
     for example in roll_out(model, version, examples, write=write):
         [rollout] = example.rollouts
-        scores = model.score_stories([example.story], [rollout.sketch])
-        losses = scores.losses[model.is_text(scores.tokens)]
-        trials.append(
-            Trial(model.input_of(example.story), rollout, losses.sum().item(), len(losses))
-        )
+        loss = model.score_stories([example.story], [rollout.sketch]).text_loss(model.actions)
+        trials.append(Trial(model.input_of(example.story), rollout, loss))
     return trials

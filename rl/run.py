@@ -40,6 +40,11 @@ class Run:
         return self.folder / "data"
 
     @property
+    def planner(self) -> Path:
+        """GraphPlan's planner, which is built once and copied into each model."""
+        return self.folder / "planner"
+
+    @property
     def log(self) -> Path:
         return self.folder / "train.log"
 

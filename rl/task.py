@@ -1,13 +1,22 @@
 """What the learner loop asks of anything that it trains."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from statistics import fmean
+from typing import Any, Protocol, Self
 
 from torch import Tensor, nn
 
+from planners.manifest import Manifest
+from rl.config import Config
 from rl.group import Group
+from rl.run import Run
+from stories.corpus import Corpus
+
+FAITHFUL_ENOUGH = 0.8
+SAMPLES_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,29 @@ class Validation:
     samples: list[dict[str, Any]]
     merit: tuple[float, ...]
     """The model with the highest is the run's best."""
+
+    @classmethod
+    def of(
+        cls,
+        losses: Sequence[tuple[float, int]],
+        used: Sequence[bool] | None = None,
+        used_by_chance: Sequence[bool] = (),
+        samples: Sequence[dict[str, Any]] = (),
+    ) -> Self:
+        """From each story's summed loss and tokens, and whether each planned verb was used."""
+        loss, tokens = map(sum, zip(*losses, strict=True))
+        perplexity = math.exp(min(loss / max(tokens, 1), 700))
+        if used is None:
+            return cls({"valid/ppl": perplexity}, [], ())
+        faithfulness = fmean(used or [0])
+        metrics = {
+            "valid/ppl": perplexity,
+            "valid/faithfulness": faithfulness,
+            "valid/faithfulness_shuffled": fmean(used_by_chance or [0]),
+        }
+        # Perplexity alone would reward a writer that has stopped listening to its plan.
+        merit = (min(faithfulness, FAITHFUL_ENOUGH), -perplexity)
+        return cls(metrics, list(samples[:SAMPLES_KEPT]), merit)
 
 
 class Task(Protocol):
@@ -51,3 +83,16 @@ class Task(Protocol):
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         """Write the model folder."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """What a training command does beyond what they all share."""
+
+    check: Callable[[Config], Config]
+    """Before anything is written: refuse what cannot work, and download what is missing."""
+    settle: Callable[[Config, Run, Corpus], tuple[Config, Manifest]]
+    """Once, with the prepared corpus: settle the open keys, and do what comes before learning."""
+    model: Callable[[Config, Manifest], nn.Module]
+    """The model before its first update. Every process that calls this builds the same one."""
+    task: Callable[[Config, Manifest, Run, Corpus], Task]

@@ -31,3 +31,9 @@ def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
         for verb, sentence in zip(map(main_verb, verbs), sentences, strict=False)
         if verb
     ]
+
+
+def distinct(sequences: Iterable[Sequence[str]], n: int) -> float:
+    """Dist-n: types over tokens of n-grams, none of which spans two sequences."""
+    grams = [tuple(s[start : start + n]) for s in sequences for start in range(len(s) - n + 1)]
+    return len(set(grams)) / len(grams) if grams else 0.0

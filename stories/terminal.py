@@ -51,7 +51,7 @@ def progress(total: float, done: float = 0) -> Iterator[Callable[[float, str], N
         redirect_stderr=False,
         speed_estimate_period=600,
     )
-    task = bar.add_task("starting", total=total, completed=done)
+    task = bar.add_task("starting", total=total, completed=int(done))
     printed = float("-inf")
 
     def show(done: float, text: str) -> None:

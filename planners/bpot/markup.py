@@ -8,19 +8,16 @@
 A story's sentences end in their order tokens too, so its decoder always knows what comes next.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from planners.constraints import Slot
+from planners.constraints import Slot, finished_sentence
 from planners.sequences import Output
 from planners.vocabulary import Vocabulary
-from stories.story import ORDERS, Event, Order, Sketch, parse_order, squeeze
+from stories.story import ORDERS, Event, Order, Sketch, parse_order
 
 MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64
 """The most tokens that the decoder writes for each."""
-
-_STOPPED = re.compile(r"""[.!?…]["')\]]*$""")
 
 
 def markup_tokens(tokenizer: Any) -> dict[str, tuple[str, str]]:
@@ -78,9 +75,7 @@ class Markup:
         )
 
     def read_sentences(self, tokens: Sequence[int]) -> list[str]:
-        # A slot's limit can fall between the bytes of a character.
-        texts = [squeeze(text.replace("\ufffd", "")) for text, _ in self.vocabulary.split(tokens)]
-        return [text if _STOPPED.search(text) else text.rstrip(",;: ") + "." for text in texts]
+        return [finished_sentence(text) for text, _ in self.vocabulary.split(tokens)]
 
     def _closers(self, order: Sequence[Order]) -> list[int]:
         return [self._token[f"<{label}>"] for label in order] + [self._token["<eoe>"]]

@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from planners.backbones import Network, add_markup, load_backbone, positions
 from planners.bpot.markup import Markup, markup_tokens
@@ -127,9 +126,6 @@ class Bpot(nn.Module):
             for story, sketch in zip(stories, sketches, strict=True)
         ]
         return score(self.story_model, outputs, self.markup.first)
-
-    def is_text(self, tokens: Tensor) -> Tensor:
-        return ~torch.isin(tokens, self.actions.enders)
 
     def fits(self, text: str, sketch: Sketch, sentences: Sequence[str]) -> bool:
         """Whether the networks have room for this much, and for the least that is left to write."""

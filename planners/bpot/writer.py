@@ -1,17 +1,20 @@
 """A trained BPOT model, as `analepsis.load` returns it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
-
-from pydantic import ValidationError
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from planners import asking
 from planners.bpot.model import Bpot, Brief
 from planners.manifest import Manifest
-from stories.errors import UserError, explain
+from stories.errors import UserError
 from stories.seeds import derive
 from stories.story import Event, Order, Sketch, Story, parse_order
+
+if TYPE_CHECKING:
+    from planners.graphplan.writer import GraphPlan
+
+    Graph = GraphPlan | str | Path | None
 
 TEMPERATURE = 0.7
 
@@ -40,6 +43,7 @@ class BpotWriter:
         n: int | None = None,
         temperature: float = TEMPERATURE,
         seed: int | None = None,
+        graph: "Graph" = None,
     ) -> Any:
         """The `Sketch` that `write` would follow.
 
@@ -49,9 +53,10 @@ class BpotWriter:
             flashbacks: Or the sentences, counted from 1, that are to be flashbacks.
             length: The number of sentences, an opening included.
             temperature: How freely events are sampled; 0 is greedy.
+            graph: A GraphPlan model or its folder, which picks the best of several sketches.
         """
         briefs = self._briefs(text, None, order, flashbacks, length, n, temperature, seed)
-        return asking.shaped([sketch for sketch, _ in self._model.plan(briefs)], text, n)
+        return asking.shaped(self._fill(briefs, graph), text, n)
 
     def write(
         self,
@@ -65,6 +70,7 @@ class BpotWriter:
         temperature: float = TEMPERATURE,
         story_temperature: float = 0.0,
         seed: int | None = None,
+        graph: "Graph" = None,
     ) -> Any:
         """A `Story`. An opening comes back verbatim as its first sentence.
 
@@ -76,15 +82,9 @@ class BpotWriter:
         """
         asking.check_temperature(story_temperature)
         briefs = self._briefs(text, plan, order, flashbacks, length, n, temperature, seed)
-        planned = iter(self._model.plan([b for b in briefs if None in b.sketch.events]))
         briefs = [
-            replace(
-                brief,
-                sketch=next(planned)[0] if None in brief.sketch.events else brief.sketch,
-                temperature=story_temperature,
-                seed=derive(brief.seed, "story"),
-            )
-            for brief in briefs
+            Brief(brief.text, sketch, story_temperature, derive(brief.seed, "story"))
+            for brief, sketch in zip(briefs, self._fill(briefs, graph), strict=True)
         ]
         given = [t for t in ([text] if isinstance(text, str) else text) for _ in range(n or 1)]
         first = self._model.markup.first
@@ -114,7 +114,6 @@ class BpotWriter:
     ) -> list[Brief]:
         texts = asking.read_texts(text)
         asking.check_temperature(temperature)
-        asking.check_count("n", 1 if n is None else n, 1, asking.MAX_N)
         if plan is None:
             labels = wanted_order(order, flashbacks, length, self.manifest.length)
             events: list[Event | None] = [None] * (len(labels) + 1)
@@ -122,9 +121,8 @@ class BpotWriter:
         elif (order, flashbacks, length) != (None, None, None):
             raise UserError("A plan has its own order and length; edit them in the plan.")
         else:
-            sketches = _read_plans(plan, len(texts))
+            sketches = asking.read_plans(Sketch, plan, len(texts))
 
-        briefs = []
         for cleaned, sketch in zip(texts, sketches, strict=True):
             asking.check_count("length", len(sketch.events), 1, asking.MAX_LENGTH)
             if not self._model.fits(cleaned, sketch, [cleaned][: self._model.markup.first]):
@@ -132,10 +130,20 @@ class BpotWriter:
                     f"The text and its plan do not fit the model's {self._model.markup.positions} "
                     "positions. Shorten them, or ask for fewer sentences."
                 )
-            base = asking.fresh_seed() if seed is None else seed
-            seeds = (derive(base, cleaned, k) for k in range(n or 1))
-            briefs += [Brief(cleaned, sketch, temperature, seed) for seed in seeds]
-        return briefs
+        each = [sketch for sketch in sketches for _ in range(n or 1)]
+        pairs = zip(asking.seeded(texts, n, seed), each, strict=True)
+        return [Brief(text, sketch, temperature, seed) for (text, seed), sketch in pairs]
+
+    def _fill(self, briefs: list[Brief], graph: "Graph") -> list[Sketch]:
+        """Each brief's sketch, with its open events planned."""
+        open_briefs = [brief for brief in briefs if None in brief.sketch.events]
+        if graph is None:
+            planned = iter([sketch for sketch, _ in self._model.plan(open_briefs)])
+        else:
+            from planners.bpot.guidance import guided_sketches
+
+            planned = guided_sketches(self._model, open_briefs, graph)
+        return [next(planned) if None in b.sketch.events else b.sketch for b in briefs]
 
 
 def wanted_order(
@@ -163,14 +171,3 @@ def wanted_order(
     return [
         "after" if number in (flashbacks or ()) else "before" for number in range(2, length + 1)
     ]
-
-
-def _read_plans(plan: Sketch | Mapping[str, Any] | Sequence[Sketch], count: int) -> list[Sketch]:
-    plans = list(plan) if isinstance(plan, list | tuple) else [plan] * count
-    if len(plans) != count:
-        raise UserError(f"There are {len(plans)} plans for {count} texts.")
-    try:
-        # Through plain fields, so that a plan edited in place is checked again.
-        return [Sketch.model_validate(dict(p) if isinstance(p, Sketch) else p) for p in plans]
-    except ValidationError as error:
-        raise UserError(f"The plan is not valid. {explain(error)}") from error

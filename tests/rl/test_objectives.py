@@ -98,7 +98,8 @@ def test_a_stale_rollout_does_not(new_model, stories):
     assert objective.policy_gradient(batch)[2]["policy/ratio_error"] > 0.01
 
 
-VERBS = ["ran", "walked", "took", "found"]
+VERBS = [["ran", "walked", "took"], ["found", "lost", "made"]]
+"""What the second and the third event may be."""
 
 
 def toy_story(verbs):
@@ -120,7 +121,7 @@ def toy(new_model):
     optimizer = torch.optim.AdamW(model.parameters(), 2e-3, fused=True)
     objective = Objective(model, configure({"objective": "supervised"}), Group())
     for _ in range(150):
-        batch = [Example(toy_story(chance.choices(VERBS, k=2)), BLANK) for _ in range(16)]
+        batch = [Example(toy_story([*map(chance.choice, VERBS)]), BLANK) for _ in range(16)]
         optimizer.zero_grad()
         objective(batch)[0].backward()
         optimizer.step()
@@ -148,7 +149,7 @@ def train_policy(model, reward, sign):
         }
 
     before = measure()
-    optimizer = torch.optim.AdamW(model.sketch_model.parameters(), 3e-4, fused=True)
+    optimizer = torch.optim.Adam(model.sketch_model.parameters(), 1e-4, fused=True)
     for step in range(25):
         optimizer.zero_grad()
         (sign * objective.policy_gradient(draw([2 * step, 2 * step + 1]))[1]).backward()

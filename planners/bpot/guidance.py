@@ -1,0 +1,36 @@
+"""Guided sketches: BPOT proposes several, and GraphPlan's coherence models choose."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from planners.bpot.model import Bpot, Brief
+from planners.graphplan.writer import GraphPlan
+from stories.errors import UserError
+from stories.seeds import derive
+from stories.story import Sketch
+
+CANDIDATES = 8
+
+
+def guided_sketches(
+    model: Bpot, briefs: Sequence[Brief], graph: GraphPlan | str | Path
+) -> Iterator[Sketch]:
+    """For each brief, the candidate with no exclusive pair and then the highest eq. 3."""
+    guide = GraphPlan.open(graph)
+    if any(brief.temperature == 0 for brief in briefs):
+        raise UserError("A graph chooses among sampled sketches, so the temperature cannot be 0.")
+    # The first candidate is the unguided sketch, so guidance never scores below it.
+    tries = [
+        replace(brief, seed=derive(brief.seed, k) if k else brief.seed)
+        for brief in briefs
+        for k in range(CANDIDATES)
+    ]
+    sketches = [sketch for sketch, _ in model.plan(tries)]
+
+    def merit(place: int) -> tuple[bool, float]:
+        scores, clashes = guide.knowledge.judge(tries[place].text, sketches[place], guide.decay)
+        return not clashes, sum(scores)
+
+    for start in range(0, len(tries), CANDIDATES):
+        yield sketches[max(range(start, start + CANDIDATES), key=merit)]

@@ -1,0 +1,138 @@
+"""All that GraphPlan learns from a corpus: building it, storing it, and scoring phrases with it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import networkx as nx
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+import torch
+from torch.nn.functional import logsigmoid
+
+from planners.graphplan import contrast, graphs
+from planners.graphplan.coherence import Coherence
+from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.search import next_scores
+from planners.graphplan.settings import PlannerSettings
+from planners.graphplan.topics import Topics, topic_count
+from planners.sequences import padded
+from stories.errors import UserError
+from stories.seeds import derive
+from stories.story import Sketch, Story
+from stories.terminal import say
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    lexicon: Lexicon
+    topics: Topics
+    graphs: list[nx.DiGraph]
+    coherence: Coherence
+    measures: dict[str, float]
+    """From validation stories: τ, the neutral scores, and how well the coherence models rank."""
+
+    @classmethod
+    def build(
+        cls, train: Sequence[Story], valid: Sequence[Story], settings: PlannerSettings, seed: int
+    ) -> Self:
+        if not any(map(_has_pair, train)):
+            raise UserError("No training story has two different phrases, so there is no graph.")
+        train = [story for story in train if story.phrases]
+        lexicon = Lexicon.learn(train)
+        count = settings.topics or topic_count(len(train))
+        say(f"Finding {count} topics in {len(train):,} stories.")
+        documents = [lexicon.terms_of(f"{title_of(story)} {story.text}") for story in train]
+        topics, main_topics = Topics.fit(
+            documents, len(lexicon.terms), count, settings.lda_iterations, derive(seed, "topics")
+        )
+        chains = ([lexicon.numbers[phrase] for phrase in story.phrases or ()] for story in train)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(derive(seed, "coherence"))
+            coherence = contrast.train(train, lexicon, settings)
+            held_out = valid if any(map(_has_pair, valid)) else train
+            measures = contrast.measure(coherence, held_out, lexicon, settings.tau)
+        return cls(lexicon, topics, graphs.build_graphs(chains, main_topics), coherence, measures)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        (folder / "lexicon.json").write_text(self.lexicon.model_dump_json(), "utf-8")
+        (folder / "measures.json").write_text(json.dumps(self.measures, indent=2))
+        arrays = graphs.to_arrays(self.graphs) | vars(self.topics)
+        safetensors.numpy.save_file(arrays, folder / "graphs.safetensors")
+        safetensors.torch.save_file(self.coherence.state_dict(), folder / "coherence.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            lexicon = Lexicon.model_validate_json((folder / "lexicon.json").read_bytes())
+            measures = json.loads((folder / "measures.json").read_bytes())
+            arrays = safetensors.numpy.load_file(folder / "graphs.safetensors")
+            weights = safetensors.torch.load_file(folder / "coherence.safetensors")
+        except (OSError, ValueError, safetensors.SafetensorError) as error:
+            cause = str(error).splitlines()[0]
+            raise UserError(f"The planner in {folder} is damaged or incomplete: {cause}") from error
+        with torch.random.fork_rng(devices=[]):
+            coherence = Coherence(lexicon, width=len(weights["negation"]))
+        coherence.load_state_dict(weights)
+        topics = Topics(arrays["term_scores"], arrays["prior"])
+        found = graphs.from_arrays(arrays["nodes"], arrays["edges"], len(topics.prior))
+        return cls(lexicon, topics, found, coherence.eval(), measures)
+
+    @cached_property
+    @torch.no_grad()
+    def _views(self) -> tuple[torch.Tensor, ...]:
+        """Every phrase as an earlier event, a later one, and one that an input calls for."""
+        model = self.coherence
+        phrases = model.embed(model.parts(self.lexicon.phrases))
+        views = (model.as_earlier, model.as_later, model.as_wanted)
+        # In double precision, so that a score does not depend on what it is computed beside.
+        return tuple(view(phrases).double() for view in views)
+
+    def pair_scores(self, phrases: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """log f_event [earlier, later], and which pairs are exclusive: below τ in either order."""
+        earlier, later, _ = self._views
+        scores = logsigmoid(earlier[list(phrases)] @ later[list(phrases)].T).numpy()
+        low = np.exp(scores) < self.measures["tau"]
+        return scores, low & low.T & np.not_equal.outer(phrases, phrases)
+
+    @torch.no_grad()
+    def read(self, text: str) -> torch.Tensor:
+        """An input, ready for `relevance`."""
+        terms = padded([[*self.lexicon.terms_of(text), -1]], torch.device("cpu"))
+        return self.coherence.read(terms)[0].double()
+
+    def relevance(self, inputs: Sequence[torch.Tensor], phrases: Sequence[int]) -> np.ndarray:
+        """log f_input [input, phrase]."""
+        return logsigmoid(torch.stack(list(inputs)) @ self._views[2][list(phrases)].T).numpy()
+
+    def about(self, topic: int) -> list[str]:
+        """A topic's likeliest terms."""
+        best = np.argsort(-self.topics.term_scores[:, topic], kind="stable")[:4]
+        return [self.lexicon.terms[term] for term in best]
+
+    def judge(self, text: str, sketch: Sketch, decay: float) -> tuple[list[float], bool]:
+        """Eq. 3 for each event of a sketch, and whether two of them exclude each other.
+
+        An event with no known phrase scores half-way between true and random pairs: a planner
+        should gain nothing by leaving the graph.
+        """
+        phrases = [self.lexicon.phrase_of(event) if event else None for event in sketch.events]
+        known = np.array([phrase is not None for phrase in phrases])
+        numbers = [self.lexicon.numbers.get(phrase or "", 0) for phrase in phrases]
+        coherence, exclusive = self.pair_scores(numbers)
+        # The model never saw a phrase paired with itself, and would make repeating it pay.
+        scored = np.outer(known, known) & np.not_equal.outer(numbers, numbers)
+        coherence = np.where(scored, coherence, self.measures["neutral_event"])
+        relevance = self.relevance([self.read(text)], numbers)[0]
+        relevance = np.where(known, relevance, self.measures["neutral_input"])
+        scores = [next_scores(coherence[:t], relevance, decay)[t] for t in range(len(phrases))]
+        return [float(score) for score in scores], bool((exclusive & scored).any())
+
+
+def _has_pair(story: Story) -> bool:
+    return len(set((story.phrases or [])[: contrast.WINDOW])) > 1

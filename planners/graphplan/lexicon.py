@@ -1,0 +1,177 @@
+"""What a corpus teaches about its words and phrases, so that planning needs no parser."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel
+
+from stories.errors import UserError, excerpt
+from stories.metrics import main_verb, stem, words
+from stories.story import Event, Story, squeeze
+
+NOT = "(not)"
+NAME_SHARE = 0.25
+"""A word that is a whole subject this often is a name or a pronoun."""
+
+_PHRASE = re.compile(r"(\(not\))?(.*?)(?:\(([^()]*)\))?", re.DOTALL)
+
+
+class Parts(NamedTuple):
+    """`(not)decid(buy)` taken apart."""
+
+    negated: bool
+    verb: str
+    tail: str
+
+    @classmethod
+    def of(cls, phrase: str) -> Self:
+        match = _PHRASE.fullmatch(phrase)
+        assert match
+        return cls(bool(match[1]), match[2], match[3] or "")
+
+    def __str__(self) -> str:
+        return NOT * self.negated + self.verb + (f"({self.tail})" if self.tail else "")
+
+
+def title_of(story: Story) -> str:
+    """GraphPlan's input."""
+    return story.title or story.prompt or story.sentences[0]
+
+
+class Lexicon(BaseModel):
+    phrases: list[str]
+    """Commonest first. A phrase's number is its place here."""
+    counts: list[int]
+    terms: list[str]
+    """The stems that topics and titles are made of: no names, and no function words."""
+    irregular: dict[str, str]
+    """Verb forms that stemming does not bring to their phrase's stem, such as "left"."""
+    verb_forms: dict[str, str]
+    tail_forms: dict[str, str]
+    """Each stem's commonest surface form, as a verb and in brackets."""
+
+    @classmethod
+    def learn(cls, stories: Sequence[Story]) -> Self:
+        from spacy.lang.en.stop_words import STOP_WORDS
+
+        phrases = Counter(phrase for story in stories for phrase in story.phrases or ())
+        verbs = _verb_stems(stories)
+        irregular = {form: root for form, root in verbs if stem(form) != root}
+        seen = Counter(w for story in stories for w in words(f"{title_of(story)} {story.text}"))
+        subjects = Counter(e.arg0.lower() for story in stories for e in story.events or ())
+        terms: Counter[str] = Counter()
+        for word, count in seen.items():
+            if word.isalpha() and word not in STOP_WORDS and subjects[word] < NAME_SHARE * count:
+                terms[irregular.get(word) or stem(word)] += count
+        tails = {Parts.of(phrase).tail for phrase in phrases}
+        # Rarest first, so that the commonest form is the one that stays.
+        by_count = [word for word, _ in reversed(seen.most_common())]
+        return cls(
+            phrases=[phrase for phrase, _ in phrases.most_common()],
+            counts=[count for _, count in phrases.most_common()],
+            terms=[term for term, count in terms.most_common() if count > 1 or len(terms) < 1000],
+            irregular=irregular,
+            verb_forms={root: form for form, root in reversed(verbs)},
+            tail_forms={stem(word): word for word in by_count if stem(word) in tails},
+        )
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {phrase: number for number, phrase in enumerate(self.phrases)}
+
+    @cached_property
+    def _term_numbers(self) -> dict[str, int]:
+        return {term: number for number, term in enumerate(self.terms)}
+
+    def root(self, word: str) -> str:
+        return self.irregular.get(word) or stem(word)
+
+    def terms_of(self, text: str) -> list[int]:
+        numbers = (self._term_numbers.get(self.root(word)) for word in words(text))
+        return [number for number in numbers if number is not None]
+
+    def show(self, phrase: str) -> str:
+        """A phrase in whole words: `decid(buy)` is `decided(buy)`."""
+        negated, verb, tail = Parts.of(phrase)
+        return str(Parts(negated, self.verb_forms.get(verb, verb), self.tail_forms.get(tail, tail)))
+
+    def spell(self, phrase: str) -> str:
+        """A phrase for the writer to read: `decid(buy)` is `decided buy`."""
+        return squeeze(re.sub("[()]", " ", self.show(phrase)))
+
+    def verbs_used(self, plan: Sequence[str | None], sentences: Sequence[str]) -> list[bool]:
+        """For each planned verb but "be" and "have", whether its sentence uses it."""
+        verbs = (Parts.of(phrase or "").verb for phrase in plan)
+        return [
+            verb in map(self.root, words(sentence))
+            for verb, sentence in zip(verbs, sentences, strict=False)
+            if verb not in ("", "be", "have")
+        ]
+
+    def find(self, text: str) -> str:
+        """The known phrase that a user means by `decid(buy)`, `decided(buy)` or `decide to buy`."""
+        if text in self.numbers:
+            return text
+        given = [word for word in words(text[:200]) if word != "to"]
+        roots = [self.root(word) for word in given if word != "not"]
+        phrase = str(Parts("not" in given, "".join(roots[:1]), " ".join(roots[1:])))
+        if phrase in self.numbers:
+            return phrase
+        raise UserError(f"The corpus has no phrase {excerpt(text)}. {self.nearest(phrase)}")
+
+    def nearest(self, phrase: str, among: Sequence[str] | None = None) -> str:
+        """A hint for a message."""
+        near = get_close_matches(phrase, self.phrases if among is None else among, n=5, cutoff=0)
+        return f"The nearest known phrases are {', '.join(map(self.show, near))}." if near else ""
+
+    def phrase_of(self, event: Event) -> str | None:
+        """The known phrase of an event, as exact as there is one."""
+        return next((p for p in map(str, self._readings(event)) if p in self.numbers), None)
+
+    def _readings(self, event: Event) -> Iterator[Parts]:
+        said = words(event.verb)
+        verb = _verb_word(said)
+        if verb is None:
+            return
+        negated, root = bool({"not", "never", "n't"} & set(said)), self.root(verb)
+        tails = said[len(said) - said[::-1].index(verb) :]
+        argument = words(event.arg1)
+        if argument[:1] == ["to"]:
+            tails += argument[1:2]
+        elif argument and not {"a", "an", "the"} & set(argument[:2]):
+            tails += argument[:3] if root in ("be", "feel", "becom", "get") else argument[:1]
+        for tail in [*map(self.root, tails), ""]:
+            yield Parts(negated, root, tail)
+
+
+def _verb_word(said: list[str]) -> str | None:
+    """The main verb among a verb's words, be it only "was" or "had"."""
+    plain = [word for word in said if word not in ("not", "never", "n't")]
+    return main_verb(" ".join(said)) or next(reversed(plain), None)
+
+
+def _verb_stems(stories: Sequence[Story]) -> list[tuple[str, str]]:
+    """Each form of a verb with the stem of its phrases, commonest first.
+
+    Records do not say which phrase came from which event, but "left" keeps company with "leav".
+    """
+    forms: Counter[str] = Counter()
+    stems: Counter[str] = Counter()
+    company: dict[str, Counter[str]] = defaultdict(Counter)
+    for story in stories:
+        heads = sorted({Parts.of(phrase).verb for phrase in story.phrases or ()})
+        stems.update(heads)
+        for form in sorted({_verb_word(words(e.verb)) or "" for e in story.events or ()} - {""}):
+            forms[form] += 1
+            company[form].update([stem(form)] if stem(form) in heads else heads)
+    pairs = []
+    for form, count in forms.most_common():
+        # Of equally steady companions, the one with the same first letter, then the rarest.
+        ranked = [(n, root[:1] == form[0], -stems[root], root) for root, n in company[form].items()]
+        if ranked and (best := max(ranked))[0] * 2 > count:
+            pairs.append((form, best[-1]))
+    return pairs

@@ -1,0 +1,202 @@
+"""Planning: choosing graphs for a title, searching them, and listing what may come next."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice, pairwise
+
+import networkx as nx
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.search import Arena, beam_search, next_scores
+from planners.graphplan.settings import PlannerSettings
+from stories.errors import UserError, excerpt
+from stories.seeds import derive
+
+Pins = Sequence[int | None]
+
+TITLES_AT_ONCE = 64
+
+
+class Plan(BaseModel):
+    """A chain of phrases. Set one to `None`, and `write` plans that position again."""
+
+    phrases: list[str | None]
+    words: list[str] = []
+    """The phrases with their stems as whole words."""
+    score: float | None = None
+    """Eq. 3, summed over the positions."""
+    topic: int | None = None
+    warning: str | None = None
+
+
+class Choice(BaseModel):
+    phrase: str
+    words: str
+    score: float
+
+
+class Choices(BaseModel):
+    """What may follow some phrases, best first, and what the graph offers but τ excludes."""
+
+    choices: list[Choice]
+    excluded: list[str]
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Planner:
+    knowledge: Knowledge
+    settings: PlannerSettings
+    decay: float
+    walk: bool = False
+    """The paper's GR: each step is random, and only exclusive sets are heeded."""
+
+    def plan(self, queries: Sequence[Query], phrases: Sequence[str | None]) -> list[Plan]:
+        """A plan for each query that holds the phrases which are not `None`, where they stand."""
+        pins = self._pins(phrases)
+        inputs = [self.knowledge.read(query.text) for query in queries]
+        suits = cache(lambda topic: _holds(self.knowledge.graphs[topic], pins))
+        topics = [filter(suits, self._ranked_topics(query.text)) for query in queries]
+        best: dict[int, tuple[float, Plan]] = {}
+        width = 1 if self.walk else self.settings.graphs
+        while waiting := [index for index in range(len(queries)) if index not in best]:
+            by_topic = defaultdict(list)
+            for index in waiting:
+                if not (next_best := list(islice(topics[index], width))):
+                    raise UserError(self._no_path(pins))
+                for topic in next_best:
+                    by_topic[topic].append(index)
+            for topic, indices in sorted(by_topic.items()):
+                found = self._search(topic, [(queries[i], inputs[i]) for i in indices], pins)
+                for index, (fit, plan) in zip(indices, found, strict=True):
+                    # A title's best topic is often wrong, so input coherence has the last word.
+                    if plan and (index not in best or fit > best[index][0]):
+                        best[index] = fit, plan
+        return [best[index][1] for index in range(len(queries))]
+
+    def next(self, text: str, phrases: Sequence[str]) -> Choices:
+        """The candidates of eq. 2 after these phrases, in the title's best graphs with them."""
+        knowledge, lexicon = self.knowledge, self.knowledge.lexicon
+        path = [pin for pin in self._pins(phrases) if pin is not None]
+        graphs = (knowledge.graphs[topic] for topic in self._ranked_topics(text))
+        holding = list(islice((g for g in graphs if _holds(g, path)), self.settings.graphs))
+        if not holding:
+            raise UserError(self._no_path(path))
+        offered = {n for g in holding for n in (g.successors(path[-1]) if path else _openers(g))}
+        nodes = path + sorted(offered - set(path))
+        coherence, exclusive = knowledge.pair_scores(nodes)
+        relevance = knowledge.relevance([knowledge.read(text)], nodes)[0]
+        scores = next_scores(coherence[: len(path)], relevance, self.decay)
+        answer = Choices(choices=[], excluded=[])
+        for place in sorted(range(len(path), len(nodes)), key=lambda place: -scores[place]):
+            phrase = lexicon.phrases[nodes[place]]
+            if exclusive[: len(path), place].any():
+                answer.excluded.append(phrase)
+            else:
+                choice = Choice(phrase=phrase, words=lexicon.show(phrase), score=scores[place])
+                answer.choices.append(choice)
+        return answer
+
+    def _search(
+        self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
+    ) -> Iterator[tuple[float, Plan | None]]:
+        """Each query's plan in one graph, if it has one there, with its input coherence."""
+        knowledge, graph = self.knowledge, self.knowledge.graphs[topic]
+        nodes = list(graph)
+        coherence, exclusive = knowledge.pair_scores(nodes)
+        arena = Arena(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence)
+        local = [None if pin is None else nodes.index(pin) for pin in pins]
+        beam = 1 if self.walk else self.settings.beam
+        for start in range(0, len(queries), TITLES_AT_ONCE):
+            asked, inputs = zip(*queries[start : start + TITLES_AT_ONCE], strict=True)
+            relevance = knowledge.relevance(inputs, nodes)
+            draws = self._draws(topic, asked, relevance, pins)
+            paths, scores = beam_search(arena, relevance, local, self.decay, beam, draws)
+            for query, fits, path, score in zip(asked, relevance, paths, scores, strict=True):
+                plan = self._plan(query.text, [nodes[node] for node in path], score, topic)
+                yield fits[path].sum(), plan if np.isfinite(score) else None
+
+    def _draws(
+        self, topic: int, queries: Sequence[Query], relevance: np.ndarray, pins: Pins
+    ) -> dict[int, np.ndarray]:
+        """Gumbel keys for the positions that chance decides: the first open one, or all of them."""
+        settings = self.settings
+        positions = [position for position, pin in enumerate(pins) if pin is None]
+        by_coherence = settings.start == "coherent" and not self.walk
+        if by_coherence and not settings.temperature:
+            return {}
+        chances = [np.random.default_rng(derive(query.seed, topic)) for query in queries]
+        draws = {}
+        for position in positions if self.walk else positions[:1]:
+            draws[position] = np.array([c.gumbel(size=relevance.shape[1]) for c in chances])
+            if by_coherence:
+                draws[position] += relevance / settings.temperature
+        if by_coherence and 0 in draws:
+            # Phrases that never opened a story come last.
+            opens = np.array([count for _, count in self.knowledge.graphs[topic].nodes("opens")])
+            draws[0] -= 1e3 * (opens == 0)
+        return draws
+
+    def _plan(self, text: str, path: list[int], score: float, topic: int) -> Plan:
+        lexicon = self.knowledge.lexicon
+        phrases = [lexicon.phrases[node] for node in path]
+        plan = Plan(phrases=list(phrases), words=list(map(lexicon.show, phrases)))
+        plan.score, plan.topic = round(float(score), 6), topic
+        if not lexicon.terms_of(text):
+            plan.warning = f"No word of {excerpt(text)} is known, so the plan is not about it."
+        return plan
+
+    def _ranked_topics(self, text: str) -> list[int]:
+        return self.knowledge.topics.ranked(self.knowledge.lexicon.terms_of(text))
+
+    def _pins(self, phrases: Sequence[str | None]) -> list[int | None]:
+        """The phrases' numbers, if they can stand in one plan."""
+        lexicon = self.knowledge.lexicon
+        pins = [None if p is None else lexicon.numbers[lexicon.find(p)] for p in phrases]
+        pinned = [pin for pin in pins if pin is not None]
+        if twice := [pin for pin in pinned if pinned.count(pin) > 1]:
+            raise UserError(f"{self._show(twice[0])} is pinned twice; no phrase recurs in a plan.")
+        scores, exclusive = self.knowledge.pair_scores(pinned)
+        for first, second in np.argwhere(exclusive)[:1]:
+            score = np.exp(max(scores[first, second], scores[second, first]))
+            others = [pin for pin in pinned if pin != pinned[second]]
+            common = [n for n in range(min(len(lexicon.phrases), 2000)) if n not in pinned]
+            clashes = self.knowledge.pair_scores(others + common)[1][: len(others), len(others) :]
+            fitting = [lexicon.phrases[n] for n in np.array(common)[~clashes.any(0)]]
+            raise UserError(
+                f"{self._show(pinned[first])} and {self._show(pinned[second])} are mutually "
+                f"exclusive: their coherence, {score:.3f}, is below tau, "
+                f"{self.knowledge.measures['tau']:.3f}. "
+                f"{lexicon.nearest(lexicon.phrases[pinned[second]], fitting)}"
+            )
+        return pins
+
+    def _no_path(self, pins: Pins) -> str:
+        if all(pin is None for pin in pins):
+            return f"No graph has a path of {len(pins)} phrases. Ask for a shorter plan."
+        wanted = " -> ".join("?" if pin is None else self._show(pin) for pin in pins)
+        return f"No graph has a path {wanted}. Pin fewer phrases, or leave more room between them."
+
+    def _show(self, pin: int) -> str:
+        return self.knowledge.lexicon.show(self.knowledge.lexicon.phrases[pin])
+
+
+def _holds(graph: nx.DiGraph, pins: Pins) -> bool:
+    """Whether a graph has all the pins, and an edge between each two that are neighbours."""
+    neighbours = (pair for pair in pairwise(pins) if None not in pair)
+    has_nodes = all(pin is None or pin in graph for pin in pins)
+    return has_nodes and all(graph.has_edge(*pair) for pair in neighbours)
+
+
+def _openers(graph: nx.DiGraph) -> list[int]:
+    return [node for node, opens in graph.nodes(data="opens") if opens]

@@ -1,0 +1,184 @@
+"""A built GraphPlan, as `analepsis.load` returns it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import torch
+from pydantic import ValidationError
+
+from planners import asking
+from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.model import Outline, PlanWriter
+from planners.graphplan.planner import Choices, Plan, Planner, Query
+from planners.graphplan.settings import DECAY, PlannerSettings, Start
+from planners.manifest import Manifest, find_model
+from stories.errors import UserError, excerpt, explain
+from stories.seeds import derive
+from stories.story import Story
+
+PLANNER, WRITER = "planner", "writer"
+"""The model folder's parts."""
+
+
+class GraphPlan:
+    """Plans a chain of phrases for a title, and writes a sentence for each.
+
+    Given one title, a method returns one result; given a list, a list. With `n`, each result is a
+    list of `n` alternatives. With a `seed`, a result does not depend on the other titles.
+    """
+
+    def __init__(
+        self, folder: Path, manifest: Manifest, device: torch.device | str = "cpu"
+    ) -> None:
+        self.manifest, self._folder, self._device = manifest, folder, device
+        self.knowledge = Knowledge.load(folder / PLANNER)
+        self.settings = PlannerSettings.model_validate(manifest.config.get("planner", {}))
+        self.decay: float = manifest.config.get("lambda", DECAY)
+
+    @classmethod
+    def open(cls, path: "str | Path | GraphPlan") -> "GraphPlan":
+        """For the places where a GraphPlan assists BPOT."""
+        if isinstance(path, GraphPlan):
+            return path
+        folder = find_model(path)
+        return cls(folder, Manifest.read(folder, kind="graphplan"))
+
+    def plan(
+        self,
+        text: str | Sequence[str],
+        *,
+        phrases: Sequence[str | None] | None = None,
+        length: int | None = None,
+        n: int | None = None,
+        seed: int | None = None,
+        temperature: float | None = None,
+        decay: float | None = None,
+        start: Start | None = None,
+        walk: bool = False,
+    ) -> Any:
+        """The `Plan` that `write` would follow.
+
+        Args:
+            text: The title.
+            phrases: Phrases to pin, with `None` where the plan is open; `length` may add more.
+            length: The number of phrases.
+            temperature: How freely the first open phrase is drawn; 0 takes the best plan.
+            decay: λ, from 0 (only the last phrase counts) to 1 (all count alike).
+            start: `random` draws the first open phrase uniformly, as the paper does.
+            walk: Take every step at random, as the paper's GR baseline does.
+        """
+        queries = [Query(*query) for query in asking.seeded(asking.read_texts(text), n, seed)]
+        planner = self._planner(temperature, decay, start, walk)
+        return asking.shaped(planner.plan(queries, self._positions(phrases, length)), text, n)
+
+    def next(
+        self, text: str, phrases: Sequence[str] = (), *, decay: float | None = None
+    ) -> Choices:
+        """The phrases that may follow `phrases`, with their scores, and those that are excluded."""
+        [title] = asking.read_texts([text])
+        if None in _read_phrases(phrases):
+            raise UserError("The phrases so far must all be given; none can be left open.")
+        return self._planner(decay=decay).next(title, phrases)
+
+    def write(
+        self,
+        text: str | Sequence[str],
+        plan: Plan | Mapping[str, Any] | Sequence[Plan] | None = None,
+        *,
+        n: int | None = None,
+        seed: int | None = None,
+        story_temperature: float = 0.0,
+        **planning: Any,
+    ) -> Any:
+        """A `Story`, with one sentence for each of its `phrases`.
+
+        Args:
+            plan: A plan to follow, or one for each title. One with no open position is followed
+                as it is, whether or not a graph holds it.
+            story_temperature: How freely the sentences are worded; 0 is greedy.
+            planning: The other arguments of `plan`.
+        """
+        asking.check_temperature(story_temperature)
+        writer, lexicon = self._writer, self.knowledge.lexicon
+        titles, count = asking.read_texts(text), n or 1
+        seed = asking.fresh_seed() if seed is None else seed
+        queries = asking.seeded(titles, n, seed)
+        if plan is None:
+            plans = [p for ps in self.plan(titles, n=count, seed=seed, **planning) for p in ps]
+        elif {"phrases", "length"} & planning.keys():
+            raise UserError("A plan has its own phrases and length; edit them in the plan.")
+        else:
+            plans = []
+            for title, given in zip(
+                titles, asking.read_plans(Plan, plan, len(titles)), strict=True
+            ):
+                if None in self._positions(given.phrases, None):
+                    plans += self.plan(title, phrases=given.phrases, n=count, seed=seed, **planning)
+                else:
+                    plans += [given] * count
+
+        chains = [[lexicon.find(phrase) for phrase in p.phrases if phrase] for p in plans]
+        outlines = [
+            Outline(title, list(map(lexicon.spell, chain)), seed=derive(own_seed, "story"))
+            for (title, own_seed), chain in zip(queries, chains, strict=True)
+        ]
+        if not all(map(writer.fits, outlines)):
+            raise UserError("The plan does not fit the writer's positions. Ask for a shorter one.")
+        written = zip(outlines, chains, writer.write(outlines, story_temperature), strict=True)
+        stories = [Story(title=o.title, sentences=s, phrases=chain) for o, chain, s in written]
+        return asking.shaped(stories, text, n)
+
+    def graph(self, topic: int) -> nx.DiGraph:
+        """A topic's event graph, with phrases as nodes."""
+        asking.check_count("topic", topic, 0, len(self.knowledge.graphs) - 1)
+        lexicon = self.knowledge.lexicon
+        graph = nx.relabel_nodes(self.knowledge.graphs[topic], lexicon.phrases.__getitem__)
+        nx.set_node_attributes(graph, {phrase: lexicon.show(phrase) for phrase in graph}, "label")
+        graph.graph.update(topic=topic, about=", ".join(self.knowledge.about(topic)))
+        return graph
+
+    @cached_property
+    def _writer(self) -> PlanWriter:
+        if not (self._folder / WRITER).is_dir():
+            raise UserError(
+                f"{self._folder} holds a planner and no writer. Ask for the plan alone "
+                "(--plan-only), or train one with --resume and writer.steps."
+            )
+        return PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self._device)
+
+    def _planner(
+        self,
+        temperature: float | None = None,
+        decay: float | None = None,
+        start: Start | None = None,
+        walk: bool = False,
+    ) -> Planner:
+        changes = {"temperature": temperature, "start": start}
+        try:
+            settings = PlannerSettings.model_validate(
+                dict(self.settings) | {key: v for key, v in changes.items() if v is not None}
+            )
+        except ValidationError as error:
+            raise UserError(explain(error)) from error
+        if decay is not None and not 0 <= decay <= 1:
+            raise UserError(f"lambda must be from 0 to 1, not {decay}.")
+        return Planner(self.knowledge, settings, self.decay if decay is None else decay, walk)
+
+    def _positions(
+        self, phrases: Sequence[str | None] | None, length: int | None
+    ) -> list[str | None]:
+        pins = _read_phrases(phrases or ())
+        length = len(pins) or self.manifest.length if length is None else length
+        asking.check_count("length", length, max(1, len(pins)), asking.MAX_LENGTH)
+        return pins + [None] * (length - len(pins))
+
+
+def _read_phrases(phrases: Sequence[str | None]) -> list[str | None]:
+    if isinstance(phrases, str) or not all(isinstance(phrase, str | None) for phrase in phrases):
+        raise UserError(f"The phrases must be a list of strings, not {excerpt(phrases)}.")
+    if len(phrases) > asking.MAX_LENGTH:
+        raise UserError(f"There are {len(phrases):,} phrases; the limit is {asking.MAX_LENGTH}.")
+    return list(phrases)

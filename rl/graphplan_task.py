@@ -1,0 +1,181 @@
+"""GraphPlan as a method: the planner is built first, then the learner loop trains its writer."""
+
+import math
+import random
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean, median_low
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from planners.backbones import GPT2
+from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.model import Outline, PlanWriter
+from planners.graphplan.writer import PLANNER, WRITER
+from planners.manifest import Manifest, find_model
+from rl.config import Config
+from rl.epochs import Epochs, longest_fitting
+from rl.group import Group
+from rl.run import Run
+from rl.task import Method, Validation, Work
+from stories.corpus import Corpus
+from stories.errors import UserError
+from stories.files import whole_folder
+from stories.seeds import derive
+from stories.story import Story
+from stories.terminal import say, warn
+
+
+@dataclass(frozen=True)
+class WriterTask:
+    model: PlanWriter
+    config: Config
+    manifest: Manifest
+    planner: Path
+    lexicon: Lexicon
+    epochs: Epochs
+    valid: Sequence[Story]
+
+    def batch(self, step: int) -> list[Outline]:
+        noise, outlines = self.config.writer, []
+        for index, story in enumerate(self.epochs.batch(step, self.config.batch_size)):
+            chance = random.Random(derive(self.config.seed, "noise", step, index))
+            share = 1.0 if chance.random() < noise.mask_all else noise.mask
+            outline = self._outline(story)
+            cues = [None if chance.random() < share else cue for cue in outline.cues]
+            outlines.append(replace(outline, cues=cues))
+        return outlines
+
+    def rollouts(self, step: int, batch: list[Outline]) -> None:
+        return None
+
+    def loss(
+        self, step: int, share: list[Outline], group: Group
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        loss = group.mean(self.model.score(share).losses)
+        return loss, {"loss/story": loss}
+
+    def describe(self, step: int, batch: list[Outline]) -> dict[str, float]:
+        whole = zip(batch, self.epochs.batch(step, len(batch)), strict=True)
+        return {
+            "data/cut": sum(list(outline.sentences) != story.sentences for outline, story in whole),
+            "data/masked": fmean(cue is None for outline in batch for cue in outline.cues),
+        }
+
+    def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
+        stories = self.valid[: self.config.valid_size]
+        outlines = list(map(self._outline, stories))
+        losses = run(Work(_losses, outlines, ("network",)))
+        if quick:
+            return Validation.of(losses)
+        written = run(Work(_write, outlines, ("network",)))
+        plans = list(map(self._phrases, stories))
+
+        def used(plans: list[list[str | None]]) -> list[bool]:
+            pairs = zip(plans, written, strict=True)
+            return [use for plan, story in pairs for use in self.lexicon.verbs_used(plan, story)]
+
+        samples = [
+            {"input": outline.title, "phrases": plan, "sentences": sentences}
+            for outline, plan, sentences in zip(outlines, plans, written, strict=True)
+        ]
+        return Validation.of(losses, used(plans), used(plans[1:] + plans[:1]), samples)
+
+    def save(self, folder: Path, metrics: dict[str, float]) -> None:
+        shutil.copytree(self.planner, folder / PLANNER)
+        self.model.save(folder / WRITER)
+        self.manifest.after(self.config.as_dict(), metrics).write(folder)
+
+    def _phrases(self, story: Story) -> list[str | None]:
+        """One phrase a sentence, as in a plan; a story's own chain may have more or fewer."""
+        return [self.lexicon.phrase_of(event) for event in story.events or ()]
+
+    def _outline(self, story: Story) -> Outline:
+        cues = [phrase and self.lexicon.spell(phrase) for phrase in self._phrases(story)]
+
+        def beginning(length: int) -> Outline:
+            return Outline(title_of(story), cues[:length], story.sentences[:length])
+
+        length = longest_fitting(len(cues), lambda length: self.model.fits(beginning(length)))
+        if length:
+            return beginning(length)
+        # A first sentence longer than the network's positions teaches what its start can.
+        return Outline(title_of(story), cues[:1], [story.sentences[0][:100]])
+
+
+@torch.no_grad()
+def _losses(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[tuple[float, int]]:
+    return [model.score([outline]).text_loss(model.actions) for outline in outlines]
+
+
+def _write(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[list[str]]:
+    return model.write([replace(outline, sentences=()) for outline in outlines], temperature=0)
+
+
+def _backbone(config: Config) -> str:
+    if config.init:
+        folder = find_model(config.init)
+        Manifest.read(folder, kind="graphplan")
+        return str(folder.absolute() / WRITER)
+    return config.writer.model or (GPT2 if config.model == Config().model else config.model)
+
+
+def _check(config: Config) -> Config:
+    if config.graph or config.extra_rewards:
+        raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
+    if config.writer.steps != 0:
+        PlanWriter.load(_backbone(config))
+    # Nothing is sampled while the writer trains, so actors would only validate.
+    return config.where_unset(actors=0).model_copy(update={"objective": "supervised"})
+
+
+def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:
+    stories = corpus.train
+    if untitled := sum(not story.title for story in stories):
+        stand_in = "prompts" if any(story.prompt for story in stories) else "opening sentences"
+        warn(f"{untitled:,} of {len(stories):,} stories have no title; their {stand_in} stand in.")
+    planner = run.planner
+    if not planner.exists():
+        built = Knowledge.build(stories, corpus.valid, config.planner, config.seed)
+        with whole_folder(planner) as folder:
+            built.save(folder)
+    measures = Knowledge.load(planner).measures
+    say(
+        f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
+        f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
+    )
+    steps = config.writer.steps
+    if steps is None:
+        steps = config.steps or math.ceil(config.epochs * len(stories) / config.batch_size)
+    config = config.model_copy(update={"steps": steps or None})
+    manifest = Manifest(
+        kind="graphplan",
+        input="title",
+        length=median_low(len(story.sentences) for story in stories),
+        data_fingerprint=corpus.fingerprint,
+    ).after(config.as_dict(), measures)
+    if not run.model.exists():
+        with run.new_best(()) as folder:
+            shutil.copytree(planner, folder / PLANNER)
+            manifest.write(folder)
+    return config, manifest
+
+
+def _model(config: Config, _: Manifest) -> PlanWriter:
+    torch.manual_seed(derive(config.seed, "weights"))
+    return PlanWriter.load(_backbone(config))
+
+
+def _task(config: Config, manifest: Manifest, run: Run, corpus: Corpus) -> WriterTask:
+    planner = run.planner
+    lexicon = Knowledge.load(planner).lexicon
+    epochs, valid = Epochs(corpus.train, config.seed), corpus.valid or corpus.train
+    return WriterTask(_model(config, manifest), config, manifest, planner, lexicon, epochs, valid)
+
+
+METHOD = Method(_check, _settle, _model, _task)
