@@ -66,8 +66,8 @@ def generate(
     }
     options = own.pop(writer.manifest.kind)
     options.update(length=length, temperature=temperature)
-    for name in (name for other in own.values() for name in other if other[name] is not None):
-        raise UserError(f"--{name} is not for a {writer.manifest.kind} model.")
+    if foreign := [name for other in own.values() for name in other if other[name] is not None]:
+        raise UserError(f"--{foreign[0]} is not for a {writer.manifest.kind} model.")
     options["flashbacks"] = options.pop("flashback", None)
     options["phrases"] = _pins(options.pop("pin", None), length or writer.manifest.length)
     if graph:

@@ -7,6 +7,7 @@ trigrams, which no sketch can satisfy.
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,9 +40,7 @@ def decode(network: Network, actions: Actions, requests: Sequence[Request]) -> l
 
 
 def _fill(network: Network, actions: Actions, rows: list["_Row"]) -> None:
-    state = (_CausalState if is_causal(network) else _Seq2SeqState)(
-        network, [row.request.source for row in rows]
-    )
+    state = _State(network, [row.request.source for row in rows])
     while rows:
         chosen, log_probs = _choose(actions, state.logits(), rows)
         for row, action, log_prob in zip(rows, chosen.tolist(), log_probs.tolist(), strict=True):
@@ -115,25 +114,31 @@ class _Row:
         self.rule = rule_after(self.text, self.length, slot) if is_open else Rule.NO_CHOICE
 
 
-class _Seq2SeqState:
-    """An encoder-decoder part-way through a batch, with its key-value cache."""
+class _State:
+    """A network part-way through a batch, with its key-value cache."""
 
     def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
         self.network, device = network, network.device
-        self.mask = present(sources, device)
-        self.encoded = network.get_encoder()(padded(sources, device), attention_mask=self.mask)[0]
-        start = network.config.decoder_start_token_id
-        self.tokens = torch.full((len(sources), 1), start, device=device)
-        self.cache = None
+        self.cache: Any = None
+        self.encoded: Tensor | None = None
+        if is_causal(network):  # Padded on the left, so that all prompts end together.
+            backwards = [source[::-1] for source in sources]
+            self.tokens = padded(backwards, device).flip(1)
+            self.mask = present(backwards, device).flip(1)
+        else:
+            start = network.config.decoder_start_token_id
+            self.tokens = torch.full((len(sources), 1), start, device=device)
+            self.mask = present(sources, device)
+            self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
 
     def logits(self) -> Tensor:
-        result = self.network(
-            encoder_outputs=(self.encoded,),
-            attention_mask=self.mask,
-            decoder_input_ids=self.tokens,
-            cache=self.cache,
-            use_cache=True,
-        )
+        inputs: dict[str, object]
+        if self.encoded is None:
+            places = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -self.tokens.shape[1] :]
+            inputs = {"input_ids": self.tokens, "position_ids": places, "logits_to_keep": 1}
+        else:
+            inputs = {"decoder_input_ids": self.tokens, "encoder_outputs": (self.encoded,)}
+        result = self.network(**inputs, attention_mask=self.mask, cache=self.cache, use_cache=True)
         self.cache = result.cache
         return result.logits[:, -1]
 
@@ -141,41 +146,10 @@ class _Seq2SeqState:
         """Keep only `rows`, and feed them `tokens` next."""
         device = self.mask.device
         if rows and len(rows) < len(self.mask):
-            assert self.cache is not None
-            kept = torch.tensor(rows, device=device)
-            self.cache.batch_select_indices(kept)
-            self.mask, self.encoded = self.mask[kept], self.encoded[kept]
-        self.tokens = torch.tensor(tokens, device=device)[:, None]
-
-
-class _CausalState:
-    """The same for a causal language model, whose prompts are padded on the left."""
-
-    def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
-        self.network, backwards = network, [source[::-1] for source in sources]
-        self.tokens = padded(backwards, network.device).flip(1)
-        self.mask = present(backwards, network.device).flip(1)
-        self.cache = None
-
-    def logits(self) -> Tensor:
-        places = (self.mask.cumsum(1) - 1).clamp(min=0)
-        result = self.network(
-            input_ids=self.tokens,
-            attention_mask=self.mask,
-            position_ids=places[:, -self.tokens.shape[1] :],
-            cache=self.cache,
-            use_cache=True,
-            logits_to_keep=1,
-        )
-        self.cache = result.cache
-        return result.logits[:, -1]
-
-    def advance(self, rows: list[int], tokens: list[int]) -> None:
-        device = self.mask.device
-        if rows and len(rows) < len(self.mask):
-            assert self.cache is not None
             kept = torch.tensor(rows, device=device)
             self.cache.batch_select_indices(kept)
             self.mask = self.mask[kept]
-        self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
+            self.encoded = None if self.encoded is None else self.encoded[kept]
+        if self.encoded is None:
+            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
         self.tokens = torch.tensor(tokens, device=device)[:, None]

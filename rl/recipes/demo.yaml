@@ -1,5 +1,5 @@
 # BART-base on the bundled sample, sized for two CPU cores.
-steps: 72
-warmup: 68
+steps: 56
+warmup: 53
 samples: 2
 valid_size: 16

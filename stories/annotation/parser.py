@@ -1,7 +1,6 @@
 """spaCy's small English model: finding it, fetching it when it is missing, and parsing with it."""
 
 import io
-import logging
 import shutil
 import tempfile
 import urllib.request
@@ -20,6 +19,7 @@ from spacy.tokens import Doc
 from stories.annotation import conda
 from stories.errors import UserError
 from stories.files import cache_folder, whole_folder
+from stories.terminal import say
 
 MODEL, VERSION = "en_core_web_sm", "3.8.0"
 RELEASE = f"{MODEL}-{VERSION}"
@@ -31,8 +31,6 @@ MAX_CHARACTERS = 2_000
 # The model has seen few curly quotes, and tags the ’s of "Tom’s" as anything. One character for
 # another, so offsets into the text hold.
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
-
-log = logging.getLogger(__name__)
 
 
 @cache
@@ -74,7 +72,7 @@ def _one_sentence(nlp: Language, text: str) -> Doc:
 
 
 def _fetch(folder: Path) -> None:
-    log.info("Fetching spaCy's %s (12 MB) into %s", MODEL, folder)
+    say(f"Fetching spaCy's {MODEL} (12 MB) into {folder}.")
     failures = []
     for source, unpack in (("spaCy's release", _unpack_release), ("conda-forge", _unpack_conda)):
         try:
