@@ -80,9 +80,8 @@ def generate(
         batch = texts[first : first + INPUTS_AT_ONCE]
         planned = writer.plan(batch, n=n, seed=seed, **options)
         plans = [plan for alternatives in planned for plan in alternatives]
-        for warning in dict.fromkeys(getattr(plan, "warning", None) for plan in plans):
-            if warning:
-                warn(warning)
+        for warning in dict.fromkeys(filter(None, (getattr(p, "warning", None) for p in plans))):
+            warn(warning)
         if plan_only:
             key, shown = "plans", list(map(show_plan, plans))
             answers = [plan.model_dump(exclude_none=True) for plan in plans]
@@ -105,8 +104,10 @@ def next_phrases(
     from planners.graphplan.writer import GraphPlan
 
     answer = GraphPlan.open(model).next(title, phrases or ())
+    if answer.warning:
+        warn(answer.warning)
     if as_json:
-        print(answer.model_dump_json())
+        print(answer.model_dump_json(exclude_none=True))
         return
     for choice in answer.choices:
         print(f"{choice.score:8.3f}  {choice.words}")
@@ -119,6 +120,7 @@ def graph(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .graphml, .png, .svg or .pdf file.")],
     title: Annotated[str | None, typer.Argument(help="Plan this, and mark the plan.")] = None,
     topic: Annotated[int | None, typer.Option(help="Or export this topic, with no plan.")] = None,
+    length: Annotated[int | None, typer.Option(help="The plan's phrases.")] = None,
     seed: int = 0,
 ) -> None:
     """Export a topic's event graph, or draw it."""
@@ -129,7 +131,7 @@ def graph(
         raise UserError("Give either TITLE or --topic.")
     drawing.check_target(out)
     planner = GraphPlan.open(model)
-    plan = planner.plan(title, seed=seed) if title is not None else None
+    plan = planner.plan(title, length=length, seed=seed) if title is not None else None
     if plan and plan.warning:
         warn(plan.warning)
     chosen = planner.graph(plan.topic if plan else topic or 0)

@@ -11,6 +11,8 @@ from stories.files import check_format, write_text
 
 FORMAT = 1
 FILE = "manifest.json"
+MAX_USUAL_LENGTH = 20
+"""Sentences that leave each other room in 1,024 positions."""
 
 Kind = Literal["bpot", "graphplan"]
 
@@ -21,7 +23,7 @@ class Manifest(BaseModel):
     input: Literal["opening", "prompt", "title"]
     """What the model is given to start from."""
     length: int
-    """The training stories' median number of sentences, and the default for new ones."""
+    """The training stories' median number of sentences, capped: the default for new ones."""
     config: dict[str, Any] = {}
     data_fingerprint: str = ""
     metrics: dict[str, float] = {}

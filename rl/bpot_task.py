@@ -14,7 +14,7 @@ from torch import Tensor
 
 from planners.backbones import load_backbone
 from planners.bpot.model import Bpot
-from planners.manifest import Manifest, find_model
+from planners.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from rl.config import Config
 from rl.epochs import Epochs, longest_fitting
 from rl.extra_rewards import ExtraReward, extra_rewards
@@ -156,7 +156,7 @@ def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]
     manifest = Manifest(
         kind="bpot",
         input=config.input or ("prompt" if has_prompts else "opening"),
-        length=max(2, median_low(len(story.sentences) for story in stories)),
+        length=min(max(2, median_low(len(s.sentences) for s in stories)), MAX_USUAL_LENGTH),
         data_fingerprint=corpus.fingerprint,
     )
     task = _task(config, manifest, run, corpus)

@@ -23,7 +23,7 @@ def extra_rewards(config: Config, model: Bpot) -> list[ExtraReward]:
     knowledge = GraphPlan.open(config.graph).knowledge
 
     def graph(example: Example, rollout: Rollout) -> list[float]:
-        text = example.story.title or model.input_of(example.story)
+        text = model.input_of(example.story)
         return knowledge.judge(text, rollout.sketch, config.decay)[0]
 
     weights = {entry.name: entry.weight for entry in config.extra_rewards}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.connection import lasting
+from planners.manifest import Kind
 from rl.config import Config, configure, flatten, read_recipe
 from rl.run import Run
 from stories.errors import UserError
@@ -19,19 +20,30 @@ from stories.files import is_vacant
 CHANGEABLE = {
     *("data", "steps", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "staleness"),
     *("device", "checkpoint_every", "keep_checkpoints", "validate_every", "writer.steps"),
+    *("planner.beam", "planner.graphs", "planner.start", "planner.temperature"),
 }
 
 
 def choose(
-    out: str | Path | None, recipe: str | Path | None, resume: bool, overrides: Mapping[str, Any]
+    kind: Kind,
+    out: str | Path | None,
+    recipe: str | Path | None,
+    resume: bool,
+    overrides: Mapping[str, Any],
 ) -> tuple[Run, Config]:
     if resume and out is None:
         raise UserError("--resume needs --out RUN, the run to continue.")
     run = Run(lasting(Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}")))
     if resume and not run.has_begun:
         raise UserError(f"There is no run to resume in {run.folder}. Leave out --resume to start.")
+    if resume and (other := run.facts()["kind"]) != kind:
+        raise UserError(f"{run.folder} is a {other} run, which this command does not train.")
     earlier = run.config().as_dict() if resume else {}
     config = _with_absolute_paths(configure(earlier, read_recipe(recipe), overrides))
+    if (
+        kind == "graphplan" and config.writer.steps
+    ):  # The writer is all that this run's steps train.
+        config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
     if resume:
         _check_resume(run, dict(flatten(earlier)), config)
     elif not is_vacant(run.folder):
@@ -55,7 +67,7 @@ def _check_resume(run: Run, earlier: dict[str, Any], config: Config) -> None:
 
     def is_fixed(key: str) -> bool:
         """Before the first checkpoint, only a planner can have been built."""
-        return key not in CHANGEABLE if checkpoint else key == "seed" or key.startswith("planner.")
+        return key not in CHANGEABLE and bool(checkpoint or key.startswith(("seed", "planner.")))
 
     changes = [
         f"{key} was {earlier[key]} and is now {value}"
@@ -98,8 +110,7 @@ def claim(run: Run, dry_run: bool) -> Iterator[Path]:
         finally:
             run.tidy()
             if not run.has_begun:
-                for made in (run.data, run.planner, run.model):
-                    shutil.rmtree(made, ignore_errors=True)
+                shutil.rmtree(run.data, ignore_errors=True)
                 run.log.unlink()
                 if not existed and is_vacant(run.folder):
                     run.folder.rmdir()

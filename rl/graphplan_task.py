@@ -17,7 +17,7 @@ from planners.graphplan.knowledge import Knowledge
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.graphplan.model import Outline, PlanWriter
 from planners.graphplan.writer import PLANNER, WRITER
-from planners.manifest import Manifest, find_model
+from planners.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from rl.config import Config
 from rl.epochs import Epochs, longest_fitting
 from rl.group import Group
@@ -29,6 +29,8 @@ from stories.files import whole_folder
 from stories.seeds import derive
 from stories.story import Story
 from stories.terminal import say, warn
+
+NEAR_CHANCE = 0.55
 
 
 @dataclass(frozen=True)
@@ -149,17 +151,25 @@ def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]
         f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
         f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
     )
-    steps = config.writer.steps
-    if steps is None:
-        steps = config.steps or math.ceil(config.epochs * len(stories) / config.batch_size)
-    config = config.model_copy(update={"steps": steps or None})
+    if measures["event_accuracy"] < NEAR_CHANCE:
+        warn(
+            "That is near chance, so scores and exclusions mean little. They need a larger corpus."
+        )
+    if config.writer.steps == 0:
+        say("No writer is trained; --resume with writer.steps above 0 adds one.")
+    else:
+        config = config.where_unset(
+            steps=math.ceil(config.epochs * len(stories) / config.batch_size)
+        )
     manifest = Manifest(
         kind="graphplan",
         input="title",
-        length=median_low(len(story.sentences) for story in stories),
+        length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
         data_fingerprint=corpus.fingerprint,
     ).after(config.as_dict(), measures)
-    if not run.model.exists():
+    if run.model.exists():  # A resumed run may bring other settings for the search.
+        Manifest.read(run.model).after(config.as_dict(), {}).write(run.model)
+    else:
         with run.new_best(()) as folder:
             shutil.copytree(planner, folder / PLANNER)
             manifest.write(folder)

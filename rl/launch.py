@@ -66,9 +66,7 @@ def launch(
     dry_run: bool,
     overrides: Mapping[str, Any],
 ) -> Path:
-    run, config = folders.choose(out, recipe, resume, overrides)
-    if resume and (earlier := run.facts()["kind"]) != kind:
-        raise UserError(f"{run.folder} is a {earlier} run, which this command does not train.")
+    run, config = folders.choose(kind, out, recipe, resume, overrides)
     with ExitStack() as stack:
         gathered = _read_data(config, run, stack)
         # torch takes seconds to import, so the checks that can do without it come first.
@@ -95,10 +93,11 @@ def launch(
                     ).summary()
                 )
             corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
-            config, manifest = method.settle(config, run, corpus)
-            run.begin(
-                config, run.facts() if resume else {"kind": kind, "data": _fingerprint(config)}
-            )
+            facts = {} if resume else {"kind": kind, "data": _fingerprint(config)}
+            # Settling can take minutes. Cut short by anything but a mistake, it can be resumed.
+            with run.beginning(config, facts):
+                config, manifest = method.settle(config, run, corpus)
+            run.write_config(config)
             if placement:
                 fitting.fit(fitting.Job(method, config, run, corpus.folder, manifest, placement))
     if dry_run:  # Only now is standard output the terminal's again.

@@ -60,9 +60,22 @@ class Run:
     def has_begun(self) -> bool:
         return (self.folder / "config.yaml").is_file() and (self.folder / "run.json").is_file()
 
-    def begin(self, config: Config, facts: dict[str, str]) -> None:
-        """Record the settings, and the `facts` that a resumed run has to share."""
+    @contextmanager
+    def beginning(self, config: Config, facts: dict[str, str]) -> Iterator[None]:
+        """Make this a run, with the `facts` that resuming checks, unless the block is refused."""
+        if self.has_begun:
+            yield
+            return
         write_text(self.folder / "run.json", json.dumps({"format": FORMAT, **facts}) + "\n")
+        self.write_config(config)
+        try:
+            yield
+        except UserError:
+            (self.folder / "config.yaml").unlink()
+            (self.folder / "run.json").unlink()
+            raise
+
+    def write_config(self, config: Config) -> None:
         write_text(self.folder / "config.yaml", config.to_yaml())
 
     def facts(self) -> dict[str, Any]:

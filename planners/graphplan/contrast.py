@@ -30,6 +30,10 @@ EXTRA_TITLES, EXTRA_TITLE_LENGTH = 6, 3
 EXCLUSIVE_SHARE = 0.03
 
 
+def title_terms(lexicon: Lexicon, text: str) -> list[int]:
+    return lexicon.terms_of(text)[:MAX_TITLE] or [-1]
+
+
 class Windows:
     """Stories as padded tensors, with -1 for padding. Unknown phrases are numbered too."""
 
@@ -40,7 +44,7 @@ class Windows:
             chain = [numbers.setdefault(phrase, len(numbers)) for phrase in story.phrases or ()]
             for start in range(0, len(chain), WINDOW):
                 chains.append(chain[start : start + WINDOW])
-                titles.append([*lexicon.terms_of(title_of(story))[:MAX_TITLE], -1])
+                titles.append(title_terms(lexicon, title_of(story)))
                 terms.append(lexicon.terms_of(story.text)[:MAX_TERMS] or [-1])
         cpu = torch.device("cpu")
         self.chains, self.titles, self.terms = (padded(x, cpu, -1) for x in (chains, titles, terms))

@@ -24,7 +24,7 @@ from planners.sequences import padded
 from stories.errors import UserError
 from stories.seeds import derive
 from stories.story import Sketch, Story
-from stories.terminal import say
+from stories.terminal import say, warn
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,12 @@ class Knowledge:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive(seed, "coherence"))
             coherence = contrast.train(train, lexicon, settings)
-            held_out = valid if any(map(_has_pair, valid)) else train
-            measures = contrast.measure(coherence, held_out, lexicon, settings.tau)
+            if not any(map(_has_pair, valid)):
+                warn(
+                    "There are no validation stories, so τ and accuracies come from training ones."
+                )
+                valid = train
+            measures = contrast.measure(coherence, valid, lexicon, settings.tau)
         return cls(lexicon, topics, graphs.build_graphs(chains, main_topics), coherence, measures)
 
     def save(self, folder: Path) -> None:
@@ -103,7 +107,7 @@ class Knowledge:
     @torch.no_grad()
     def read(self, text: str) -> torch.Tensor:
         """An input, ready for `relevance`."""
-        terms = padded([[*self.lexicon.terms_of(text), -1]], torch.device("cpu"))
+        terms = padded([contrast.title_terms(self.lexicon, text)], torch.device("cpu"))
         return self.coherence.read(terms)[0].double()
 
     def relevance(self, inputs: Sequence[torch.Tensor], phrases: Sequence[int]) -> np.ndarray:

@@ -14,6 +14,8 @@ from stories.metrics import main_verb, stem, words
 from stories.story import Event, Story, squeeze
 
 NOT = "(not)"
+NEGATIONS = {"not", "never", "n't"}
+AUXILIARIES = {"do", "does", "did", "has", "have", "had", "been", "was", "were", "could", "would"}
 NAME_SHARE = 0.25
 """A word that is a whole subject this often is a name or a pronoun."""
 
@@ -84,6 +86,10 @@ class Lexicon(BaseModel):
         return {phrase: number for number, phrase in enumerate(self.phrases)}
 
     @cached_property
+    def _shown(self) -> dict[str, str]:
+        return {self.show(phrase): phrase for phrase in reversed(self.phrases)}
+
+    @cached_property
     def _term_numbers(self) -> dict[str, int]:
         return {term: number for number, term in enumerate(self.terms)}
 
@@ -95,13 +101,17 @@ class Lexicon(BaseModel):
         return [number for number in numbers if number is not None]
 
     def show(self, phrase: str) -> str:
-        """A phrase in whole words: `decid(buy)` is `decided(buy)`."""
-        negated, verb, tail = Parts.of(phrase)
-        return str(Parts(negated, self.verb_forms.get(verb, verb), self.tail_forms.get(tail, tail)))
+        """A phrase in whole words, `decided(buy)` for `decid(buy)`, unless those name another."""
+        shown = self._in_words(phrase)
+        return phrase if shown in self.numbers else shown
 
     def spell(self, phrase: str) -> str:
-        """A phrase for the writer to read: `decid(buy)` is `decided buy`."""
-        return squeeze(re.sub("[()]", " ", self.show(phrase)))
+        """A phrase for the writer to read: `decided buy`."""
+        return squeeze(re.sub("[()]", " ", self._in_words(phrase)))
+
+    def _in_words(self, phrase: str) -> str:
+        negated, verb, tail = Parts.of(phrase)
+        return str(Parts(negated, self.verb_forms.get(verb, verb), self.tail_forms.get(tail, tail)))
 
     def verbs_used(self, plan: Sequence[str | None], sentences: Sequence[str]) -> list[bool]:
         """For each planned verb but "be" and "have", whether its sentence uses it."""
@@ -116,11 +126,19 @@ class Lexicon(BaseModel):
         """The known phrase that a user means by `decid(buy)`, `decided(buy)` or `decide to buy`."""
         if text in self.numbers:
             return text
-        given = [word for word in words(text[:200]) if word != "to"]
-        roots = [self.root(word) for word in given if word != "not"]
-        phrase = str(Parts("not" in given, "".join(roots[:1]), " ".join(roots[1:])))
-        if phrase in self.numbers:
-            return phrase
+        if text in self._shown:
+            return self._shown[text]
+        said = [word for word in words(text[:200]) if word != "to"]
+        negated, plain = bool(NEGATIONS & set(said)), [w for w in said if w not in NEGATIONS]
+        # "was happy" is a phrase as it stands, and "did not open" one without its auxiliary.
+        while True:
+            tail = " ".join(map(self.root, plain[1:]))
+            phrase = str(Parts(negated, self.root(plain[0]) if plain else "", tail))
+            if phrase in self.numbers:
+                return phrase
+            if len(plain) < 2 or plain[0] not in AUXILIARIES:
+                break
+            del plain[0]
         raise UserError(f"The corpus has no phrase {excerpt(text)}. {self.nearest(phrase)}")
 
     def nearest(self, phrase: str, among: Sequence[str] | None = None) -> str:
@@ -137,7 +155,7 @@ class Lexicon(BaseModel):
         verb = _verb_word(said)
         if verb is None:
             return
-        negated, root = bool({"not", "never", "n't"} & set(said)), self.root(verb)
+        negated, root = bool(NEGATIONS & set(said)), self.root(verb)
         tails = said[len(said) - said[::-1].index(verb) :]
         argument = words(event.arg1)
         if argument[:1] == ["to"]:
@@ -150,7 +168,7 @@ class Lexicon(BaseModel):
 
 def _verb_word(said: list[str]) -> str | None:
     """The main verb among a verb's words, be it only "was" or "had"."""
-    plain = [word for word in said if word not in ("not", "never", "n't")]
+    plain = [word for word in said if word not in NEGATIONS]
     return main_verb(" ".join(said)) or next(reversed(plain), None)
 
 

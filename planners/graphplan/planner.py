@@ -1,5 +1,6 @@
 """Planning: choosing graphs for a title, searching them, and listing what may come next."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ class Choices(BaseModel):
 
     choices: list[Choice]
     excluded: list[str]
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,21 @@ class Planner:
         knowledge, lexicon = self.knowledge, self.knowledge.lexicon
         path = [pin for pin in self._pins(phrases) if pin is not None]
         graphs = (knowledge.graphs[topic] for topic in self._ranked_topics(text))
-        holding = list(islice((g for g in graphs if _holds(g, path)), self.settings.graphs))
-        if not holding:
+        offers = [
+            set(graph.successors(path[-1]) if path else _openers(graph)) - set(path)
+            for graph in graphs
+            if _holds(graph, path)
+        ]
+        if not offers:
             raise UserError(self._no_path(path))
-        offered = {n for g in holding for n in (g.successors(path[-1]) if path else _openers(g))}
-        nodes = path + sorted(offered - set(path))
+        offered = set().union(*islice(filter(None, offers), self.settings.graphs))
+        nodes = path + sorted(offered)
         coherence, exclusive = knowledge.pair_scores(nodes)
         relevance = knowledge.relevance([knowledge.read(text)], nodes)[0]
         scores = next_scores(coherence[: len(path)], relevance, self.decay)
-        answer = Choices(choices=[], excluded=[])
+        answer = Choices(choices=[], excluded=[], warning=self._warning(text))
+        if not offered:
+            answer.warning = "Nothing follows these phrases in any graph."
         for place in sorted(range(len(path), len(nodes)), key=lambda place: -scores[place]):
             phrase = lexicon.phrases[nodes[place]]
             if exclusive[: len(path), place].any():
@@ -114,47 +122,49 @@ class Planner:
         knowledge, graph = self.knowledge, self.knowledge.graphs[topic]
         nodes = list(graph)
         coherence, exclusive = knowledge.pair_scores(nodes)
-        arena = Arena(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence)
+        blind = self.walk or self.settings.start == "random"
+        starts = np.isin(nodes, nodes if blind else _openers(graph))
+        arena = Arena(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, starts)
+        temperature = math.inf if blind else self.settings.temperature
         local = [None if pin is None else nodes.index(pin) for pin in pins]
         beam = 1 if self.walk else self.settings.beam
         for start in range(0, len(queries), TITLES_AT_ONCE):
             asked, inputs = zip(*queries[start : start + TITLES_AT_ONCE], strict=True)
             relevance = knowledge.relevance(inputs, nodes)
-            draws = self._draws(topic, asked, relevance, pins)
-            paths, scores = beam_search(arena, relevance, local, self.decay, beam, draws)
+            draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
+            paths, scores = beam_search(
+                arena, relevance, local, self.decay, beam, draws, temperature
+            )
             for query, fits, path, score in zip(asked, relevance, paths, scores, strict=True):
                 plan = self._plan(query.text, [nodes[node] for node in path], score, topic)
                 yield fits[path].sum(), plan if np.isfinite(score) else None
 
     def _draws(
-        self, topic: int, queries: Sequence[Query], relevance: np.ndarray, pins: Pins
+        self, topic: int, queries: Sequence[Query], nodes: int, pins: Pins
     ) -> dict[int, np.ndarray]:
-        """Gumbel keys for the positions that chance decides: the first open one, or all of them."""
-        settings = self.settings
+        """Noise for the positions that chance decides: the first open one, or in a walk all."""
         positions = [position for position, pin in enumerate(pins) if pin is None]
-        by_coherence = settings.start == "coherent" and not self.walk
-        if by_coherence and not settings.temperature:
-            return {}
         chances = [np.random.default_rng(derive(query.seed, topic)) for query in queries]
-        draws = {}
-        for position in positions if self.walk else positions[:1]:
-            draws[position] = np.array([c.gumbel(size=relevance.shape[1]) for c in chances])
-            if by_coherence:
-                draws[position] += relevance / settings.temperature
-        if by_coherence and 0 in draws:
-            # Phrases that never opened a story come last.
-            opens = np.array([count for _, count in self.knowledge.graphs[topic].nodes("opens")])
-            draws[0] -= 1e3 * (opens == 0)
-        return draws
+        return {
+            position: np.array([chance.gumbel(size=nodes) for chance in chances])
+            for position in (positions if self.walk else positions[:1])
+        }
 
     def _plan(self, text: str, path: list[int], score: float, topic: int) -> Plan:
         lexicon = self.knowledge.lexicon
         phrases = [lexicon.phrases[node] for node in path]
-        plan = Plan(phrases=list(phrases), words=list(map(lexicon.show, phrases)))
-        plan.score, plan.topic = round(float(score), 6), topic
-        if not lexicon.terms_of(text):
-            plan.warning = f"No word of {excerpt(text)} is known, so the plan is not about it."
-        return plan
+        return Plan(
+            phrases=list(phrases),
+            words=list(map(lexicon.show, phrases)),
+            score=round(float(score), 6),
+            topic=topic,
+            warning=self._warning(text),
+        )
+
+    def _warning(self, text: str) -> str | None:
+        if self.knowledge.lexicon.terms_of(text):
+            return None
+        return f"No word of {excerpt(text)} is known, so the plan is not about it."
 
     def _ranked_topics(self, text: str) -> list[int]:
         return self.knowledge.topics.ranked(self.knowledge.lexicon.terms_of(text))

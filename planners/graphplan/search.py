@@ -1,5 +1,6 @@
 """Beam search on one event graph (eq. 2 and 3), on arrays, for many titles at once."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,12 +12,14 @@ _FALLBACK = 1e6
 
 @dataclass(frozen=True)
 class Arena:
-    """A graph's n nodes, numbered from 0. Each array is [earlier, later]."""
+    """A graph's n nodes, numbered from 0. Each square array is [earlier, later]."""
 
     edges: np.ndarray
     exclusive: np.ndarray
     coherence: np.ndarray
     """log f_event"""
+    starts: np.ndarray
+    """[node]: where a plan starts, if it can."""
 
 
 def next_scores(coherence: np.ndarray, relevance: np.ndarray, decay: float) -> np.ndarray:
@@ -37,6 +40,8 @@ def feasible(arena: Arena, pins: Sequence[int | None]) -> np.ndarray:
     allowed = np.array([free if pin is None else nodes == pin for pin in pins])
     for position in reversed(range(len(pins) - 1)):
         allowed[position] &= arena.edges[:, allowed[position + 1]].any(1)
+    if (allowed[0] & arena.starts).any():
+        allowed[0] &= arena.starts
     return allowed
 
 
@@ -47,13 +52,15 @@ def beam_search(
     decay: float,
     beam: int,
     draws: Mapping[int, np.ndarray],
+    temperature: float = math.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each title's best path [title, position] and its summed score, which is -inf if it has none.
 
     Args:
         relevance: [title, node] log f_input.
         pins: For each position, the node that it must hold, or `None`.
-        draws: For some positions, [title, node] random keys, which choose in place of the score.
+        draws: For some positions, [title, node] Gumbel noise, to draw a node instead.
+        temperature: How little the score counts in those draws.
     """
     titles, nodes = relevance.shape
     title = np.arange(titles)[:, None]
@@ -66,9 +73,12 @@ def beam_search(
         if position:
             candidates &= arena.edges[paths[..., -1]]
         totals = scores[..., None] + next_scores(arena.coherence[paths], relevance[:, None], decay)
-        totals = np.where(candidates, totals, -np.inf)
 
-        keys = draws[position][:, None] if position in draws else totals - handicaps[..., None]
+        if position in draws:
+            keys = draws[position][:, None] + np.where(candidates, totals, 0) / temperature
+        else:
+            keys = totals - handicaps[..., None]
+        totals = np.where(candidates, totals, -np.inf)
         keys = np.where(candidates, keys, -np.inf).reshape(titles, -1)
         parent, node = np.divmod(np.argsort(-keys, kind="stable")[:, :beam], nodes)
         paths = np.concatenate([paths[title, parent], node[..., None]], axis=2)

@@ -1,5 +1,7 @@
 """A built GraphPlan, as `analepsis.load` returns it."""
 
+import inspect
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -102,12 +104,15 @@ class GraphPlan:
             planning: The other arguments of `plan`.
         """
         asking.check_temperature(story_temperature)
+        inspect.signature(self.plan).bind(text, **planning)  # Also where no planning is left to do.
         writer, lexicon = self._writer, self.knowledge.lexicon
         titles, count = asking.read_texts(text), n or 1
         seed = asking.fresh_seed() if seed is None else seed
         queries = asking.seeded(titles, n, seed)
         if plan is None:
             plans = [p for ps in self.plan(titles, n=count, seed=seed, **planning) for p in ps]
+            for warning in filter(None, (plan.warning for plan in plans)):
+                warnings.warn(warning, stacklevel=2)
         elif {"phrases", "length"} & planning.keys():
             raise UserError("A plan has its own phrases and length; edit them in the plan.")
         else:
@@ -115,12 +120,12 @@ class GraphPlan:
             for title, given in zip(
                 titles, asking.read_plans(Plan, plan, len(titles)), strict=True
             ):
-                if None in self._positions(given.phrases, None):
+                if None in self._positions(given.phrases, len(given.phrases)):
                     plans += self.plan(title, phrases=given.phrases, n=count, seed=seed, **planning)
                 else:
                     plans += [given] * count
 
-        chains = [[lexicon.find(phrase) for phrase in p.phrases if phrase] for p in plans]
+        chains = [[lexicon.find(str(phrase)) for phrase in p.phrases] for p in plans]
         outlines = [
             Outline(title, list(map(lexicon.spell, chain)), seed=derive(own_seed, "story"))
             for (title, own_seed), chain in zip(queries, chains, strict=True)

@@ -6,7 +6,6 @@ AllenNLP pins a torch from 2022, so it lives in an environment of its own and an
 
 import atexit
 import json
-import logging
 import shutil
 import subprocess
 import tempfile
@@ -23,6 +22,7 @@ from stories.annotation.events import verb_text
 from stories.errors import UserError
 from stories.files import cache_folder, write_text
 from stories.story import Event
+from stories.terminal import say
 
 PUBLISHED_ARCHIVE = (
     "https://storage.googleapis.com/allennlp-public-models/"
@@ -33,15 +33,13 @@ REQUIREMENTS = ("allennlp-models==2.10.1", "numpy<2")
 # Words sent on each side of the verb: BERT reads 512 word pieces at most.
 WINDOW = 80
 
-log = logging.getLogger(__name__)
-
 
 def install() -> Path:
     """Make AllenNLP's environment in our cache, unless it is there, and return its folder."""
     prefix = _prefix()
     with FileLock(f"{prefix}.lock"):
         if not _receipt().exists():
-            log.info("Installing AllenNLP into %s, which takes a few minutes", prefix)
+            say(f"Installing AllenNLP into {prefix}, which takes a few minutes.")
             # A conda environment cannot be moved into place, so a receipt marks it as whole.
             shutil.rmtree(prefix, ignore_errors=True)
             try:

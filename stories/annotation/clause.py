@@ -2,7 +2,7 @@
 
 from spacy.tokens import Doc, Token
 
-from stories.annotation.lexicon import LINKING, REPORTING
+from stories.annotation.lexicon import LINKING, REPORTING, TIMES
 
 SUBJECTS = ("nsubj", "nsubjpass", "csubj", "csubjpass")
 AUXILIARIES = ("aux", "auxpass")
@@ -79,7 +79,17 @@ def subject(verb: Token) -> Token | None:
         return verb.head
     if own:
         return own[-1]
-    return subject(verb.head) if verb.dep_ == "conj" else None
+    return _mistaken_name(verb) or (subject(verb.head) if verb.dep_ == "conj" else None)
+
+
+def _mistaken_name(verb: Token) -> Token | None:
+    """A name that the parser took for an adverbial or a modal: "*Tim* ran", "*Will* ran"."""
+    for token in reversed(list(verb.lefts)):
+        is_name = token.tag_ == "NNP" and token.dep_ == "npadvmod" and lemma(token) not in TIMES
+        is_will = token.text == "Will" and verb.tag_ in ("VBD", "VBZ")
+        if (is_name or is_will) and not token.nbor().is_punct:
+            return token
+    return None
 
 
 def auxiliaries(verb: Token) -> list[Token]:

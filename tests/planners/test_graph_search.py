@@ -21,7 +21,8 @@ def random_graph(seed):
     chance = np.random.default_rng(seed)
     clashes = np.triu(chance.random((NODES, NODES)) < 0.15, 1)
     coherence = np.log(chance.random((NODES, NODES)))
-    arena = Arena(chance.random((NODES, NODES)) < 0.45, clashes | clashes.T, coherence)
+    edges = chance.random((NODES, NODES)) < 0.45
+    arena = Arena(edges, clashes | clashes.T, coherence, starts=np.ones(NODES, bool))
     return arena, np.log(chance.random((3, NODES)))
 
 
@@ -58,3 +59,11 @@ def test_a_drawn_start_is_kept_unless_it_leads_nowhere(seed):
     for title, path in enumerate(paths):
         found = list(every_path(arena, relevance[title], [None] * 4, 0.6))
         assert tuple(path) == max(found, key=lambda f: (keys[title, f[1][0]], f[0]))[1]
+
+
+def test_a_draw_after_a_pin_heeds_coherence_with_it():
+    coherence = np.log(np.array([[1, 0.9, 0.1]] * 3))
+    arena = Arena(np.ones((3, 3), bool), np.zeros((3, 3), bool), coherence, np.ones(3, bool))
+    noise = {1: np.random.default_rng(0).gumbel(size=(2000, 3))}
+    paths, _ = beam_search(arena, np.zeros((2000, 3)), [0, None], 0.5, 4, noise, temperature=1)
+    assert np.mean(paths[:, 1] == 1) == pytest.approx(0.9, abs=0.02)

@@ -23,7 +23,8 @@ def graph_run(tmp_path_factory, quick):
     api.graphplan(out=out, writer={"steps": 0}, planner={"width": 32}, **quick)
     with pytest.raises(api.UserError, match="a planner and no writer"):
         api.load(out).write("The lost dog")
-    return api.graphplan(out=out, resume=True, writer={"steps": 4})
+    api.graphplan(out=out, resume=True, writer={"steps": 2}, **{"lambda": 0.4})
+    return api.graphplan(out=out, resume=True, steps=4)
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,9 @@ def test_an_impossible_pin_is_refused_with_the_reason(model):
 
 def test_a_title_with_no_known_word_is_said_to_be_so(model):
     assert "No word" in model.plan("Xyzzy plugh").warning
-    assert model.plan("The lost dog").warning is None
+    assert model.plan("The lost dog").warning is None and model.next("Xyzzy").warning
+    with pytest.warns(UserWarning, match="No word"):
+        model.write("Xyzzy", length=1)
 
 
 def test_the_lexicon_knows_irregular_verbs_and_no_names(model):
@@ -96,12 +99,18 @@ def test_the_lexicon_knows_irregular_verbs_and_no_names(model):
     assert lexicon.phrase_of(Event(verb="woke up")) == "wake(up)"
     assert lexicon.phrase_of(Event(verb="frobnicated")) is None
     assert lexicon.show("wake(up)") == "woke(up)" and lexicon.find("wakes up") == "wake(up)"
+    assert [lexicon.find(lexicon.show(phrase)) for phrase in lexicon.phrases] == lexicon.phrases
+    assert (lexicon.find("had left"), lexicon.find("didn't understand")) == (
+        "leav",
+        "(not)understand",
+    )
     assert not lexicon.terms_of("Bianca and she") and lexicon.terms_of("dogs")
     assert lexicon.verbs_used(["leav", "be", None, "run"], ["He left.", "", "", "No."]) == [1, 0]
 
 
 def test_the_writer_trains_with_both_noises_and_writes_a_sentence_a_phrase(graph_run, model):
     lines = read_lines(graph_run / "metrics.jsonl")
+    assert len(lines) == 4 and model.decay == 0.4
     assert lines[-1]["valid/ppl"] < lines[0]["valid/ppl"]
     assert 0 < np.mean([line["data/masked"] for line in lines]) < 1
     plan = model.plan("The <EOT> dog", length=3, seed=1)

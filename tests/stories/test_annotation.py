@@ -144,3 +144,9 @@ def test_refuses_settings_that_make_no_sense():
         Annotator("stanza")
     with pytest.raises(UserError, match="--events allennlp"):
         Annotator(srl_archive="model.tar.gz")
+
+
+def test_a_name_that_the_parser_mistakes_is_still_the_subject():
+    sentences = ["Tim was a salesman.", "Will went home.", "Tim, close the door."]
+    [story] = Annotator()([Story(sentences=sentences)])
+    assert [event.arg0 for event in story.events] == ["Tim", "Will", ""]
