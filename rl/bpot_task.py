@@ -45,9 +45,7 @@ class BpotTask:
         """The configuration in force: the warm-up is purely supervised."""
         if step > (self.config.warmup or 0):
             return self.config
-        return self.config.model_copy(
-            update={"objective": "supervised", "eta": 0, "generated_share": 0}
-        )
+        return self.config.model_copy(update={"objective": "supervised", "eta": 0})
 
     def batch(self, step: int) -> list[Example]:
         config = self.settings(step)
