@@ -25,6 +25,8 @@ PRIVATE = {
     "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0",
     "RAY_DEDUP_LOGS_SKIP_REGEX": "State API may be temporarily unavailable",
     "RAY_COLOR_PREFIX": "0",
+    # At Ray's low priority, any other busy process stalls all of torch's threads.
+    "RAY_worker_niceness": "0",
     # Huge pages for torch's large tensors: page faults are a tenth of a CPU step without them.
     "THP_MEM_ALLOC_ENABLE": "1",
 }
