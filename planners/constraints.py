@@ -31,6 +31,8 @@ class Slot:
     kind: Literal["optional", "words", "sentence"] = "optional"
     max_tokens: int = 0
     greedy: bool = False
+    fresh: bool = False
+    """Whether it must avoid the verbs of the last few such slots."""
 
     @property
     def least_tokens(self) -> int:

@@ -5,6 +5,7 @@ trigrams, which no sketch can satisfy.
 """
 
 import random
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,10 @@ from torch import Tensor
 from planners.backbones import Network, is_causal
 from planners.constraints import Actions, Rule, Slot, rule_after
 from planners.sequences import Output, padded, present
+from stories.metrics import main_verb
 
 BATCH_SIZE = 64
+FRESH_SLOTS = 4
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ def _fill(network: Network, actions: Actions, rows: list["_Row"]) -> None:
 def _choose(actions: Actions, logits: Tensor, rows: list["_Row"]) -> tuple[Tensor, Tensor]:
     """Each row's action and its log-probability, drawn by inverting the cumulative distribution."""
     device = logits.device
+    for index, row in enumerate(rows):
+        if row.slots[0].fresh:
+            logits[index, [token for verbs in row.recent for token in verbs]] = -torch.inf
     rules = torch.tensor([row.rule for row in rows], device=device)
     temperature = torch.tensor([[row.temperature] for row in rows], device=device)
     log_probs = actions.log_probs(logits, rules, temperature.where(temperature > 0, 1.0))
@@ -75,6 +81,7 @@ class _Row:
         self.output = Output(request.source)
         self.random = random.Random(request.seed)
         self.slots = list(request.template)
+        self.recent: deque[list[int]] = deque(maxlen=FRESH_SLOTS)
         self._open_slot()
 
     @property
@@ -93,6 +100,9 @@ class _Row:
             self.output.append(token, slot.segment)
 
         if action == self.actions.end:
+            if slot.fresh:
+                written, pieces = self.output.tokens[-1 - self.length : -1], self.actions.pieces
+                self.recent.append([token for token in written if main_verb(pieces[token])][:1])
             del self.slots[0]
             self._open_slot()
         else:

@@ -52,9 +52,11 @@ class Markup:
                 tokens += Output.given((), self._event_slots(event, 0, closer)).tokens
         return [*tokens, self.vocabulary.eos]
 
-    def sketch_template(self, sketch: Sketch) -> list[Slot]:
+    def sketch_template(self, sketch: Sketch, varied: bool = False) -> list[Slot]:
         events = enumerate(zip(sketch.events, self._closers(sketch.order), strict=True))
-        slots = (self._event_slots(event, index, closer) for index, (event, closer) in events)
+        slots = (
+            self._event_slots(event, index, closer, varied) for index, (event, closer) in events
+        )
         return self._start + [slot for event_slots in slots for slot in event_slots]
 
     def story_template(self, sentences: Sequence[str], order: Sequence[Order]) -> list[Slot]:
@@ -80,7 +82,9 @@ class Markup:
     def _closers(self, order: Sequence[Order]) -> list[int]:
         return [self._token[f"<{label}>"] for label in order] + [self._token["<eoe>"]]
 
-    def _event_slots(self, event: Event | None, index: int, closer: int) -> list[Slot]:
+    def _event_slots(
+        self, event: Event | None, index: int, closer: int, varied: bool = False
+    ) -> list[Slot]:
         arg0, verb, arg1 = (
             (None, None, None)
             if event is None
@@ -89,6 +93,6 @@ class Markup:
         greedy = index < self.first
         return [
             Slot(self._token["<verb>"], index, arg0, "optional", MAX_ARG0, greedy),
-            Slot(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy),
+            Slot(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy, fresh=varied),
             Slot(closer, index, arg1, "optional", MAX_ARG1, greedy),
         ]

@@ -29,6 +29,8 @@ class Brief:
     """The order wanted, and the events already settled."""
     temperature: float = 0.0
     seed: int = 0
+    varied: bool = False
+    """Whether to avoid recent verbs. Rollouts do not: the learner could not score that policy."""
 
 
 class Bpot(nn.Module):
@@ -75,7 +77,7 @@ class Bpot(nn.Module):
             source = self._sketch_source(brief.text, brief.sketch)
             # The story model has to read the text and the whole sketch.
             room = self.markup.positions - len(self.markup.vocabulary.encode(brief.text)) - 2
-            template = self.markup.sketch_template(brief.sketch)
+            template = self.markup.sketch_template(brief.sketch, brief.varied)
             requests.append(Request(source, template, room, brief.temperature, brief.seed))
         planned = []
         for brief, output in zip(

@@ -132,7 +132,9 @@ class BpotWriter:
                 )
         each = [sketch for sketch in sketches for _ in range(n or 1)]
         pairs = zip(asking.seeded(texts, n, seed), each, strict=True)
-        return [Brief(text, sketch, temperature, seed) for (text, seed), sketch in pairs]
+        return [
+            Brief(text, sketch, temperature, seed, varied=True) for (text, seed), sketch in pairs
+        ]
 
     def _fill(self, briefs: list[Brief], graph: "Graph") -> list[Sketch]:
         """Each brief's sketch, with its open events planned."""

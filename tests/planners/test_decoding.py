@@ -78,6 +78,17 @@ def test_an_untrained_checkpoint_gives_exactly_the_structure_asked_for(request, 
     assert not any(token in " ".join(sentences) for token in model.markup.vocabulary.markup)
 
 
+def test_a_varied_sketch_does_not_repeat_a_recent_verb(new_model):
+    model = new_model()
+    verbs = model.markup.vocabulary.encode("ran took found")
+    with torch.no_grad():
+        model.sketch_model.final_logits_bias[0, verbs] = torch.tensor([90.0, 80, 70])
+        model.sketch_model.final_logits_bias[0, model.actions.end] = 100
+    briefs = [Brief("Go.", blank("before", "before"), varied=varied) for varied in (False, True)]
+    planned = [[event.verb for event in sketch.events] for sketch, _ in model.plan(briefs)]
+    assert planned == [["ran", "ran", "ran"], ["ran", "took", "found"]]
+
+
 def test_a_long_story_stays_within_the_models_positions(tiny):
     [(sketch, output)] = tiny.plan([Brief(TEXTS[0], blank(*["before"] * 59), 1.0)])
     [sentences] = tiny.write([Brief(TEXTS[0], sketch, 1.0)])
