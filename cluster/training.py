@@ -48,9 +48,9 @@ def run_workers(work: Callable[[], None], role: Role, folder: Path) -> None:
             stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
         try:
             trainer.fit()
-        except SystemExit as stop:
-            # Ray Train answers Ctrl-C by stopping its workers and exiting as if all were well.
-            raise (stop if stop.code else KeyboardInterrupt) from None
+        except SystemExit:
+            # Ray Train answers Ctrl-C by stopping its workers and exiting with 0 or 1, unexplained.
+            raise KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
             cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
             last_line = str(cause).strip().rpartition("\n")[2]

@@ -79,8 +79,9 @@ def launch(
         spread = config.ray and gathered is not None and gathered.is_worth_spreading
         if spread or (config.ray and learns):
             stack.enter_context(connect(log))
+        placement = _place(config) if learns else None
         say(f"Data: {config.data or 'the bundled sample'}.")
-        if placement := _place(config) if learns else None:
+        if placement:
             say(f"{placement}.")
             config = config.where_unset(
                 learners=placement.learners.count, actors=placement.actors.count

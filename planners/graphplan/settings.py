@@ -15,7 +15,7 @@ Start = Literal["coherent", "random"]
 class PlannerSettings(Section):
     topics: int | None = Field(None, ge=1, le=10_000)
     """LDA topics, each with its graph. Unset: 500, or one for every 25 stories if that is fewer."""
-    lda_iterations: int = Field(300, ge=1)
+    lda_iterations: int = Field(100, ge=1)
     """Gibbs sweeps."""
     width: int = Field(128, ge=1)
     """The size of the coherence networks' embeddings."""
