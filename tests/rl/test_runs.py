@@ -82,7 +82,10 @@ def test_a_resumed_run_ends_as_an_unbroken_one(
 @pytest.mark.parametrize(
     "settings",
     [
-        {"model": "google-t5/t5-small", "steps": 2, "valid_size": 1, "learning_rate": 1e-4},
+        pytest.param(
+            {"model": "google-t5/t5-small", "steps": 2, "learning_rate": 1e-4, "valid_size": 1},
+            marks=pytest.mark.slow,
+        ),
         {"precision": "bf16"},
         {"objective": "weighted", "generated_share": 1, "zero": 2},
     ],

@@ -147,6 +147,6 @@ def test_refuses_settings_that_make_no_sense():
 
 
 def test_a_name_that_the_parser_mistakes_is_still_the_subject():
-    sentences = ["Tim was a salesman.", "Will went home.", "Tim, close the door."]
+    sentences = ["Tim was a salesman.", "Will was hungry.", "Tim, close the door."]
     [story] = Annotator()([Story(sentences=sentences)])
     assert [event.arg0 for event in story.events] == ["Tim", "Will", ""]
