@@ -53,8 +53,10 @@ class Scores:
     def sums(self, values: Tensor) -> Tensor:
         """Per-token values summed by segment."""
         segments = max(output.segments[-1] for output in self.outputs) + 1
-        grid = values.new_zeros(len(self.outputs), segments, *values.shape[1:])
-        return grid.index_put(self.cells, values, accumulate=True)
+        row, segment = self.cells
+        grid = values.new_zeros(len(self.outputs) * segments, *values.shape[1:])
+        # Not `index_put`, whose threads add in any order: a resumed run would then drift.
+        return grid.index_add(0, row * segments + segment, values).unflatten(0, (-1, segments))
 
     def text_loss(self, actions: Actions) -> tuple[float, int]:
         """The summed loss of the tokens that are text, and their number, for a perplexity."""
