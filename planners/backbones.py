@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -20,7 +20,14 @@ BART, GPT2 = "facebook/bart-base", "openai-community/gpt2"
 TINY = "tiny"
 """The name of a small random network that needs no download."""
 
-MEANING_SHARE = 0.3
+
+class Likeness(NamedTuple):
+    """What a new token's embedding starts as: a punctuation mark's, plus a share of a word's."""
+
+    mark: str
+    word: str
+    share: float = 0.3
+
 
 transformers.logging.disable_progress_bar()
 
@@ -97,8 +104,8 @@ def _tiny(causal: bool) -> tuple[Network, Any]:
 
 
 @torch.no_grad()
-def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, tuple[str, str]]) -> None:
-    """Add tokens, each starting as a punctuation mark's embedding plus a share of a word's.
+def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, Likeness]) -> None:
+    """Add the tokens that the network lacks.
 
     With the default start, BART-base does not produce a new token once in its first 40 steps.
     """
@@ -107,10 +114,10 @@ def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, tuple[str,
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:
         network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     for layer in {network.get_input_embeddings(), network.get_output_embeddings()}:
-        for token, (mark, word) in new.items():
+        for token, (mark, word, share) in new.items():
             mark_id = tokenizer.encode(mark, add_special_tokens=False)[-1]
             word_ids = tokenizer.encode(" " + word, add_special_tokens=False)
-            start = layer.weight[mark_id] + MEANING_SHARE * layer.weight[word_ids].mean(0)
+            start = layer.weight[mark_id] + share * layer.weight[word_ids].mean(0)
             layer.weight[tokenizer.convert_tokens_to_ids(token)] = start
 
 

@@ -11,24 +11,29 @@ A story's sentences end in their order tokens too, so its decoder always knows w
 from collections.abc import Sequence
 from typing import Any
 
+from planners.backbones import Likeness
 from planners.constraints import Slot, finished_sentence
 from planners.sequences import Output
 from planners.vocabulary import Vocabulary
-from stories.story import ORDERS, Event, Order, Sketch, parse_order
+from stories.story import Event, Order, Sketch, parse_order
 
 MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64
 """The most tokens that the decoder writes for each."""
 
 
-def markup_tokens(tokenizer: Any) -> dict[str, tuple[str, str]]:
-    """Each token, with the mark and the word that its embedding starts from."""
+def markup_tokens(tokenizer: Any) -> dict[str, Likeness]:
     return {
-        "<plan>": (":", "plan"),
-        "<blank>": (tokenizer.mask_token or "_", "event"),
-        "<verb>": (";", "verb"),
-        "<arg1>": (";", "object"),
-        "<eoe>": (".", "end"),
-    } | {f"<{order}>": (".", order) for order in ORDERS}
+        "<plan>": Likeness(":", "plan"),
+        "<blank>": Likeness(tokenizer.mask_token or "_", "event"),
+        "<verb>": Likeness(";", "verb"),
+        "<arg1>": Likeness(";", "object"),
+        "<eoe>": Likeness(".", "end"),
+        # These start as what a writer would say next, and far apart. "before" and "after" have
+        # nearly the same embedding, and a network is slow to notice which it was given.
+        "<before>": Likeness(".", "Then"),
+        "<after>": Likeness(".", "Earlier", share=1.0),
+        "<vague>": Likeness(".", "Meanwhile"),
+    }
 
 
 class Markup:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from torch import nn
 
-from planners.backbones import Network, add_markup, load_backbone, positions
+from planners.backbones import Likeness, Network, add_markup, load_backbone, positions
 from planners.constraints import Actions, Slot, finished_sentence
 from planners.decoding import Request, decode
 from planners.scoring import Scores, score
@@ -26,12 +26,12 @@ MAX_SENTENCE, MAX_TITLE = 64, 256
 """Tokens."""
 
 MARKUP = {
-    "<EOT>": (":", "plan"),
-    "<SEP>": (",", "then"),
-    "[MASK]": ("...", "something"),
-    "<|endofinput|>": ("\n", "story"),
-    "<cue>": (":", "sentence"),
-    "<stop>": ("\n", "next"),
+    "<EOT>": Likeness(":", "plan"),
+    "<SEP>": Likeness(",", "then"),
+    "[MASK]": Likeness("...", "something"),
+    "<|endofinput|>": Likeness("\n", "story"),
+    "<cue>": Likeness(":", "sentence"),
+    "<stop>": Likeness("\n", "next"),
 }
 
 
