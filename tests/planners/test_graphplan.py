@@ -204,6 +204,11 @@ def test_the_graph_reward_reaches_the_policy_and_follows_lambda(graph_run, quick
 
 def test_guided_sketches_score_no_lower_and_sometimes_higher(trained_run, model):
     bpot, openings = api.load(trained_run), ["The dog ran off.", "Ann baked a cake.", "It rained."]
+    # A tiny model seldom writes a verb that the graph knows, unless it is made to.
+    networks = bpot._model
+    bias = networks.sketch_model.final_logits_bias[0]
+    bias[networks.markup.vocabulary.encode("ran took found left asked called opened")] = 30
+    bias[networks.actions.end] = 60
 
     def merits(**options):
         sketches = bpot.plan(openings, seed=0, **options)
