@@ -4,7 +4,6 @@ It ignores a checkpoint's generation settings. BART-base's would force four beam
 trigrams, which no sketch can satisfy.
 """
 
-import random
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,7 +53,7 @@ def _fill(network: Network, actions: Actions, rows: list["_Row"]) -> None:
 
 
 def _choose(actions: Actions, logits: Tensor, rows: list["_Row"]) -> tuple[Tensor, Tensor]:
-    """Each row's action and its log-probability, drawn by inverting the cumulative distribution."""
+    """Each row's action and its log-probability."""
     device = logits.device
     for index, row in enumerate(rows):
         if row.slots[0].fresh:
@@ -62,14 +61,13 @@ def _choose(actions: Actions, logits: Tensor, rows: list["_Row"]) -> tuple[Tenso
     rules = torch.tensor([row.rule for row in rows], device=device)
     temperature = torch.tensor([[row.temperature] for row in rows], device=device)
     log_probs = actions.log_probs(logits, rules, temperature.where(temperature > 0, 1.0))
-    chosen = log_probs.argmax(-1, keepdim=True)
-    if any(row.temperature for row in rows):
-        cumulative = log_probs.exp().cumsum(-1)
-        draws = torch.tensor([[row.random.random()] for row in rows], device=device)
-        drawn = torch.searchsorted(cumulative, draws * cumulative[:, -1:], right=True)
-        drawn = drawn.clamp(max=logits.shape[-1] - 1)
-        # Rounding can land a draw on a banned token; the likeliest one stands in for it.
-        chosen = drawn.where((temperature > 0) & log_probs.gather(-1, drawn).isfinite(), chosen)
+    # Gumbel noise. Inverting the cumulative distribution is cheaper, but so sensitive to rounding
+    # that a row's sample would sometimes depend on its batch.
+    keys = log_probs.clone()
+    for key, row in zip(keys, rows, strict=True):
+        if row.temperature and row.rule is not Rule.NO_CHOICE:
+            key -= torch.rand(len(key), generator=row.random, device=device).log_().neg_().log_()
+    chosen = keys.argmax(-1, keepdim=True)
     return chosen[:, 0], log_probs.gather(-1, chosen)[:, 0]
 
 
@@ -79,7 +77,7 @@ class _Row:
     def __init__(self, request: Request, actions: Actions) -> None:
         self.request, self.actions = request, actions
         self.output = Output(request.source)
-        self.random = random.Random(request.seed)
+        self.random = torch.Generator(actions.allowed.device).manual_seed(request.seed)
         self.slots = list(request.template)
         self.recent: deque[list[int]] = deque(maxlen=FRESH_SLOTS)
         self._open_slot()
