@@ -150,7 +150,7 @@ def train_policy(model, reward, sign):
 
     before = measure()
     optimizer = torch.optim.Adam(model.sketch_model.parameters(), 1e-4, fused=True)
-    for step in range(25):
+    for step in range(50):
         optimizer.zero_grad()
         (sign * objective.policy_gradient(draw([2 * step, 2 * step + 1]))[1]).backward()
         optimizer.step()
