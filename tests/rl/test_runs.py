@@ -55,7 +55,7 @@ def test_the_model_folder_stands_alone_and_holds_no_pickle(trained_run, tmp_path
 
 @pytest.mark.parametrize("deepspeed", [True, False])
 def test_a_resumed_run_ends_as_an_unbroken_one(
-    quick, trained_run, tmp_path, monkeypatch, deepspeed
+    quick, tmp_path_factory, tmp_path, monkeypatch, deepspeed
 ):
     monkeypatch.setattr(engine, "has_deepspeed", lambda: deepspeed)
     monkeypatch.setattr(fitting, "has_deepspeed", lambda: deepspeed)
@@ -74,9 +74,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(
         journal.write('{"step": 4, "loss/sto')
     api.train(out=tmp_path, resume=True)
     assert [line["step"] for line in read_lines(tmp_path / "metrics.jsonl")] == [1, 2, 3, 4]
-    # Plain torch clips with another epsilon.
-    tolerance = 0 if deepspeed else 1e-4
-    torch.testing.assert_close(weights(tmp_path), weights(trained_run), atol=tolerance, rtol=0)
+    unbroken = api.train(out=tmp_path_factory.mktemp("unbroken"), **quick)
+    torch.testing.assert_close(weights(tmp_path), weights(unbroken), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize(
