@@ -20,6 +20,11 @@ def parse_order(label: object) -> Order:
     raise UserError(f"{excerpt(label)} is not an order label; use before, after or vague.")
 
 
+def obeys(asked: Order, found: Order) -> bool:
+    """Whether a pair of sentences is in the order asked for. `vague` leaves it open."""
+    return asked in ("vague", found)
+
+
 def squeeze(text: str) -> str:
     """The text with each run of white space as one space, and none at its ends."""
     return " ".join(text.split())
