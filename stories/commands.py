@@ -71,6 +71,30 @@ def train_order(
     print(order_model.train(stories, out, encoder or order_model.ENCODER, epochs=epochs))
 
 
+def score(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Stories: a JSON list, one a line, records, or generate --json."
+        ),
+    ],
+    references: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="One for each story, in order, for BLEU and ROUGE."),
+    ] = None,
+    skip_opening: Annotated[
+        bool, typer.Option("--skip-opening", help="Drop each first sentence, in references too.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Measure any system's stories, with a 95% interval for each figure."""
+    from stories.judging import measure, report
+    from stories.judging.pairing import read_written
+
+    written = read_written(file, references, skip_opening)
+    print(report(measure(written), len(written), as_json))
+
+
 def _read_all(files: list[Path], columns: str | None) -> "list[Found]":
     """Every story of the files, with a warning for each row that is none."""
     from stories.readers import Found, Skipped, read
