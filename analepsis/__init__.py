@@ -9,21 +9,35 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from planners.graphplan.planner import Plan
     from planners.loading import load
-    from rl.launch import graphplan, train
+    from rl.extra_rewards import RewardBatch
+    from rl.launch import graphplan, pretrain, train
     from stories.errors import UserError
     from stories.story import Event, Sketch, Story
 
-__all__ = ["Event", "Plan", "Sketch", "Story", "UserError", "graphplan", "load", "train"]
+__all__ = [
+    "Event",
+    "Plan",
+    "RewardBatch",
+    "Sketch",
+    "Story",
+    "UserError",
+    "graphplan",
+    "load",
+    "pretrain",
+    "train",
+]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Event": "stories.story",
     "Plan": "planners.graphplan.planner",
+    "RewardBatch": "rl.extra_rewards",
     "Sketch": "stories.story",
     "Story": "stories.story",
     "UserError": "stories.errors",
     "graphplan": "rl.launch",
     "load": "planners.loading",
+    "pretrain": "rl.launch",
     "train": "rl.launch",
 }
 

@@ -7,6 +7,7 @@ import typer
 import cluster.commands
 import planners.commands
 import rl.commands
+import serve.commands
 import stories.commands
 from stories.terminal import run_command
 
@@ -21,10 +22,16 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "annotate": stories.commands.annotate,
     "prepare": cluster.commands.prepare,
     "train": rl.commands.train,
+    "pretrain": rl.commands.pretrain,
     "graphplan": rl.commands.graphplan,
     "generate": planners.commands.generate,
     "next": planners.commands.next_phrases,
     "graph": planners.commands.graph,
+    "order": planners.commands.order,
+    "evaluate": rl.commands.evaluate,
+    "score": stories.commands.score,
+    "report": rl.commands.report,
+    "serve": serve.commands.serve,
     "train-order": stories.commands.train_order,
     "setup": rl.commands.setup,
 }

@@ -8,7 +8,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def map_on_cluster(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_on_cluster(function: Callable[[T], R], items: Iterable[T], gpus: int = 0) -> Iterator[R]:
     """`map`, in order, for items that are each worth a task: a second of work or more.
 
     Items wait in Ray's object store, which spills to disk, so no node has to see our files.
@@ -27,5 +27,8 @@ def map_on_cluster(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R
     dataset = ray.data.from_arrow_refs(blocks)
     dataset.context.execution_options.preserve_order = True
     dataset.context.enable_progress_bars = False
-    for row in dataset.map_batches(apply, batch_size=None, batch_format="pyarrow").iter_rows():
+    mapped = dataset.map_batches(
+        apply, batch_size=None, batch_format="pyarrow", num_cpus=1, num_gpus=gpus
+    )
+    for row in mapped.iter_rows():
         yield pickle.loads(row["item"])

@@ -1,24 +1,22 @@
 """Checks on what a caller asks of any planner."""
 
 import math
-import secrets
 from collections.abc import Sequence
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from planners.decoding.request import Strategy
+from planners.limits import MAX_BANNED, MAX_BANNED_LENGTH, MAX_BEAMS, MAX_LENGTH, MAX_N, MAX_TEXT
 from stories.errors import UserError, excerpt, explain
 from stories.readers.cleaning import clean
-from stories.seeds import derive
+from stories.seeds import derive, fresh_seed
 
 T = TypeVar("T")
 P = TypeVar("P", bound=BaseModel)
 
-MAX_TEXT = 2000
-"""Characters."""
-MAX_LENGTH = 100
-"""Sentences."""
-MAX_N = 1000
+UNIFORM = 1e6
+"""A higher temperature would change nothing, until it overflows."""
 
 
 def read_texts(text: str | Sequence[str]) -> list[str]:
@@ -31,22 +29,60 @@ def read_texts(text: str | Sequence[str]) -> list[str]:
             raise UserError(f"The text has {len(given):,} characters; the limit is {MAX_TEXT:,}.")
         cleaned.append(clean(given))
         if not cleaned[-1]:
-            raise UserError("The text is empty. Give an opening sentence, a prompt or a title.")
+            raise UserError(
+                "The text is empty. Give an opening sentence, a prompt or a title.", "text"
+            )
     return cleaned
 
 
 def check_count(name: str, value: object, least: int, most: int) -> None:
     if not isinstance(value, int) or not least <= value <= most:
-        raise UserError(f"{name} must be from {least} to {most:,}, not {excerpt(value)}.")
+        raise UserError(f"{name} must be from {least} to {most:,}, not {excerpt(value)}.", name)
 
 
-def check_temperature(value: float) -> None:
-    if not (value == 0 or (math.isfinite(value) and value >= 0.001)):
-        raise UserError(f"A temperature must be 0 (greedy) or at least 0.001, not {value}.")
+def read_sentences(sentences: Sequence[str] | None) -> list[str]:
+    """The story so far, cleaned as the training stories were."""
+    given = _strings("sentences", sentences, MAX_LENGTH, MAX_TEXT)
+    if "" in given:
+        raise UserError(f"Sentence {given.index('') + 1} is empty.", "sentences")
+    return given
 
 
-def fresh_seed() -> int:
-    return secrets.randbelow(2**31)
+def length_after(so_far: Sequence[str], usual: int) -> int:
+    """A story's default length: the usual one, and in any case longer than it is so far."""
+    return max(usual, min(len(so_far) + 1, MAX_LENGTH))
+
+
+def read_banned(words: Sequence[str] | None) -> list[str]:
+    return list(filter(None, _strings("banned_words", words, MAX_BANNED, MAX_BANNED_LENGTH)))
+
+
+def _strings(name: str, values: Sequence[str] | None, most: int, longest: int) -> list[str]:
+    values = () if values is None else values
+    if not isinstance(values, list | tuple) or not all(isinstance(v, str) for v in values):
+        raise UserError(f"{name} must be a list of strings, not {excerpt(values)}.", name)
+    if len(values) > most or any(len(value) > longest for value in values):
+        raise UserError(f"{name} takes at most {most}, of {longest:,} characters each.", name)
+    return list(map(clean, values))
+
+
+def strategies(
+    temperatures: Sequence[float], top_k: int | None, top_p: float, beams: int
+) -> list[Strategy]:
+    """A strategy for each stage, given its temperature. Options that none uses are refused."""
+    for value in temperatures:
+        if not (value == 0 or 0.001 <= value < math.inf):
+            problem = f"A temperature must be 0 (greedy) or at least 0.001, not {value}."
+            raise UserError(problem, "temperature")
+    check_count("beams", beams, 1, MAX_BEAMS)
+    check_count("top_k", 1 if top_k is None else top_k, 1, 10**6)
+    if not 0 < top_p <= 1:
+        raise UserError(f"top_p must be above 0 and at most 1, not {top_p}.", "top_p")
+    if beams > 1 and all(temperatures):
+        raise UserError("Beam search needs a temperature of 0.", "beams")
+    if (top_k or top_p < 1) and not any(temperatures):
+        raise UserError("top_k and top_p need a temperature above 0.", "temperature")
+    return [Strategy(min(value, UNIFORM), top_k, top_p, beams) for value in temperatures]
 
 
 def seeded(texts: Sequence[str], n: int | None, seed: int | None) -> list[tuple[str, int]]:

@@ -33,6 +33,8 @@ class Slot:
     greedy: bool = False
     fresh: bool = False
     """Whether it must avoid the verbs of the last few such slots."""
+    closers: Sequence[int] = ()
+    """If there are any, the likeliest of these closes it instead. Beam search does not choose."""
 
     @property
     def least_tokens(self) -> int:
@@ -107,12 +109,13 @@ class Actions:
         """[position, token] logits to the log-probability of each action under its rule."""
         scores = logits.float() / temperature
         scores[:, self.end] = scores[:, self.enders].logsumexp(-1)
-        return scores.masked_fill(~self.allowed[rules], -torch.inf).log_softmax(-1)
+        return scores.where(self.allowed[rules], -torch.inf).log_softmax(-1)
 
 
 def finished_sentence(text: str) -> str:
     """A decoded sentence, mended where its slot's limit cut it short."""
     text = squeeze(text.replace("\ufffd", ""))  # The limit can fall inside a character.
+    text = re.sub(r"^[.,;:!?]+ ", "", text)  # A token may come before the first word.
     return text if _STOPPED.search(text) else text.rstrip(",;: ") + "."
 
 

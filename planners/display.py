@@ -21,12 +21,15 @@ def show_story(story: Story, plan: "Sketch | Plan") -> str:
         f"  {number}. {sentence}{'  [flashback]' if number in story.flashbacks else ''}"
         for number, sentence in enumerate(story.sentences, start=1)
     )
+    if not (story.events or story.phrases):
+        return "\n".join(["Story:", *sentences])
     heading = "Sketch:" if isinstance(plan, Sketch) else "Plan:"
     return "\n".join([heading, show_plan(plan), "Story:", *sentences])
 
 
-def story_answer(story: Story) -> dict[str, Any]:
+def story_answer(story: Story, plan: "Sketch | Plan | None" = None) -> dict[str, Any]:
     fields = story.model_dump(
         include={"sentences", "events", "order", "phrases"}, exclude_none=True
     )
-    return {"text": story.text, **fields}
+    readable = plan.model_dump(include={"words", "warning"}, exclude_none=True) if plan else {}
+    return {"text": story.text, **fields, **readable}

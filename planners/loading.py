@@ -7,7 +7,7 @@ from planners.manifest import Manifest, find_model
 
 
 def load(path: str | Path, device: str = "auto") -> Any:
-    """The story writer in a model folder, or in the run that holds one.
+    """The model in a model folder, or in the run that holds one.
 
     Args:
         device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
@@ -21,6 +21,10 @@ def load(path: str | Path, device: str = "auto") -> Any:
         from planners.graphplan.writer import GraphPlan
 
         return GraphPlan(folder, manifest, find_device(device))
+    if manifest.kind == "pretrained":
+        from planners.bpot.pretrained import EventModel, Pretrained
+
+        return Pretrained(EventModel.load(folder, manifest).to(find_device(device)))
     from planners.bpot.model import Bpot
     from planners.bpot.writer import BpotWriter
 

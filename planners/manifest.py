@@ -9,21 +9,27 @@ from pydantic import BaseModel, ValidationError
 from stories.errors import UserError, explain
 from stories.files import check_format, write_text
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 had no `plan` or `mask_unit`, and opens with their defaults."""
 FILE = "manifest.json"
 MAX_USUAL_LENGTH = 20
 """Sentences that leave each other room in 1,024 positions."""
 
-Kind = Literal["bpot", "graphplan"]
+Kind = Literal["bpot", "graphplan", "pretrained"]
+PlanKind = Literal["sketch", "events", "none"]
+MaskUnit = Literal["event", "argument"]
 
 
 class Manifest(BaseModel):
     format: int = FORMAT
     kind: Kind
-    input: Literal["opening", "prompt", "title"]
+    input: Literal["opening", "prompt", "title", "events"]
     """What the model is given to start from."""
     length: int
     """The training stories' median number of sentences, capped: the default for new ones."""
+    plan: PlanKind = "sketch"
+    mask_unit: MaskUnit = "event"
+    """BPOT's variants, as the configuration keys of these names describe them."""
     config: dict[str, Any] = {}
     data_fingerprint: str = ""
     metrics: dict[str, float] = {}
@@ -49,6 +55,17 @@ class Manifest(BaseModel):
             raise UserError(f"{path} is not a story writer's manifest: {explain(error)}") from error
         if kind not in (None, manifest.kind):
             raise UserError(f"{folder} holds a {manifest.kind} model, and a {kind} one is needed.")
+        return manifest
+
+    @classmethod
+    def read_writer(cls, folder: Path) -> Self:
+        """The manifest of a model that makes stories or their plans."""
+        manifest = cls.read(folder)
+        if manifest.kind == "pretrained":
+            raise UserError(
+                f"{folder} is only pretrained, and writes no stories. "
+                f"Go on with `analepsis train init={folder}`."
+            )
         return manifest
 
 

@@ -1,6 +1,7 @@
 """Token sequences as the decoder writes them and the learner scores them."""
 
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -31,6 +32,14 @@ class Output:
                 output.append(token, slot.segment)
         return output
 
+    def scored_from(self, segment: int) -> int:
+        """How many tokens belong to this segment or a later one."""
+        return sum(own >= segment for own in self.segments)
+
+    def copy(self) -> Self:
+        columns = self.tokens[:], self.segments[:], self.rules[:], self.log_probs[:]
+        return type(self)(self.source, *columns)
+
     def append(
         self, token: int, segment: int, rule: Rule = Rule.NO_CHOICE, log_prob: float = 0.0
     ) -> None:
@@ -48,3 +57,10 @@ def padded(rows: Sequence[Sequence[float]], device: torch.device, fill: int = 0)
 def present(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:
     """The attention mask of `padded(rows)`."""
     return padded([[1] * len(row) for row in rows], device)
+
+
+def longest_fitting(sentences: int, fits: Callable[[int], bool]) -> int:
+    """How many of a story's first sentences a network has room for."""
+    if fits(sentences):
+        return sentences
+    return bisect(range(1, sentences), False, key=lambda length: not fits(length))

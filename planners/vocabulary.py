@@ -1,6 +1,7 @@
 """Text to tokens and back, in a way that never lets text become markup."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +45,13 @@ class Vocabulary:
                 start = end + 1
         return stretches
 
+    def bans(self, words: Sequence[str]) -> Callable[[Sequence[int]], bool] | None:
+        """A test of whether tokens spell one of these words or phrases, whole and in any case."""
+        if not words:
+            return None
+        banned = re.compile(rf"(?<!\w)(?:{'|'.join(re.escape(_plain(w)) for w in words)})(?!\w)")
+        return lambda tokens: banned.search(_plain(self.decode(tokens))) is not None
+
     @cached_property
     def pieces(self) -> list[str]:
         """What each token adds to a text, its leading space included; nothing if it is reserved."""
@@ -52,3 +60,8 @@ class Vocabulary:
         texts = self._backend.decode_batch([[*word, n] for n in range(len(self.tokenizer))])
         start = len(self._backend.decode(word))
         return [text[start:] for text in texts]
+
+
+def _plain(text: str) -> str:
+    """Text as a ban reads it. A broken character will be dropped, so it separates nothing."""
+    return text.casefold().replace("’", "'").replace("\ufffd", "")

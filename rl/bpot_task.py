@@ -2,30 +2,29 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median_low
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from planners.backbones import load_backbone
 from planners.bpot.model import Bpot
 from planners.manifest import MAX_USUAL_LENGTH, Manifest, find_model
-from rl.config import Config
-from rl.epochs import Epochs, longest_fitting
-from rl.extra_rewards import ExtraReward, extra_rewards
-from rl.group import Group
+from rl.bpot_validation import summarise, try_out
+from rl.config import MAIN_REWARDS, Config
+from rl.epochs import Epochs
+from rl.extra_rewards import Reward, own_rewards
 from rl.objectives import Objective
-from rl.rollouts import Example, Trial, roll_out, try_out
+from rl.rollouts import Example, roll_out
 from rl.run import Run
-from rl.task import Method, Validation, Work
+from rl.starting import check_start, starting_model
+from rl.task import Method, Metrics, Sizes, Validation, Work
+from stories.annotation import Annotator
 from stories.corpus import Corpus
 from stories.errors import UserError
-from stories.metrics import verbs_used
 from stories.seeds import derive
 from stories.story import Sketch, Story
 from stories.terminal import warn
@@ -39,13 +38,16 @@ class BpotTask:
     config: Config
     epochs: Epochs
     valid: Sequence[Story]
-    extras: Sequence[ExtraReward] = ()
+    own_rewards: Mapping[str, Reward] = field(default_factory=dict)
 
     def settings(self, step: int) -> Config:
         """The configuration in force: the warm-up is purely supervised."""
         if step > (self.config.warmup or 0):
             return self.config
-        return self.config.model_copy(update={"objective": "supervised", "eta": 0})
+        reward = self.config.reward if self.config.reward in MAIN_REWARDS else "sentence"
+        return self.config.model_copy(
+            update={"objective": "supervised", "eta": 0, "reward": reward}
+        )
 
     def batch(self, step: int) -> list[Example]:
         config = self.settings(step)
@@ -53,9 +55,9 @@ class BpotTask:
         for index, story in enumerate(self.epochs.batch(step, config.batch_size)):
             seed = derive(config.seed, "example", step, index)
             chance = random.Random(seed)
-            generated = chance.random() < config.generated_share
+            generated = chance.random() < config.generated_share and self.model.plans
             wanted = {"supervised": generated, "weighted": 1, "policy_gradient": config.samples}
-            story = self._cut(story)
+            story = self.model.cut(story)
             known = self._known(story, chance, config.reveal)
             examples.append(Example(story, known, seed, int(wanted[config.objective]), generated))
         return examples
@@ -64,12 +66,16 @@ class BpotTask:
         if not any(example.wanted for example in batch):
             return None
         temperature = self.config.temperature if self.config.objective == "policy_gradient" else 0
-        return Work(partial(roll_out, temperature=temperature), batch, ("sketch_model",))
+        is_rewarded = self.settings(step).objective == "policy_gradient"
+        write = is_rewarded and any(reward.needs_stories for reward in self.own_rewards.values())
+        networks = ("sketch_model", "story_model") if write else ("sketch_model",)
+        return Work(partial(roll_out, temperature=temperature, write=write), batch, networks)
 
-    def loss(
-        self, step: int, share: list[Example], group: Group
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        return Objective(self.model, self.settings(step), group, self.extras)(share)
+    def sizes(self, step: int, part: list[Example]) -> Sizes:
+        return Objective(self.model, self.settings(step)).sizes(part)
+
+    def loss(self, step: int, part: list[Example], sizes: Sizes) -> tuple[Tensor, Metrics]:
+        return Objective(self.model, self.settings(step), self.own_rewards)(part, sizes)
 
     def describe(self, step: int, batch: list[Example]) -> dict[str, float]:
         whole = self.epochs.batch(step, len(batch))
@@ -93,19 +99,11 @@ class BpotTask:
         return metrics
 
     def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
-        stories = map(self._cut, self.valid[: self.config.valid_size])
-        examples = [Example(s, self._known(s, random.Random(), 0), wanted=1) for s in stories]
-        networks = ("sketch_model", "story_model")
-        trials: list[Trial] = run(Work(partial(try_out, write=not quick), examples, networks))
-        losses = [trial.loss for trial in trials]
-        if quick:
-            return Validation.of(losses)
-        samples = [
-            {"input": t.text, "sentences": t.rollout.sentences} | t.rollout.sketch.model_dump()
-            for t in trials
-        ]
-        by_chance = self._verbs_used(trials[1:] + trials[:1], trials)
-        return Validation.of(losses, self._verbs_used(trials, trials), by_chance, samples)
+        stories = map(self.model.cut, self.valid[: self.config.valid_size])
+        examples = [Example(story, Sketch.blank(story.sketch.order), wanted=1) for story in stories]
+        networks = tuple(name for name, _ in self.model.named_children())
+        work = Work(partial(try_out, config=self.config, write=not quick), examples, networks)
+        return summarise(run(work), self.config, quick)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         self.model.manifest = self.model.manifest.after(self.config.as_dict(), metrics)
@@ -119,33 +117,13 @@ class BpotTask:
         ]
         return Sketch(events=events, order=sketch.order)
 
-    def _cut(self, story: Story) -> Story:
-        """The story up to the last sentence that the networks have room for."""
-        length = len(story.sentences)
-        return story.beginning(
-            longest_fitting(length, lambda n: self.model.holds(story.beginning(n)))
-        )
-
-    def _verbs_used(self, planned: Sequence[Trial], written: Sequence[Trial]) -> list[bool]:
-        first = self.model.markup.first
-        return [
-            verb_used
-            for plan, story in zip(planned, written, strict=True)
-            for verb_used in verbs_used(
-                [event.verb for event in plan.rollout.sketch.events[first:] if event],
-                (story.rollout.sentences or [])[first:],
-            )
-        ]
-
 
 def _check(config: Config) -> Config:
-    if config.init is None:
-        load_backbone(config.model)
-    else:
-        Manifest.read(find_model(config.init), kind="bpot")
     if config.graph:
         Manifest.read(find_model(config.graph), kind="graphplan")
-    return config
+    if "order" in own_rewards(config):
+        Annotator().check()
+    return check_start(config)
 
 
 def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:
@@ -155,6 +133,8 @@ def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]
         kind="bpot",
         input=config.input or ("prompt" if has_prompts else "opening"),
         length=min(max(2, median_low(len(s.sentences) for s in stories)), MAX_USUAL_LENGTH),
+        plan=config.plan,
+        mask_unit=config.mask_unit,
         data_fingerprint=corpus.fingerprint,
     )
     task = _task(config, manifest, run, corpus)
@@ -176,31 +156,13 @@ def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]
     return config, manifest
 
 
-def starting_model(config: Config, manifest: Manifest) -> Bpot:
-    torch.manual_seed(derive(config.seed, "weights"))
-    if config.init is None:
-        return Bpot.from_backbone(config.model, manifest)
-    return Bpot.load(find_model(config.init), manifest)
-
-
 def _task(config: Config, manifest: Manifest, _: Run, corpus: Corpus) -> BpotTask:
     model = starting_model(config, manifest)
-    train, valid = _usable(model, corpus.train), _usable(model, corpus.valid)
+    train, valid = (list(filter(model.can_learn, part)) for part in (corpus.train, corpus.valid))
     if not train:
         raise UserError(f"No training story can be used: each needs {_needs(model)}.")
     epochs = Epochs(train, config.seed, config.flashback_share)
-    return BpotTask(model, config, epochs, valid or train, extra_rewards(config, model))
-
-
-def _usable(model: Bpot, stories: Sequence[Story]) -> list[Story]:
-    least = model.markup.first + 1
-    return [
-        story
-        for story in stories
-        if len(story.sentences) >= least
-        and model.input_of(story)
-        and model.holds(story.beginning(least))
-    ]
+    return BpotTask(model, config, epochs, valid or train, own_rewards(config))
 
 
 def _needs(model: Bpot) -> str:

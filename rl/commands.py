@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from planners.commands.generate import Beams
 from stories.commands import Columns
 
 Overrides = Annotated[
@@ -19,13 +20,18 @@ Out = Annotated[
     Path | None, typer.Option(metavar="RUN", help="The run folder.", show_default="a new one")
 ]
 Recipe = Annotated[
-    str | None, typer.Option(metavar="NAME_OR_FILE", help="Settings: smoke, demo or a YAML file.")
+    str | None,
+    typer.Option(
+        metavar="NAME_OR_FILE", help="Settings: smoke, paper/roc/bpot, ... or a YAML file."
+    ),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and print the settings, and stop.")]
 
 
-def _training_command(kind: Literal["bpot", "graphplan"], summary: str) -> Callable[..., None]:
+def _training_command(
+    kind: Literal["bpot", "graphplan", "pretrained"], summary: str
+) -> Callable[..., None]:
     def command(
         overrides: Overrides = None,
         data: Data = None,
@@ -35,8 +41,8 @@ def _training_command(kind: Literal["bpot", "graphplan"], summary: str) -> Calla
         dry_run: DryRun = False,
         columns: Columns = None,
     ) -> None:
-        from rl.config import parse_overrides
         from rl.launch import launch
+        from rl.recipe_files import parse_overrides
 
         options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
         run = launch(kind, out, recipe, resume, dry_run, parse_overrides(overrides or ()) | options)
@@ -48,6 +54,9 @@ def _training_command(kind: Literal["bpot", "graphplan"], summary: str) -> Calla
 
 
 train = _training_command("bpot", "Train BPOT, which can put a flashback where it is asked to.")
+pretrain = _training_command(
+    "pretrained", "Pretrain BPOT's sketch model on events and their order."
+)
 graphplan = _training_command("graphplan", "Build GraphPlan's event graphs, and train its writer.")
 
 
@@ -58,6 +67,41 @@ def demo(
     from rl.demo import run_demo
 
     run_demo(out)
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
+    data: Annotated[Path, typer.Option(help="A prepared folder, or a raw file to use whole.")],
+    split: Annotated[Literal["test", "valid"], typer.Option(help="Of a prepared folder.")] = "test",
+    limit: Annotated[int | None, typer.Option(min=1, help="Use only the first stories.")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(help="For planning.", show_default="greedy for BPOT")
+    ] = None,
+    beams: Beams = 1,
+    graph: Annotated[Path | None, typer.Option(metavar="MODEL", help="Guide the sketches.")] = None,
+    seed: int = 0,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the stories.")] = None,
+    columns: Columns = None,
+    as_json: Annotated[bool, typer.Option("--json")] = False,
+) -> None:
+    """Measure a model on held-out stories, as the papers do."""
+    from rl.evaluating import evaluate_model, held_out
+    from stories.judging import report
+
+    stories = held_out(data, split, limit, columns)
+    options = {"temperature": temperature, "beams": beams, "graph": graph, "seed": seed}
+    print(report(*evaluate_model(model, stories, options, save), as_json))
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("report.html"),
+) -> None:
+    """Write one HTML page of curves, tables and samples."""
+    from rl.report import write_report
+
+    write_report(runs, out)
+    print(out)
 
 
 def setup(

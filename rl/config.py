@@ -1,27 +1,60 @@
 """The one typed configuration, and how recipes and `key=value` overrides make it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from planners.graphplan.settings import DECAY, PlannerSettings, WriterSettings
+from planners.manifest import MaskUnit, PlanKind
 from stories.errors import UserError, excerpt, explain, suggest
 from stories.settings import Section
 
-RECIPES = Path(__file__).parent / "recipes"
+MAIN_REWARDS = ("ot", "sentence", "story")
+
+
+def _named_or_imported(*names: str) -> AfterValidator:
+    def check(value: str) -> str:
+        parts = value.replace(":", ".", 1).split(".")
+        if value not in names and not (len(parts) > 1 and all(map(str.isidentifier, parts))):
+            raise UserError(
+                f"{excerpt(value)} is none of {', '.join(names)}, nor the import path of a "
+                f"function, like my_rewards:brevity.{suggest(value, names)}"
+            )
+        return value
+
+    return AfterValidator(check)
 
 
 class WeightedReward(Section):
-    name: Literal["graph"]
+    name: Annotated[str, _named_or_imported("graph", "order")]
     weight: float = 1.0
 
     @model_validator(mode="before")
     @classmethod
     def _from_a_name(cls, entry: object) -> object:
         return {"name": entry} if isinstance(entry, str) else entry
+
+
+class PretrainingSettings(Section):
+    """The keys that are also top-level ones take their place while pretraining."""
+
+    first: bool = False
+    """Whether `train` pretrains the sketch model before it starts, unless `init` is given."""
+    tasks: Literal["joint", "infilling", "order", "autoregressive"] = "joint"
+    """Eq. 4, one of its terms alone, or all events from the first, as in Table 5."""
+    mask: float = Field(0.25, gt=0, le=1)
+    """The chance that infilling masks an event. It always masks one."""
+    data: str | None = None
+    """A corpus, or a file of event sequences. Unset: `data`."""
+    steps: int | None = Field(None, ge=1)
+    """Unset: `steps`, or enough for `epochs`."""
+    batch_size: int | None = Field(None, ge=1)
+    """Unset: `batch_size`."""
+    learning_rate: float | None = Field(None, gt=0)
+    """Unset: `learning_rate`."""
 
 
 class Config(Section):
@@ -31,12 +64,19 @@ class Config(Section):
     """A prepared folder or a raw corpus. Unset: the bundled sample."""
     columns: str | None = None
     """Settles an ambiguous raw table, as `prepare --columns` does."""
+    max_words: int | None = Field(None, ge=1)
+    """Longer stories are dropped from a raw corpus, as by `prepare --max-words`."""
     model: str = "facebook/bart-base"
     """The backbone of both networks: a Hugging Face name or folder, or `tiny`."""
     init: str | None = None
-    """A model folder to start from, in place of `model`."""
+    """A trained model to go on from; or a pretrained one or a Hugging Face folder, for the sketch
+    model alone."""
     input: Literal["opening", "prompt"] | None = None
     """What a story is written from. Unset: prompts, if most stories have one."""
+    plan: PlanKind = "sketch"
+    """What is planned: events and their order, events alone, or nothing (plain BART)."""
+    mask_unit: MaskUnit = "event"
+    """Whether an unknown event is one blank, or one for each argument as in Han et al. 2022."""
     seed: int = 0
     """Fixes the order of the data, dropout and every sample."""
 
@@ -46,6 +86,10 @@ class Config(Section):
     """Passes over the data, if `steps` is unset."""
     batch_size: int = Field(8, ge=1)
     """Stories in one update, over all learners."""
+    gradient_accumulation: int = Field(1, ge=1)
+    """Passes into which each learner splits its share of a batch. The update stays the same."""
+    activation_checkpointing: bool = False
+    """Recompute each layer in the backward pass, rather than keep its activations."""
     learning_rate: float = Field(1e-4, gt=0)
     """AdamW's peak rate. It rises over the first 5% of the steps, then falls to a fifth."""
     weight_decay: float = Field(0.01, ge=0)
@@ -61,8 +105,9 @@ class Config(Section):
 
     objective: Literal["supervised", "weighted", "policy_gradient"] = "policy_gradient"
     """How the sketch model learns."""
-    reward: Literal["ot", "sentence", "story"] = "ot"
-    """How the story model's sentence losses are assigned to events."""
+    reward: Annotated[str, _named_or_imported(*MAIN_REWARDS)] = "ot"
+    """How sentence losses are assigned to events: `ot`, `sentence` or `story`. Or the import path
+    of your own function."""
     warmup: int | None = Field(None, ge=0)
     """Purely supervised steps to start with. Unset: 3/4 of them for `policy_gradient`, else 0."""
     generated_share: float = Field(0.1, ge=0, le=1)
@@ -95,8 +140,11 @@ class Config(Section):
     """A GraphPlan model, whose eq. 3 is added to each event's reward."""
     decay: float = Field(DECAY, alias="lambda", ge=0, le=1)
     """λ of GraphPlan's eq. 3: 0 heeds only the last event, 1 all alike. Also a plan's default."""
-    extra_rewards: list[WeightedReward] = Field([])
-    """Weights of added rewards, as in `[{name: graph, weight: 0.5}]`. `graph` alone weighs 1."""
+    extra_rewards: Annotated[
+        list[WeightedReward], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
+    ] = Field([])
+    """Rewards to add: `graph`, `order` or an import path, as in `[order, {name: graph, weight:
+    0.5}]`. A name alone weighs 1."""
 
     ray: bool = True
     """`false` runs one learner and its rollouts in this process, as for a debugger."""
@@ -125,16 +173,29 @@ class Config(Section):
     """Steps between validations. The last step always gets one."""
     valid_size: int = Field(64, ge=1)
     """How many validation stories are used."""
+    best_by: Literal["faithful_perplexity", "perplexity"] = "faithful_perplexity"
+    """What picks `model/`: perplexity among the faithful, or, as in the paper, perplexity alone."""
 
+    pretraining: PretrainingSettings = PretrainingSettings()
     planner: PlannerSettings = PlannerSettings()
     writer: WriterSettings = WriterSettings()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.extra_rewards and self.graph is None:
+        names = [entry.name for entry in self.extra_rewards]
+        if "graph" in names and self.graph is None:
             raise UserError("The graph reward needs graph=MODEL, from `analepsis graphplan`.")
-        if self.graph and self.objective != "policy_gradient":
-            raise UserError(f"The graph reward needs policy_gradient, not {self.objective}.")
+        if len(set(names)) < len(names):
+            raise UserError(f"extra_rewards names a reward twice: {', '.join(names)}.")
+        own = [*["graph"] * bool(self.graph), *names, *{self.reward}.difference(MAIN_REWARDS)]
+        if own and self.objective != "policy_gradient":
+            raise UserError(f"The {own[0]} reward needs policy_gradient, not {self.objective}.")
+        if self.plan != "sketch" and "order" in names:
+            raise UserError(f"The order reward needs an order, and plan={self.plan} has none.")
+        if self.plan == "none" and (self.objective != "supervised" or self.pretraining.first):
+            raise UserError(
+                "plan=none has no sketch model: it takes objective=supervised and no pretraining."
+            )
         if self.learners and self.learners > 1 and not self.ray:
             raise UserError(f"learners={self.learners} needs Ray; leave out ray=false.")
         return self
@@ -180,39 +241,3 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def read_recipe(recipe: str | Path | None) -> dict[str, Any]:
-    """The settings of a YAML file, or of a bundled recipe given by name."""
-    if recipe is None:
-        return {}
-    path = Path(recipe).expanduser()
-    if not path.is_file():
-        path = RECIPES / f"{recipe}.yaml"
-    if not path.is_file():
-        names = sorted(str(p.relative_to(RECIPES).with_suffix("")) for p in RECIPES.rglob("*.yaml"))
-        raise UserError(
-            f"The recipe {str(recipe)!r} is neither a file nor one of {', '.join(names)}."
-        )
-    try:
-        settings = yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(settings, dict | None):
-        raise UserError(f"{path} must hold `key: value` lines.")
-    return settings or {}
-
-
-def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
-    """`key=value` arguments. Values are YAML, and text where they are not."""
-    overrides = {}
-    for argument in arguments:
-        key, equals, text = argument.partition("=")
-        if not equals:
-            raise UserError(f"Expected key=value, such as steps=100, but got {excerpt(argument)}.")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            value = text
-        overrides[key.strip()] = text if isinstance(value, dict) else value
-    return overrides

@@ -18,8 +18,7 @@ ORDERS: list[list[Order]] = [
 
 def run_demo(out: Path) -> None:
     run = Run(out.expanduser())
-    checkpoint = run.last_checkpoint()
-    if run.has_begun and checkpoint and checkpoint.step == run.config().steps:
+    if run.is_finished:
         say(f"Using the model in {run.model}. Remove {run.folder} to train it again.")
     else:
         train(out=out, recipe="demo", resume=run.has_begun)

@@ -2,9 +2,11 @@
 
 import importlib.util
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -12,7 +14,10 @@ from torch import Tensor, nn
 
 from rl.config import Config
 from rl.group import Group
+from rl.recomputing import recompute_layers
 from rl.task import Task
+
+T = TypeVar("T")
 
 
 class Engine(Protocol):
@@ -40,19 +45,56 @@ def find_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
-class _Loss(nn.Module):
-    """A task as one module, so that one engine and one backward pass serve all its networks."""
+class _Networks(nn.Module):
+    """A task's networks as one module, so that one engine and one backward pass serve them all."""
 
-    def __init__(self, task: Task, group: Group) -> None:
+    def __init__(self, task: Task, config: Config) -> None:
         super().__init__()
-        self.model, self.task, self.group = task.model, task, group
+        self.model = task.model
+        self.train(config.dropout)
+        if config.activation_checkpointing:
+            recompute_layers(self)
 
-    def forward(self, step: int, share: list[Any]) -> tuple[Tensor, dict[str, float]]:
-        loss, metrics = self.task.loss(step, share, self.group)
-        metrics = {"loss/total": loss, **metrics}
-        totals = self.group.total(torch.stack([part.float() for part in metrics.values()]))
-        # DeepSpeed averages the learners' gradients, and the parts of a mean have to be summed.
-        return loss * self.group.size, dict(zip(metrics, totals.tolist(), strict=True))
+    def forward(self, function: Callable[..., T], *arguments: object) -> T:
+        return function(*arguments)
+
+
+@dataclass(frozen=True)
+class _Passes:
+    """A learner's share of a batch, taken in parts whose gradients add up to the whole's."""
+
+    task: Task
+    group: Group
+    device: torch.device
+    count: int
+
+    @classmethod
+    def of(cls, task: Task, config: Config, group: Group, device: torch.device) -> Self:
+        # Under ZeRO every learner must make the same number, whatever its share.
+        count = min(config.gradient_accumulation, config.batch_size // group.size)
+        return cls(task, group, device, count)
+
+    def run(
+        self, networks: nn.Module, backward: Callable[[Tensor], object], step: int, share: list[Any]
+    ) -> dict[str, float]:
+        """Call `backward` with each part's loss, and return the global batch's metrics."""
+        parts = [share[start :: self.count] for start in range(self.count)]
+        with torch.no_grad():
+            own = [networks(self.task.sizes, step, part) for part in parts]
+        summed = torch.tensor([[*sizes.values()] for sizes in own], dtype=torch.float64).sum(0)
+        sizes = dict(zip(own[0], self.group.total(summed.to(self.device)).tolist(), strict=True))
+
+        sums, counts = [], []
+        for part in parts:
+            loss, metrics = networks(self.task.loss, step, part, sizes)
+            backward(loss)
+            sums.append(torch.stack([v.detach().float().sum() for v in (loss, *metrics.values())]))
+            counts.append([0, *(values.numel() for values in metrics.values())])
+        both = torch.stack([torch.stack(sums), torch.tensor(counts, device=self.device).float()])
+        total, count = self.group.total(both.sum(1))
+        return dict(
+            zip(["loss/total", *metrics], (total / count.clamp(min=1)).tolist(), strict=True)
+        )
 
 
 def _optimizer(module: nn.Module, config: Config) -> torch.optim.Optimizer:
@@ -75,9 +117,10 @@ class DeepSpeedEngine:
 
         # Spares a minute of compiling a shared-memory all-reduce.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        module = _Loss(task, group).train(config.dropout)
+        module, self.passes = _Networks(task, config), _Passes.of(task, config, group, device)
         settings = {
             "train_micro_batch_size_per_gpu": -(-config.batch_size // group.size),
+            "gradient_accumulation_steps": self.passes.count,
             "gradient_clipping": config.clip,
             "bf16": {"enabled": find_dtype(config.precision, device) == torch.bfloat16},
             "zero_optimization": {"stage": config.zero},
@@ -93,10 +136,12 @@ class DeepSpeedEngine:
     def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
         for parameters in self.engine.optimizer.param_groups:
             parameters["lr"] = rate
-        loss, metrics = self.engine(step, share)
-        self.engine.backward(loss)
-        self.engine.step()
-        return metrics
+        return self.passes.run(self.engine, self._backward, step, share)
+
+    def _backward(self, loss: Tensor) -> None:
+        # DeepSpeed averages over learners and passes, and the terms of our loss have to be summed.
+        self.engine.backward(loss * self.passes.group.size * self.passes.count)
+        self.engine.step()  # An update after the last pass, and bookkeeping after the others.
 
     def whole(self) -> AbstractContextManager[object]:
         from deepspeed import zero
@@ -117,15 +162,15 @@ class TorchEngine:
 
     def __init__(self, task: Task, config: Config, group: Group, device: torch.device) -> None:
         assert group.size == 1
-        self.module = _Loss(task, group).to(device).train(config.dropout)
+        self.module = _Networks(task, config).to(device)
+        self.passes = _Passes.of(task, config, group, device)
         self.optimizer = _optimizer(self.module, config)
         self.clip = config.clip
 
     def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
         for parameters in self.optimizer.param_groups:
             parameters["lr"] = rate
-        loss, metrics = self.module(step, share)
-        loss.backward()
+        metrics = self.passes.run(self.module, Tensor.backward, step, share)
         if self.clip:
             nn.utils.clip_grad_norm_(self.module.parameters(), self.clip)
         self.optimizer.step()

@@ -1,8 +1,7 @@
 """Which stories make up each step's batch."""
 
 import random
-from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from stories.seeds import derive
@@ -37,10 +36,3 @@ def _shuffled(epochs: Epochs, epoch: int) -> list[int]:
     order = [*range(len(epochs.stories)), *epochs.rare * repeats, *chance.sample(epochs.rare, rest)]
     chance.shuffle(order)
     return order
-
-
-def longest_fitting(sentences: int, fits: Callable[[int], bool]) -> int:
-    """How many of a story's first sentences a network has room for."""
-    if fits(sentences):
-        return sentences
-    return bisect(range(1, sentences), False, key=lambda length: not fits(length))

@@ -1,7 +1,8 @@
 """Running the learner loop: in Ray Train's workers beside rollout actors, or in this process."""
 
 import copy
-from dataclasses import dataclass, replace
+import sys
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +33,8 @@ class Job:
     data: Path
     manifest: Manifest
     placement: Placement
+    folder: Path = field(default_factory=Path.cwd)
+    """Where the command was given, and so where a user's reward may lie."""
 
 
 def fit(job: Job) -> None:
@@ -82,6 +85,7 @@ def _work(job: Job) -> None:
 
     if not (job.run.has_begun and job.data.exists()):
         raise Failure(f"A learner's node cannot see {job.run.folder} or {job.data}; share them.")
+    sys.path.append(str(job.folder))
     torch.set_num_threads(job.placement.learners.threads)
     role, actors = job.placement.actors, None
     if role.count:

@@ -11,7 +11,8 @@ from typing import Any
 
 from cluster.connection import lasting
 from planners.manifest import Kind
-from rl.config import Config, configure, flatten, read_recipe
+from rl.config import Config, configure, flatten
+from rl.recipe_files import read_recipe
 from rl.run import Run
 from stories.errors import UserError
 from stories.files import is_vacant
@@ -20,6 +21,7 @@ from stories.files import is_vacant
 CHANGEABLE = {
     *("data", "steps", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "staleness"),
     *("device", "checkpoint_every", "keep_checkpoints", "validate_every", "writer.steps"),
+    *("gradient_accumulation", "activation_checkpointing"),
     *("planner.beam", "planner.graphs", "planner.start", "planner.temperature"),
 }
 
@@ -39,22 +41,35 @@ def choose(
     if resume and (other := run.facts()["kind"]) != kind:
         raise UserError(f"{run.folder} is a {other} run, which this command does not train.")
     earlier = run.config().as_dict() if resume else {}
-    config = _with_absolute_paths(configure(earlier, read_recipe(recipe), overrides))
+    layers = [read_recipe(recipe), dict(flatten(overrides))]
+    if kind == "pretrained":
+        layers = list(map(_for_pretraining, layers))
+    config = _with_absolute_paths(configure(earlier, *layers))
     if (
         kind == "graphplan" and config.writer.steps
     ):  # The writer is all that this run's steps train.
         config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
     if resume:
-        _check_resume(run, dict(flatten(earlier)), config)
+        _check_resume(kind, run, dict(flatten(earlier)), config)
     elif not is_vacant(run.folder):
         advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"
         raise UserError(f"{run.folder} already exists. {advice} another --out.")
     return run, config
 
 
+def _for_pretraining(layer: dict[str, Any]) -> dict[str, Any]:
+    """The layer with its `pretraining.*` keys in place of their top-level namesakes."""
+    own = {
+        key: layer.get(f"pretraining.{key}")
+        for key in ("data", "steps", "batch_size", "learning_rate")
+    }
+    return layer | {key: value for key, value in own.items() if value is not None}
+
+
 def _with_absolute_paths(config: Config) -> Config:
     """Workers run in another folder."""
     paths = {"data": config.data, "init": config.init, "graph": config.graph}
+    paths["pretraining.data"] = config.pretraining.data
     for key, name in {"model": config.model, "writer.model": config.writer.model}.items():
         if name and (Path(name).expanduser() / "config.json").is_file():
             paths[key] = name
@@ -62,12 +77,18 @@ def _with_absolute_paths(config: Config) -> Config:
     return configure(config.as_dict(), found)
 
 
-def _check_resume(run: Run, earlier: dict[str, Any], config: Config) -> None:
+def _check_resume(kind: Kind, run: Run, earlier: dict[str, Any], config: Config) -> None:
     checkpoint = run.last_checkpoint()
 
+    # Before the first checkpoint, only a planner or a pretrained model can have been made.
+    early: tuple[str, ...] = ("seed", "planner.")
+    if run.pretraining.last_checkpoint():
+        early += ("model", "plan", "mask_unit", "pretraining.")
+    # The other commands pass over these, and store what they did instead.
+    free = CHANGEABLE if kind == "bpot" else CHANGEABLE | {"objective", "reward"}
+
     def is_fixed(key: str) -> bool:
-        """Before the first checkpoint, only a planner can have been built."""
-        return key not in CHANGEABLE and bool(checkpoint or key.startswith(("seed", "planner.")))
+        return key not in free and bool(checkpoint or key.startswith(early))
 
     changes = [
         f"{key} was {earlier[key]} and is now {value}"

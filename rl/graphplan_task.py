@@ -14,15 +14,15 @@ from torch import Tensor
 
 from planners.backbones import GPT2
 from planners.graphplan.knowledge import Knowledge
-from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.lexicon import Lexicon
+from planners.graphplan.meanings import load_encoder
 from planners.graphplan.model import Outline, PlanWriter
 from planners.graphplan.writer import PLANNER, WRITER
 from planners.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from rl.config import Config
-from rl.epochs import Epochs, longest_fitting
-from rl.group import Group
+from rl.epochs import Epochs
 from rl.run import Run
-from rl.task import Method, Validation, Work
+from rl.task import Method, Metrics, Sizes, Validation, Work
 from stories.corpus import Corpus
 from stories.errors import UserError
 from stories.files import whole_folder
@@ -48,7 +48,7 @@ class WriterTask:
         for index, story in enumerate(self.epochs.batch(step, self.config.batch_size)):
             chance = random.Random(derive(self.config.seed, "noise", step, index))
             share = 1.0 if chance.random() < noise.mask_all else noise.mask
-            outline = self._outline(story)
+            outline = self.model.outline_of(story, self.lexicon)
             cues = [None if chance.random() < share else cue for cue in outline.cues]
             outlines.append(replace(outline, cues=cues))
         return outlines
@@ -56,11 +56,12 @@ class WriterTask:
     def rollouts(self, step: int, batch: list[Outline]) -> None:
         return None
 
-    def loss(
-        self, step: int, share: list[Outline], group: Group
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        loss = group.mean(self.model.score(share).losses)
-        return loss, {"loss/story": loss}
+    def sizes(self, step: int, part: list[Outline]) -> Sizes:
+        return {"tokens": sum(self.model.output(outline).scored_from(0) for outline in part)}
+
+    def loss(self, step: int, part: list[Outline], sizes: Sizes) -> tuple[Tensor, Metrics]:
+        losses = self.model.score(part).losses
+        return losses.sum() / sizes["tokens"], {"loss/story": losses}
 
     def describe(self, step: int, batch: list[Outline]) -> dict[str, float]:
         whole = zip(batch, self.epochs.batch(step, len(batch)), strict=True)
@@ -71,12 +72,12 @@ class WriterTask:
 
     def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
         stories = self.valid[: self.config.valid_size]
-        outlines = list(map(self._outline, stories))
+        outlines = [self.model.outline_of(story, self.lexicon) for story in stories]
         losses = run(Work(_losses, outlines, ("network",)))
         if quick:
             return Validation.of(losses)
         written = run(Work(_write, outlines, ("network",)))
-        plans = list(map(self._phrases, stories))
+        plans = list(map(self.lexicon.phrases_of, stories))
 
         def used(plans: list[list[str | None]]) -> list[bool]:
             pairs = zip(plans, written, strict=True)
@@ -86,28 +87,13 @@ class WriterTask:
             {"input": outline.title, "phrases": plan, "sentences": sentences}
             for outline, plan, sentences in zip(outlines, plans, written, strict=True)
         ]
-        return Validation.of(losses, used(plans), used(plans[1:] + plans[:1]), samples)
+        by_chance = used(plans[1:] + plans[:1])
+        return Validation.of(losses, used(plans), by_chance, samples, self.config.best_by)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         shutil.copytree(self.planner, folder / PLANNER)
         self.model.save(folder / WRITER)
         self.manifest.after(self.config.as_dict(), metrics).write(folder)
-
-    def _phrases(self, story: Story) -> list[str | None]:
-        """One phrase a sentence, as in a plan; a story's own chain may have more or fewer."""
-        return [self.lexicon.phrase_of(event) for event in story.events or ()]
-
-    def _outline(self, story: Story) -> Outline:
-        cues = [phrase and self.lexicon.spell(phrase) for phrase in self._phrases(story)]
-
-        def beginning(length: int) -> Outline:
-            return Outline(title_of(story), cues[:length], story.sentences[:length])
-
-        length = longest_fitting(len(cues), lambda length: self.model.fits(beginning(length)))
-        if length:
-            return beginning(length)
-        # A first sentence longer than the network's positions teaches what its start can.
-        return Outline(title_of(story), cues[:1], [story.sentences[0][:100]])
 
 
 @torch.no_grad()
@@ -116,7 +102,7 @@ def _losses(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[tupl
 
 
 def _write(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[list[str]]:
-    return model.write([replace(outline, sentences=()) for outline in outlines], temperature=0)
+    return model.write([replace(outline, sentences=()) for outline in outlines])
 
 
 def _backbone(config: Config) -> str:
@@ -130,10 +116,14 @@ def _backbone(config: Config) -> str:
 def _check(config: Config) -> Config:
     if config.graph or config.extra_rewards:
         raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
+    if config.planner.encoder:
+        load_encoder(config.planner.encoder)
     if config.writer.steps != 0:
         PlanWriter.load(_backbone(config))
     # Nothing is sampled while the writer trains, so actors would only validate.
-    return config.where_unset(actors=0).model_copy(update={"objective": "supervised"})
+    return config.where_unset(actors=0).model_copy(
+        update={"objective": "supervised", "reward": "ot"}
+    )
 
 
 def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
 
@@ -35,11 +34,6 @@ class Group:
         if self.size > 1:
             dist.all_reduce(value)
         return value
-
-    def mean(self, values: Tensor) -> Tensor:
-        """This learner's part of the mean over all learners' values: the parts sum to it."""
-        count = self.total(torch.tensor(values.numel(), device=values.device))
-        return values.sum() / count.clamp(min=1)
 
     def from_leader(self, value: T) -> T:
         box = [value]

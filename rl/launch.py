@@ -1,5 +1,6 @@
 """From a command's arguments to a finished run: every check first, then the learners."""
 
+import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib import import_module
@@ -58,6 +59,19 @@ def graphplan(
     return launch("graphplan", out, recipe, resume, dry_run, overrides)
 
 
+def pretrain(
+    data: str | Path | None = None,
+    out: str | Path | None = None,
+    recipe: str | Path | None = None,
+    resume: bool = False,
+    dry_run: bool = False,
+    **overrides: Any,
+) -> Path:
+    """Pretrain BPOT's sketch model, for `train(init=...)`. Takes what `train` does."""
+    overrides |= {"data": data} if data else {}
+    return launch("pretrained", out, recipe, resume, dry_run, overrides)
+
+
 def launch(
     kind: Kind,
     out: str | Path | None,
@@ -68,14 +82,18 @@ def launch(
 ) -> Path:
     run, config = folders.choose(kind, out, recipe, resume, overrides)
     with ExitStack() as stack:
-        gathered = _read_data(config, run, stack)
+        gathered = _read_data(config, run, stack, bare_events=kind == "pretrained")
+        pretrains = kind == "bpot" and config.pretraining.first and config.init is None
+        if pretrains and config.pretraining.data and not run.pretraining.has_begun:
+            own_data = config.model_copy(update={"data": config.pretraining.data, "columns": None})
+            _read_data(own_data, run.pretraining, stack, bare_events=True)
         # torch takes seconds to import, so the checks that can do without it come first.
         from rl import fitting
 
         method = import_module(f"rl.{kind}_task").METHOD
         config = method.check(config)
         log = stack.enter_context(folders.claim(run, dry_run))
-        learns = kind == "bpot" or config.writer.steps != 0
+        learns = kind != "graphplan" or config.writer.steps != 0
         spread = config.ray and gathered is not None and gathered.is_worth_spreading
         if spread or (config.ray and learns):
             stack.enter_context(connect(log))
@@ -88,17 +106,17 @@ def launch(
             )
         if not dry_run:
             if gathered:
-                say(
-                    gathered.write(
-                        run.data, Annotator(), map_on_cluster if spread else map
-                    ).summary()
-                )
+                report = gathered.write(run.data, Annotator(), map_on_cluster if spread else map)
+                say(report.summary())
             corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
             facts = {} if resume else {"kind": kind, "data": _fingerprint(config)}
             # Settling can take minutes. Cut short by anything but a mistake, it can be resumed.
             with run.beginning(config, facts):
-                config, manifest = method.settle(config, run, corpus)
-            run.write_config(config)
+                settled, manifest = method.settle(config, run, corpus)
+            # Until pretraining is done the run keeps its settings as asked: `steps` may be open.
+            init = _pretrained(config, run, corpus) if pretrains else config.init
+            run.write_config(settled)
+            config = settled.model_copy(update={"init": init})
             if placement:
                 fitting.fit(fitting.Job(method, config, run, corpus.folder, manifest, placement))
     if dry_run:  # Only now is standard output the terminal's again.
@@ -106,7 +124,19 @@ def launch(
     return run.folder
 
 
-def _read_data(config: Config, run: Run, stack: ExitStack) -> Gathered | None:
+def _pretrained(config: Config, run: Run, corpus: Corpus) -> str:
+    """The pretrained model that a run starts from, made or finished now if need be."""
+    first = run.pretraining
+    if not first.is_finished:
+        say("Pretraining first.")
+        if not first.has_begun:
+            shutil.rmtree(first.folder, ignore_errors=True)  # What a killed start left.
+        own = {"data": corpus.folder, "columns": None, "graph": None, "extra_rewards": []}
+        launch("pretrained", first.folder, None, first.has_begun, False, config.as_dict() | own)
+    return str(first.model)
+
+
+def _read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> Gathered | None:
     """Check the data, and read it if it still has to be prepared."""
     path = Path(config.data) if config.data else None
     if run.has_begun:
@@ -126,7 +156,13 @@ def _read_data(config: Config, run: Run, stack: ExitStack) -> Gathered | None:
         return None
 
     files = [path] if path else sample.files()
-    sources = Sources(files, given_parts(path) if path else {}, config.columns)
+    sources = Sources(
+        files,
+        given_parts(path) if path else {},
+        config.columns,
+        max_words=config.max_words,
+        bare_events=bare_events,
+    )
     gathered = stack.enter_context(gather(sources))
     refuse_wrong_annotations(gathered.report.dropped)
     if gathered.needs_annotation:

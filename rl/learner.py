@@ -14,7 +14,7 @@ from rl.engine import Engine
 from rl.group import Group
 from rl.replica import Actors
 from rl.run import Journal, Run
-from rl.task import Task, Work
+from rl.task import SAMPLES_KEPT, Task, Work
 from stories.errors import Failure
 from stories.seeds import derive
 
@@ -89,7 +89,7 @@ class Learner:
 
     def _validate(self, journal: Journal) -> dict[str, float]:
         validation = self.task.validate(self._do, quick=False)
-        journal.record_samples(self.version, validation.samples)
+        journal.record_samples(self.version, validation.samples[:SAMPLES_KEPT])
         if self.group.from_leader(validation.merit > self.run.best_merit()):
             metrics = {"step": self.version, **validation.metrics}
             with self.engine.whole():

@@ -2,71 +2,88 @@
 
 Read literally, eq. 6 and 8 multiply the gold sketch's log-probability by a negative reward, which
 unlearns it. `weighted` is what the published numbers come from; `policy_gradient` is eq. 6 with
-sampled sketches. Every mean is over the global batch, so each learner returns its part of it.
+sampled sketches. Every mean is over the global batch, so each part of it returns its own term.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from planners.bpot.model import Bpot
 from planners.constraints import Rule
 from planners.scoring import Scores, score
-from planners.sequences import padded
 from rl import rewards, transport
 from rl.config import Config
-from rl.extra_rewards import ExtraReward
-from rl.group import Group
+from rl.extra_rewards import Reward, RewardBatch
+from rl.recomputing import in_mode
 from rl.rollouts import Example
-
-Metrics = dict[str, Tensor]
+from rl.task import Metrics, Sizes
 
 
 @dataclass(frozen=True)
 class Objective:
     model: Bpot
     config: Config
-    group: Group
-    extras: Sequence[ExtraReward] = ()
+    own_rewards: Mapping[str, Reward] = field(default_factory=dict)
 
-    def __call__(self, batch: Sequence[Example]) -> tuple[Tensor, Metrics]:
+    def __call__(self, batch: Sequence[Example], sizes: Sizes) -> tuple[Tensor, Metrics]:
         """Algorithm 1, lines 3 to 11."""
-        model, config, mean = self.model, self.config, self.group.mean
+        model, config = self.model, self.config
         stories = [example.story for example in batch]
-        sketch = model.score_sketches(stories, [example.known for example in batch])
         story = model.score_stories(stories, [example.training_sketch for example in batch])
-        match = self.match(sketch, story)
+        story_loss = story.losses.sum() / sizes["story_tokens"]
+        if not model.plans:
+            return story_loss, {"loss/story": story.losses}
+        sketch = model.score_sketches(stories, [example.known for example in batch])
+        match, token_losses = self.match(sketch, story), sketch.losses / sizes["sketch_tokens"]
 
-        metrics: Metrics = {}
         match config.objective:
             case "supervised":
-                event_losses = self.event_losses(sketch, story)
-                sketch_loss = mean(sketch.losses)
+                sketch_loss = token_losses.sum()
+                metrics = {"reward/mean": -self.event_losses(sketch, story)[match.mask]}
             case "weighted":
                 judged = story if config.generated_share == 1 else self.judge(batch)
                 event_losses = self.event_losses(sketch, judged)
-                sketch_loss = mean(
-                    self.weights(event_losses, match.mask)[sketch.cells] * sketch.losses
-                )
+                weights = self.weights(event_losses, match.mask, sizes)
+                sketch_loss = weights[sketch.cells] @ token_losses
+                metrics = {"reward/mean": -event_losses[match.mask]}
             case "policy_gradient":
-                event_losses, policy_loss, metrics = self.policy_gradient(batch)
-                sketch_loss = policy_loss + config.anchor * mean(sketch.losses)
+                policy_loss, metrics = self.policy_gradient(batch, sizes)
+                sketch_loss = policy_loss + config.anchor * token_losses.sum()
 
-        story_loss, ot_loss = mean(story.losses), mean(match.loss)
-        taking_part = match.mask.repeat_interleave(len(event_losses) // len(batch), dim=0)
         metrics |= {
-            "loss/sketch": mean(sketch.losses),
-            "loss/story": story_loss,
-            "loss/ot": ot_loss,
-            "reward/mean": mean(-event_losses[taking_part]),
-            "ot/plan_entropy": mean(match.entropy),
-            "ot/diagonal": mean(match.diagonal),
-            "ot/cost_spread": mean(match.cost_spread),
+            "loss/sketch": sketch.losses,
+            "loss/story": story.losses,
+            "loss/ot": match.loss,
+            "ot/plan_entropy": match.entropy,
+            "ot/diagonal": match.diagonal,
+            "ot/cost_spread": match.cost_spread,
         }
+        ot_loss = match.loss.sum() / sizes["stories"]
         return sketch_loss + story_loss + (config.eta or 0) * ot_loss, metrics
+
+    def sizes(self, batch: Sequence[Example]) -> Sizes:
+        model, first = self.model, self.model.markup.first
+        told = [model.story_output(example.story, example.training_sketch) for example in batch]
+        planned = [model.sketch_output(example.story, example.known) for example in batch]
+        rules = [rule for e in batch for rollout in e.rollouts for rule in rollout.output.rules]
+        sizes: Sizes = {
+            "stories": len(batch),
+            "story_tokens": sum(output.scored_from(first) for output in told),
+            "sketch_tokens": sum(output.scored_from(0) for output in planned),
+            "choices": len(rules) - rules.count(Rule.NO_CHOICE),
+        }
+        if (self.config.objective, self.config.reward) == ("weighted", "story"):
+            judged = self.judge(batch)  # Its weights are scaled over the whole batch.
+            mask = judged.counts > 0
+            losses = rewards.masked_mean(self.sentence_losses(judged), mask)
+            sizes |= {
+                "event_loss": (losses * mask.sum(1)).sum().item(),
+                "events": mask.sum().item(),
+            }
+        return sizes
 
     def match(self, sketch: Scores, story: Scores) -> transport.Match:
         """Eq. 7 and IPOT. An opening is not scored, which leaves out its row and its column."""
@@ -78,73 +95,88 @@ class Objective:
         return transport.Match(cost, plan, mask)
 
     @torch.no_grad()
-    def event_losses(self, sketch: Scores, story: Scores) -> Tensor:
+    def sentence_losses(self, story: Scores) -> Tensor:
         is_text = self.model.actions.is_text(story.tokens).float()
-        sentence_losses = story.sums(story.losses * is_text)
-        if self.config.sentence_loss == "mean":
-            sentence_losses /= story.sums(is_text).clamp(min=1)
-        match = self.match(sketch, story)
-        return rewards.event_losses(self.config.reward, sentence_losses, match.plan, match.mask)
+        sums = story.sums(story.losses * is_text)
+        return (
+            sums / story.sums(is_text).clamp(min=1) if self.config.sentence_loss == "mean" else sums
+        )
+
+    @torch.no_grad()
+    def event_losses(self, sketch: Scores, story: Scores) -> Tensor:
+        match, losses = self.match(sketch, story), self.sentence_losses(story)
+        return rewards.event_losses(self.config.reward, losses, match.plan, match.mask)
 
     @torch.no_grad()
     def judge(self, batch: Sequence[Example]) -> Scores:
         """The story model's view of each gold story, given each of its generated sketches."""
         stories = [example.story for example in batch for _ in example.rollouts]
         sketches = [rollout.sketch for example in batch for rollout in example.rollouts]
-        with _without_dropout(self.model):
+        with in_mode(self.model, training=False):
             return self.model.score_stories(stories, sketches)
 
-    def weights(self, event_losses: Tensor, mask: Tensor) -> Tensor:
+    def weights(self, event_losses: Tensor, mask: Tensor, sizes: Sizes) -> Tensor:
         """Event losses scaled to mean 1. An opening's event keeps weight 1."""
+        scale = rewards.masked_mean(event_losses, mask)[:, None]
         if self.config.reward == "story":  # Within a story they would all be 1.
-            scale = self.group.total(self.group.mean(event_losses[mask]))
-        else:
-            scale = rewards.masked_mean(event_losses, mask)[:, None]
+            scale = torch.full_like(scale, sizes["event_loss"] / sizes["events"])
         return (event_losses / scale).where(mask & (scale > 0), 1)
 
-    def policy_gradient(self, batch: Sequence[Example]) -> tuple[Tensor, Tensor, Metrics]:
-        """The samples' event losses, and the loss whose gradient is minus eq. 6."""
-        model, config, mean = self.model, self.config, self.group.mean
-        judged = self.judge(batch)
+    def policy_gradient(self, batch: Sequence[Example], sizes: Sizes) -> tuple[Tensor, Metrics]:
+        """The loss whose gradient is minus eq. 6."""
+        model, config = self.model, self.config
         outputs = [rollout.output for example in batch for rollout in example.rollouts]
-        with _without_dropout(model):
+        judged = self.judge(batch)
+        with in_mode(model, training=False):
             sampled = score(model.sketch_model, outputs, model.markup.first)
-        event_losses = self.event_losses(sampled, judged)
-        extra, metrics = self.extra_rewards(batch, judged.counts > 0)
+        event_rewards, metrics = self.event_rewards(batch, sampled, judged)
 
         rules = sampled.flat(lambda output: output.rules)
         chosen = rules != Rule.NO_CHOICE
         policy = model.actions.log_probs(sampled.logits[chosen], rules[chosen], config.temperature)
         log_probs = policy.gather(1, model.actions.taken(sampled.tokens[chosen])[:, None])[:, 0]
         ratio = (log_probs.detach() - sampled.flat(lambda output: output.log_probs)[chosen]).exp()
-        advantages = rewards.advantages(extra - event_losses, config.samples, config.gamma)
+        advantages = rewards.advantages(event_rewards, config.samples, config.gamma)
         advantage = advantages[sampled.cells][chosen]
-        loss = -mean(ratio.clamp(max=config.max_ratio) * advantage * log_probs)
+        losses = -ratio.clamp(max=config.max_ratio) * advantage * log_probs
         metrics |= {
-            "loss/policy": loss,
-            "policy/ratio": mean(ratio),
-            "policy/ratio_error": mean((ratio - 1).abs()),
-            "policy/entropy": mean(torch.special.entr(policy.detach().exp()).sum(1)),
-            "policy/advantage_size": mean(advantage.abs()),
+            "loss/policy": losses,
+            "policy/ratio": ratio,
+            "policy/ratio_error": (ratio - 1).abs(),
+            "policy/entropy": torch.special.entr(policy.detach().exp()).sum(1),
+            "policy/advantage_size": advantage.abs(),
         }
-        return event_losses, loss, metrics
+        return losses.sum() / max(sizes["choices"], 1), metrics
 
-    def extra_rewards(self, batch: Sequence[Example], mask: Tensor) -> tuple[Tensor, Metrics]:
-        """The weighted sum of the added rewards for each sampled event, and the mean of each."""
-        total, metrics = torch.zeros(mask.shape, device=mask.device), {}
-        for extra in self.extras:
-            rows = [extra.function(example, r) for example in batch for r in example.rollouts]
-            values = padded(rows, mask.device).where(mask, 0)
-            total += extra.weight * values
-            metrics[f"reward/{extra.name}"] = self.group.mean(values[mask])
+    @torch.no_grad()
+    def event_rewards(
+        self, batch: Sequence[Example], sampled: Scores, judged: Scores
+    ) -> tuple[Tensor, Metrics]:
+        """Each sampled event's main reward, plus the added ones by their weights."""
+        mask, own = judged.counts > 0, {}
+        if self.own_rewards:
+            shown = self.reward_batch(batch, self.match(sampled, judged), judged)
+            own = {name: reward(shown).to(mask.device) for name, reward in self.own_rewards.items()}
+        is_own = self.config.reward in own
+        total = own[self.config.reward] if is_own else -self.event_losses(sampled, judged)
+        metrics = {"reward/mean": total[mask]}
+        for name, values in own.items():
+            total = total + self.own_rewards[name].weight * values
+            metrics[f"reward/{name}"] = values[mask]
         return total, metrics
 
-
-@contextmanager
-def _without_dropout(model: nn.Module) -> Iterator[None]:
-    was_training = model.training
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train(was_training)
+    def reward_batch(
+        self, batch: Sequence[Example], match: transport.Match, judged: Scores
+    ) -> RewardBatch:
+        gold = [example.story for example in batch for _ in example.rollouts]
+        rollouts = [rollout for example in batch for rollout in example.rollouts]
+        return RewardBatch(
+            inputs=list(map(self.model.input_of, gold)),
+            sketches=[rollout.sketch for rollout in rollouts],
+            gold=gold,
+            costs=match.cost.cpu(),
+            plans=match.plan.cpu(),
+            sentence_losses=self.sentence_losses(judged).cpu(),
+            mask=match.mask.cpu(),
+            written=[rollout.story for rollout in rollouts] if rollouts[0].sentences else None,
+        )

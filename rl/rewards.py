@@ -3,15 +3,11 @@
 Tensors are [story, event] or [story, sentence]; `mask` marks the ones that take part.
 """
 
-from typing import Literal
-
 import torch
 from torch import Tensor
 
-Reward = Literal["ot", "sentence", "story"]
 
-
-def event_losses(reward: Reward, sentence_losses: Tensor, plan: Tensor, mask: Tensor) -> Tensor:
+def event_losses(reward: str, sentence_losses: Tensor, plan: Tensor, mask: Tensor) -> Tensor:
     """The loss that each event answers for. Its reward is minus this."""
     match reward:
         case "ot":  # Eq. 8, with rows scaled to sum to 1, so that it is a mean like the others.

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-import torch
-
 from planners.bpot.model import Bpot, Brief
+from planners.decoding import Strategy
 from planners.sequences import Output
 from stories.seeds import derive
 from stories.story import Sketch, Story
@@ -19,6 +18,11 @@ class Rollout:
     version: int
     """How many updates the weights that decoded it had had."""
     sentences: list[str] | None = None
+
+    @property
+    def story(self) -> Story:
+        events = [event for event in self.sketch.events if event]
+        return Story(sentences=self.sentences or [], events=events, order=self.sketch.order)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,12 @@ def roll_out(
 ) -> list[Example]:
     """The examples with their rollouts. Stories are written only if something will read them."""
     briefs = [
-        Brief(model.input_of(example.story), example.known, temperature, derive(example.seed, k))
+        Brief(
+            model.input_of(example.story),
+            example.known,
+            Strategy(temperature),
+            derive(example.seed, k),
+        )
         for example in examples
         for k in range(example.wanted)
     ]
@@ -59,23 +68,3 @@ def roll_out(
         rollouts = [replace(r, sentences=s) for r, s in zip(rollouts, stories, strict=True)]
     remaining = iter(rollouts)
     return [replace(e, rollouts=list(islice(remaining, e.wanted))) for e in examples]
-
-
-@dataclass(frozen=True)
-class Trial:
-    """What the model made of a validation story's input, and how likely it found the real one."""
-
-    text: str
-    rollout: Rollout
-    loss: tuple[float, int]
-
-
-@torch.no_grad()
-def try_out(model: Bpot, version: int, examples: Sequence[Example], write: bool) -> list[Trial]:
-    """Decode greedily, and score each gold story given its generated sketch."""
-    trials = []
-    for example in roll_out(model, version, examples, write=write):
-        [rollout] = example.rollouts
-        loss = model.score_stories([example.story], [rollout.sketch]).text_loss(model.actions)
-        trials.append(Trial(model.input_of(example.story), rollout, loss))
-    return trials

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from rl.config import Config, configure, read_recipe
+from rl.config import Config, configure
+from rl.recipe_files import read_recipe
 from stories.errors import UserError
 from stories.files import check_format, whole_folder, write_text
 
@@ -45,6 +46,11 @@ class Run:
         return self.folder / "planner"
 
     @property
+    def pretraining(self) -> "Run":
+        """The run that this one makes first, under `pretraining.first`."""
+        return Run(self.folder / "pretraining")
+
+    @property
     def log(self) -> Path:
         return self.folder / "train.log"
 
@@ -59,6 +65,11 @@ class Run:
     @property
     def has_begun(self) -> bool:
         return (self.folder / "config.yaml").is_file() and (self.folder / "run.json").is_file()
+
+    @property
+    def is_finished(self) -> bool:
+        checkpoint = self.last_checkpoint()
+        return self.has_begun and checkpoint is not None and checkpoint.step == self.config().steps
 
     @contextmanager
     def beginning(self, config: Config, facts: dict[str, str]) -> Iterator[None]:

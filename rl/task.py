@@ -11,12 +11,16 @@ from torch import Tensor, nn
 
 from planners.manifest import Manifest
 from rl.config import Config
-from rl.group import Group
 from rl.run import Run
 from stories.corpus import Corpus
 
 FAITHFUL_ENOUGH = 0.8
 SAMPLES_KEPT = 8
+
+Sizes = dict[str, float]
+"""What the means in a loss divide by, such as numbers of tokens."""
+Metrics = dict[str, Tensor]
+"""Values, each logged as their mean over the global batch."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,13 @@ class Validation:
         used: Sequence[bool] | None = None,
         used_by_chance: Sequence[bool] = (),
         samples: Sequence[dict[str, Any]] = (),
+        best_by: str = "faithful_perplexity",
     ) -> Self:
         """From each story's summed loss and tokens, and whether each planned verb was used."""
         loss, tokens = map(sum, zip(*losses, strict=True))
         perplexity = math.exp(min(loss / max(tokens, 1), 700))
         if used is None:
-            return cls({"valid/ppl": perplexity}, [], ())
+            return cls({"valid/ppl": perplexity}, list(samples), (-perplexity,))
         faithfulness = fmean(used or [0])
         metrics = {
             "valid/ppl": perplexity,
@@ -56,8 +61,8 @@ class Validation:
             "valid/faithfulness_shuffled": fmean(used_by_chance or [0]),
         }
         # Perplexity alone would reward a writer that has stopped listening to its plan.
-        merit = (min(faithfulness, FAITHFUL_ENOUGH), -perplexity)
-        return cls(metrics, list(samples[:SAMPLES_KEPT]), merit)
+        listening = 1 if best_by == "perplexity" else faithfulness
+        return cls(metrics, list(samples), (min(listening, FAITHFUL_ENOUGH), -perplexity))
 
 
 class Task(Protocol):
@@ -72,8 +77,11 @@ class Task(Protocol):
     def rollouts(self, step: int, batch: list[Any]) -> Work | None:
         """Work whose results take the batch's place, if this step needs any."""
 
-    def loss(self, step: int, share: list[Any], group: Group) -> tuple[Tensor, dict[str, Tensor]]:
-        """One learner's part of the loss and of each metric."""
+    def sizes(self, step: int, part: list[Any]) -> Sizes:
+        """Those of a part of the batch. They are summed over all parts before any loss is taken."""
+
+    def loss(self, step: int, part: list[Any], sizes: Sizes) -> tuple[Tensor, Metrics]:
+        """A part's term of the global loss."""
 
     def describe(self, step: int, batch: list[Any]) -> dict[str, float]:
         """Metrics of the global batch that need no network."""

@@ -26,9 +26,8 @@ def watch(run: Run, config: Config, start: int) -> Iterator[None]:
     def follow() -> None:
         for line in _follow(run, offset, finished):
             step = int(line["step"])
-            show(
-                _effort(config, step), f"step {step}/{config.steps}, loss {line['loss/story']:.2f}"
-            )
+            loss = line.get("loss/story", line["loss/total"])
+            show(_effort(config, step), f"step {step}/{config.steps}, loss {loss:.2f}")
             if scores := [f"{k[6:]} {v:.2f}" for k, v in line.items() if k.startswith("valid/")]:
                 say(f"step {step}, validation: {', '.join(scores)}")
             if problem := plans.problem(line):

@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 class UserError(ValueError):
     """Bad input or settings. Commands print the message alone and exit with status 2."""
 
+    def __init__(self, message: str = "", field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+        """The argument at fault, where that is known."""
+
 
 class Failure(RuntimeError):
     """Work that broke for a known reason, told in the message. Commands exit with status 1."""

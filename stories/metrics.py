@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from statistics import fmean
 
 from nltk.stem import PorterStemmer
+
+from stories.story import ORDERS
 
 # Words of an event's verb that plan nothing: a sentence can hardly avoid them.
 _EMPTY_WORDS = re.compile(
@@ -37,3 +40,13 @@ def distinct(sequences: Iterable[Sequence[str]], n: int) -> float:
     """Dist-n: types over tokens of n-grams, none of which spans two sequences."""
     grams = [tuple(s[start : start + n]) for s in sequences for start in range(len(s) - n + 1)]
     return len(set(grams)) / len(grams) if grams else 0.0
+
+
+def f1(gold: Sequence[str], found: Sequence[str], label: str) -> float:
+    both = sum(pair == (label, label) for pair in zip(gold, found, strict=True))
+    return 2 * both / max(gold.count(label) + found.count(label), 1)
+
+
+def macro_f1(gold: Sequence[str], found: Sequence[str]) -> float:
+    """Over the three order labels."""
+    return fmean(f1(gold, found, label) for label in ORDERS)

@@ -45,6 +45,8 @@ class Sources:
     split: str = "90:5:5"
     seed: int = 0
     max_words: int | None = None
+    bare_events: bool = False
+    """Whether a JSON record may have events and no text, as for pretraining."""
 
 
 def given_parts(folder: Path) -> dict[Part, list[Path]]:
@@ -130,7 +132,8 @@ def _select(sources: Sources, report: Report) -> Iterator[tuple[Story, Part]]:
     shares = _shares(sources.split)
     inputs: list[tuple[Part | None, Sequence[Path]]] = [*sources.parts.items()]
     readers = [
-        (part, read(paths, sources.columns)) for part, paths in inputs or [(None, sources.files)]
+        (part, read(paths, sources.columns, sources.bare_events))
+        for part, paths in inputs or [(None, sources.files)]
     ]
     seen: dict[str, tuple[Part, str, int]] = {}
     for given, found in ((part, found) for part, reader in readers for found in reader):

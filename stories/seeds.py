@@ -1,6 +1,11 @@
 """Seeds derived from what they are for, so that no result depends on the order of the work."""
 
 import hashlib
+import secrets
+
+
+def fresh_seed() -> int:
+    return secrets.randbelow(2**31)
 
 
 def derive(*purpose: int | str) -> int:

@@ -1,5 +1,6 @@
 """Story, Event and Sketch: what text is parsed into, once, at the edge."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -46,6 +47,14 @@ class Event(BaseModel):
     verb: Words = ""
     arg1: Words = ""
 
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From `Mia | had left | her keys`, as events are shown, or from a verb alone."""
+        fields = text.split("|") if "|" in text else ["", text]
+        if len(fields) > 3 or not fields[1].strip():
+            raise UserError(f'{excerpt(text)} is not an event like "Mia | had left | her keys".')
+        return cls(**dict(zip(("arg0", "verb", "arg1"), fields, strict=False)))
+
     def __str__(self) -> str:
         return f"{self.arg0} | {self.verb} | {self.arg1}".strip()
 
@@ -62,6 +71,15 @@ class Sketch(BaseModel):
     def _one_label_a_pair(self) -> Self:
         _check_count("order labels", len(self.order), len(self.events) - 1, len(self.events))
         return self
+
+    @classmethod
+    def blank(cls, order: Sequence[Order]) -> Self:
+        return cls(events=[None] * (len(order) + 1), order=list(order))
+
+    def filled_from(self, other: "Sketch") -> "Sketch":
+        """This sketch, with the other's events where its own are open."""
+        events = [own or new for own, new in zip(self.events, other.events, strict=True)]
+        return Sketch(events=events, order=self.order)
 
 
 class Story(BaseModel):

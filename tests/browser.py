@@ -15,7 +15,7 @@ QUIET = [
 ]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
     """The Chromium on PATH. Playwright only drives it, and downloads none of its own."""
     found = shutil.which("chromium") or shutil.which("chromium-browser")

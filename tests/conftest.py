@@ -11,6 +11,8 @@ from planners.manifest import Manifest
 from rl.launch import train
 from stories import sample
 
+pytest_plugins = ["tests.browser"]
+
 
 @pytest.fixture(scope="session")
 def stories():

@@ -2,24 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from planners.bpot.model import Bpot, Brief
-from planners.graphplan.writer import GraphPlan
-from stories.errors import UserError
 from stories.seeds import derive
 from stories.story import Sketch
+
+if TYPE_CHECKING:
+    from planners.graphplan.writer import GraphPlan
 
 CANDIDATES = 8
 
 
-def guided_sketches(
-    model: Bpot, briefs: Sequence[Brief], graph: GraphPlan | str | Path
-) -> Iterator[Sketch]:
+def guided_sketches(model: Bpot, briefs: Sequence[Brief], guide: "GraphPlan") -> Iterator[Sketch]:
     """For each brief, the candidate with no exclusive pair and then the highest eq. 3."""
-    guide = GraphPlan.open(graph)
-    if any(brief.temperature == 0 for brief in briefs):
-        raise UserError("A graph chooses among sampled sketches, so the temperature cannot be 0.")
     # The first candidate is the unguided sketch, so guidance never scores below it.
     tries = [
         replace(brief, seed=derive(brief.seed, k) if k else brief.seed)

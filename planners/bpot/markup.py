@@ -6,16 +6,19 @@
     and writes            Mia knocked. <after> She had lost her key. <eoe>
 
 A story's sentences end in their order tokens too, so its decoder always knows what comes next.
+A model that is told no order has `<eoe>` in their place, and one with no plan reads only blanks.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from planners.backbones import Likeness
 from planners.constraints import Slot, finished_sentence
+from planners.manifest import Manifest
 from planners.sequences import Output
 from planners.vocabulary import Vocabulary
-from stories.story import Event, Order, Sketch, parse_order
+from stories.story import ORDERS, Event, Order, Sketch, parse_order
 
 MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64
 """The most tokens that the decoder writes for each."""
@@ -37,23 +40,32 @@ def markup_tokens(tokenizer: Any) -> dict[str, Likeness]:
 
 
 class Markup:
-    def __init__(self, tokenizer: Any, has_opening: bool, positions: int) -> None:
+    def __init__(self, tokenizer: Any, manifest: Manifest, positions: int) -> None:
         self.vocabulary = Vocabulary(tokenizer, markup_tokens(tokenizer))
         self.positions = positions
-        self.first = int(has_opening)
+        self.first = int(manifest.input == "opening")
         """The first event that is planned, and sentence that is written, rather than given."""
-        self._token = self.vocabulary.markup
+        self._token = token = self.vocabulary.markup
+        self.order_tokens = [token[f"<{label}>"] for label in ORDERS]
+        self._ordered = manifest.plan == "sketch"
+        self._blank = [token["<blank>"]]
+        if manifest.mask_unit == "argument":
+            self._blank += [token["<verb>"], token["<blank>"], token["<arg1>"], token["<blank>"]]
         bos = self.vocabulary.bos
         self._start = [] if bos is None else [Slot(bos, segment=-1, given=())]
 
-    def source(self, text: str, sketch: Sketch) -> list[int]:
-        """What either model reads: the text, and the sketch as far as it is known."""
+    def source(self, text: str, sketch: Sketch, hide_order: bool = False) -> list[int]:
+        """What either model reads: the text, and the sketch as far as it is known.
+
+        With `hide_order`, only an open event shows the token that follows it.
+        """
         tokens = [slot.closer for slot in self._start]
         tokens += [*self.vocabulary.encode(text), self._token["<plan>"]]
         for event, closer in zip(sketch.events, self._closers(sketch.order), strict=True):
             if event is None:
-                tokens += [self._token["<blank>"], closer]
+                tokens += [*self._blank, closer]
             else:
+                closer = self._token["<blank>"] if hide_order else closer
                 tokens += Output.given((), self._event_slots(event, 0, closer)).tokens
         return [*tokens, self.vocabulary.eos]
 
@@ -63,6 +75,11 @@ class Markup:
             self._event_slots(event, index, closer, varied) for index, (event, closer) in events
         )
         return self._start + [slot for event_slots in slots for slot in event_slots]
+
+    def order_template(self, sketch: Sketch) -> list[Slot]:
+        """The sketch's template, with the order left to the network."""
+        slots, labels = self.sketch_template(sketch), self.order_tokens
+        return [replace(s, closers=labels) if s.closer in labels else s for s in slots]
 
     def story_template(self, sentences: Sequence[str], order: Sequence[Order]) -> list[Slot]:
         """A slot for each sentence; those in `sentences` are given."""
@@ -78,14 +95,15 @@ class Markup:
         events = zip(fields[::3], fields[1::3], fields[2::3], strict=True)
         return Sketch(
             events=[Event(arg0=arg0, verb=verb, arg1=arg1) for arg0, verb, arg1 in events],
-            order=[parse_order(closer) for _, closer in stretches[2:-1:3]],
+            order=[parse_order(c) if self._ordered else "vague" for _, c in stretches[2:-1:3]],
         )
 
     def read_sentences(self, tokens: Sequence[int]) -> list[str]:
         return [finished_sentence(text) for text, _ in self.vocabulary.split(tokens)]
 
     def _closers(self, order: Sequence[Order]) -> list[int]:
-        return [self._token[f"<{label}>"] for label in order] + [self._token["<eoe>"]]
+        names = [f"<{label}>" if self._ordered else "<eoe>" for label in order]
+        return [self._token[name] for name in (*names, "<eoe>")]
 
     def _event_slots(
         self, event: Event | None, index: int, closer: int, varied: bool = False

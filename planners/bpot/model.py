@@ -1,7 +1,7 @@
 """BPOT's two networks: one plans a sketch, the other writes the story from it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,36 +11,48 @@ from torch import nn
 
 from planners.backbones import Network, add_markup, load_backbone, positions
 from planners.bpot.markup import Markup, markup_tokens
-from planners.constraints import Actions
-from planners.decoding import Request, decode
+from planners.constraints import Actions, Slot
+from planners.decoding import GREEDY, Request, Strategy, decode
+from planners.listening import Listener
 from planners.manifest import Manifest
 from planners.scoring import Scores, score
-from planners.sequences import Output
+from planners.sequences import Output, longest_fitting
 from stories.story import Sketch, Story
+
+SKETCH, STORY = "sketch", "story"
+"""The model folder's parts."""
 
 
 @dataclass(frozen=True)
 class Brief:
-    """What a story is to be made from."""
+    """What a sketch or a story is to be made from."""
 
     text: str
     """The opening sentence or the prompt."""
     sketch: Sketch
     """The order wanted, and the events already settled."""
-    temperature: float = 0.0
+    strategy: Strategy = GREEDY
     seed: int = 0
     varied: bool = False
     """Whether to avoid recent verbs. Rollouts do not: the learner could not score that policy."""
+    sentences: Sequence[str] = ()
+    """Those that are written already, but for an opening."""
+    banned: Sequence[str] = ()
+    listener: Listener | None = None
 
 
 class Bpot(nn.Module):
+    """Under `plan=none`, the paper's plain BART, there is no sketch model."""
+
     def __init__(
         self, sketch_model: Network, story_model: Network, tokenizer: Any, manifest: Manifest
     ) -> None:
         super().__init__()
-        self.sketch_model, self.story_model = sketch_model, story_model
-        self.manifest = manifest
-        self.markup = Markup(tokenizer, manifest.input == "opening", positions(sketch_model))
+        self.manifest, self.plans = manifest, manifest.plan != "none"
+        self.sketch_model: Network = sketch_model if self.plans else None
+        self.story_model = story_model
+        room = min(map(positions, self.children()))
+        self.markup = Markup(tokenizer, manifest, room)
         self.eval()
 
     @classmethod
@@ -51,20 +63,22 @@ class Bpot(nn.Module):
 
     @classmethod
     def load(cls, folder: Path, manifest: Manifest) -> Self:
-        sketch_model, tokenizer = load_backbone(str(folder.absolute() / "sketch"))
-        story_model, _ = load_backbone(str(folder.absolute() / "story"))
+        plans = manifest.plan != "none"
+        sketch_model = load_backbone(str(folder.absolute() / SKETCH))[0] if plans else None
+        story_model, tokenizer = load_backbone(str(folder.absolute() / STORY))
         return cls(sketch_model, story_model, tokenizer, manifest)
 
     def save(self, folder: Path) -> None:
-        for name, network in {"sketch": self.sketch_model, "story": self.story_model}.items():
-            network.save_pretrained(folder / name)
-            self.markup.vocabulary.tokenizer.save_pretrained(folder / name)
+        for name, network in {SKETCH: self.sketch_model, STORY: self.story_model}.items():
+            if network is not None:
+                network.save_pretrained(folder / name)
+                self.markup.vocabulary.tokenizer.save_pretrained(folder / name)
         self.manifest.write(folder)
 
     @cached_property
     def actions(self) -> Actions:
-        size = self.sketch_model.config.vocab_size
-        return Actions.of(self.markup.vocabulary, size, self.sketch_model.device)
+        size = self.story_model.config.vocab_size
+        return Actions.of(self.markup.vocabulary, size, self.story_model.device)
 
     def input_of(self, story: Story) -> str:
         """The text that this story would be written from."""
@@ -72,61 +86,53 @@ class Bpot(nn.Module):
 
     def plan(self, briefs: Sequence[Brief]) -> list[tuple[Sketch, Output]]:
         """Fill in each brief's open events."""
-        requests = []
-        for brief in briefs:
-            source = self._sketch_source(brief.text, brief.sketch)
-            # The story model has to read the text and the whole sketch.
-            room = self.markup.positions - len(self.markup.vocabulary.encode(brief.text)) - 2
-            template = self.markup.sketch_template(brief.sketch, brief.varied)
-            requests.append(Request(source, template, room, brief.temperature, brief.seed))
-        planned = []
-        for brief, output in zip(
-            briefs, decode(self.sketch_model, self.actions, requests), strict=True
-        ):
-            read = self.markup.read_sketch(output.tokens)
-            events = [old or new for old, new in zip(brief.sketch.events, read.events, strict=True)]
-            planned.append((Sketch(events=list(events), order=read.order), output))
-        return planned
-
-    def write(self, briefs: Sequence[Brief]) -> list[list[str]]:
-        """The sentences for each brief's whole sketch. An opening comes back as it was given."""
-        first = self.markup.first
+        if not self.plans:
+            return [(brief.sketch, Output(())) for brief in briefs]
         requests = [
-            Request(
-                self._story_source(brief.text, brief.sketch),
-                self.markup.story_template([brief.text][:first], brief.sketch.order),
-                self.markup.positions,
-                brief.temperature,
-                brief.seed,
+            self._request(
+                brief,
+                self._sketch_source(brief.text, brief.sketch),
+                self.markup.sketch_template(brief.sketch, brief.varied),
+                # The story model has to read the text and the whole sketch.
+                self.markup.positions - len(self.markup.vocabulary.encode(brief.text)) - 2,
             )
             for brief in briefs
         ]
-        outputs = decode(self.story_model, self.actions, requests)
+        outputs = decode(self.sketch_model, self.actions, requests)
         return [
-            [brief.text][:first] + self.markup.read_sentences(output.tokens)[first:]
+            (brief.sketch.filled_from(self.markup.read_sketch(output.tokens)), output)
             for brief, output in zip(briefs, outputs, strict=True)
         ]
 
+    def write(self, briefs: Sequence[Brief]) -> list[list[str]]:
+        """The sentences for each brief's whole sketch. Given ones come back as they were."""
+        requests = [
+            self._request(
+                brief,
+                self._story_source(brief.text, brief.sketch),
+                self.markup.story_template(self._given(brief), brief.sketch.order),
+                self.markup.positions,
+                self._teller(brief),
+            )
+            for brief in briefs
+        ]
+        return list(map(self._sentences, briefs, decode(self.story_model, self.actions, requests)))
+
+    def sketch_output(self, story: Story, known: Sketch) -> Output:
+        source = self._sketch_source(self.input_of(story), known)
+        return Output.given(source, self.markup.sketch_template(story.sketch))
+
+    def story_output(self, story: Story, sketch: Sketch) -> Output:
+        source = self._story_source(self.input_of(story), sketch)
+        return Output.given(source, self.markup.story_template(story.sentences, sketch.order))
+
     def score_sketches(self, stories: Sequence[Story], known: Sequence[Sketch]) -> Scores:
         """Eq. 2: each story's own sketch, given what is `known` of it."""
-        outputs = [
-            Output.given(
-                self._sketch_source(self.input_of(story), sketch),
-                self.markup.sketch_template(story.sketch),
-            )
-            for story, sketch in zip(stories, known, strict=True)
-        ]
-        return score(self.sketch_model, outputs)
+        return score(self.sketch_model, list(map(self.sketch_output, stories, known)))
 
     def score_stories(self, stories: Sequence[Story], sketches: Sequence[Sketch]) -> Scores:
         """Eq. 3: each story's sentences, but for an opening, given a sketch."""
-        outputs = [
-            Output.given(
-                self._story_source(self.input_of(story), sketch),
-                self.markup.story_template(story.sentences, sketch.order),
-            )
-            for story, sketch in zip(stories, sketches, strict=True)
-        ]
+        outputs = list(map(self.story_output, stories, sketches))
         return score(self.story_model, outputs, self.markup.first)
 
     def fits(self, text: str, sketch: Sketch, sentences: Sequence[str]) -> bool:
@@ -137,15 +143,54 @@ class Bpot(nn.Module):
         )
         for_sketch, for_story = (sum(slot.least_tokens for slot in t) for t in templates)
         for_text = len(self.markup.vocabulary.encode(text)) + 3
+        if not self.plans:
+            for_sketch = 2 * len(sketch.events)
+        elif self.manifest.mask_unit == "argument":  # Its blanks are longer than a least event.
+            for_sketch += len(sketch.events)
         return max(for_text + for_sketch, for_story) <= self.markup.positions
 
     def holds(self, story: Story) -> bool:
         """Whether a whole annotated story fits. Most are too short to need tokenising."""
         text = self.input_of(story)
         size = len(" ".join([text, *story.sentences, *map(str, story.events or ())]).encode())
-        if size + 5 * len(story.sentences) + 3 <= self.markup.positions:
+        if size + 6 * len(story.sentences) + 3 <= self.markup.positions:
             return True
         return self.fits(text, story.sketch, story.sentences)
+
+    def can_learn(self, story: Story) -> bool:
+        """Whether a story has an input, and a sentence to write for which there is room."""
+        least = self.markup.first + 1
+        is_long_enough = len(story.sentences) >= least and bool(self.input_of(story))
+        return is_long_enough and self.holds(story.beginning(least))
+
+    def cut(self, story: Story) -> Story:
+        """The story up to the last sentence that the networks have room for."""
+        length = longest_fitting(len(story.sentences), lambda n: self.holds(story.beginning(n)))
+        return story.beginning(length)
+
+    def _request(
+        self,
+        brief: Brief,
+        source: list[int],
+        template: list[Slot],
+        room: int,
+        on_slot: Callable[[Output], None] | None = None,
+    ) -> Request:
+        bans = self.markup.vocabulary.bans(brief.banned)
+        abandoned = brief.listener.has_left if brief.listener else None
+        return Request(source, template, room, brief.strategy, brief.seed, bans, on_slot, abandoned)
+
+    def _given(self, brief: Brief) -> list[str]:
+        return [*[brief.text][: self.markup.first], *brief.sentences]
+
+    def _sentences(self, brief: Brief, output: Output) -> list[str]:
+        given = self._given(brief)
+        return given + self.markup.read_sentences(output.tokens)[len(given) :]
+
+    def _teller(self, brief: Brief) -> Callable[[Output], None] | None:
+        if (listener := brief.listener) is None:
+            return None
+        return lambda output: listener.wrote(self._sentences(brief, output))
 
     def _sketch_source(self, text: str, sketch: Sketch) -> list[int]:
         # The opening's event is never shown in training: the opening itself says more.
@@ -154,5 +199,7 @@ class Bpot(nn.Module):
         return self.markup.source(text, Sketch(events=events, order=sketch.order))
 
     def _story_source(self, text: str, sketch: Sketch) -> list[int]:
+        if not self.plans:
+            sketch = Sketch.blank(sketch.order)
         # A generated sketch that used all its room can come back from text a few tokens longer.
         return self.markup.source(text, sketch)[: self.markup.positions]

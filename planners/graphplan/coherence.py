@@ -22,7 +22,7 @@ class Coherence(nn.Module):
         parts = [Parts.of(phrase) for phrase in lexicon.phrases]
         stems = dict.fromkeys([*lexicon.terms, *(s for p in parts for s in (p.verb, p.tail) if s)])
         # Row 0 of both tables is for what is absent or unknown.
-        self._stems = {stem: number for number, stem in enumerate(stems, start=1)}
+        self.stem_numbers = {stem: number for number, stem in enumerate(stems, start=1)}
         common = lexicon.phrases[: sum(count >= OWN_EMBEDDING_FROM for count in lexicon.counts)]
         self._wholes = {phrase: number for number, phrase in enumerate(common, start=1)}
 
@@ -45,7 +45,12 @@ class Coherence(nn.Module):
     def parts(self, phrases: Sequence[str]) -> Tensor:
         """[phrase, 4]: what `embed` reads. A phrase need not be a known one."""
         rows = [
-            (negated, self._stems.get(verb, 0), self._stems.get(tail, 0), self._wholes.get(text, 0))
+            (
+                negated,
+                self.stem_numbers.get(verb, 0),
+                self.stem_numbers.get(tail, 0),
+                self._wholes.get(text, 0),
+            )
             for text in phrases
             for negated, verb, tail in [Parts.of(text)]
         ]

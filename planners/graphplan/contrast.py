@@ -12,9 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
+from torch.nn.utils import parametrize
 
 from planners.graphplan.coherence import Coherence
 from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.meanings import WithMeanings, meanings
 from planners.graphplan.settings import PlannerSettings
 from planners.sequences import padded
 from stories.story import Story
@@ -27,6 +29,7 @@ WINDOW, MAX_TITLE, MAX_TERMS = 10, 12, 64
 """A longer chain is trained on in windows; a longer title or story gives its first terms."""
 EXTRA_TITLES, EXTRA_TITLE_LENGTH = 6, 3
 """Titles are few and short, so handfuls of a story's words serve as more of them."""
+TITLE_BIAS = 0.7
 EXCLUSIVE_SHARE = 0.03
 
 
@@ -50,6 +53,13 @@ class Windows:
         self.chains, self.titles, self.terms = (padded(x, cpu, -1) for x in (chains, titles, terms))
         self.parts = model.parts(list(numbers))
         self.frequencies = torch.tensor(lexicon.counts, dtype=torch.float)
+        in_titles, in_stories = (
+            (rows.flatten() + 1).bincount(minlength=len(lexicon.terms) + 1)
+            for rows in (self.titles, self.terms)
+        )
+        self.title_odds = ((in_titles + 0.5) / (in_stories + 5)) ** TITLE_BIAS
+        """[term + 1]: how readily a story's term is drawn for an extra title."""
+        self.title_odds[0] = 1e-9
 
     def __len__(self) -> int:
         return len(self.chains)
@@ -94,17 +104,17 @@ def contrast(
 
     inputs = model.read(windows.titles[rows])[:, None]
     if model.training:
-        inputs = torch.cat([inputs, model.read(_handfuls(windows.terms[rows]))], dim=1)
+        inputs = torch.cat([inputs, model.read(_handfuls(windows, rows))], dim=1)
     true, random = model.input_logits(inputs, phrases), model.input_logits(inputs, others)
     row, title, place = (chains[:, None] >= 0).expand_as(true).nonzero(as_tuple=True)
     return events, Contrast(true[row, title, place], random[row, title], foreign[row])
 
 
-def _handfuls(terms: Tensor) -> Tensor:
-    """[story, title, place]: one to three of each story's terms, drawn at random."""
-    shape = (len(terms), EXTRA_TITLES, EXTRA_TITLE_LENGTH)
-    places = torch.rand(shape) * (terms >= 0).sum(1)[:, None, None]
-    drawn = terms.gather(1, places.long().flatten(1)).view(shape)
+def _handfuls(windows: Windows, rows: Tensor) -> Tensor:
+    """[story, title, place]: one to three of each story's terms, favouring those of titles."""
+    terms, shape = windows.terms[rows], (len(rows), EXTRA_TITLES, EXTRA_TITLE_LENGTH)
+    places = windows.title_odds[terms + 1].multinomial(shape[1] * shape[2], replacement=True)
+    drawn = terms.gather(1, places).view(shape)
     lengths = torch.randint(1, EXTRA_TITLE_LENGTH + 1, (*shape[:2], 1))
     return drawn.where(torch.arange(EXTRA_TITLE_LENGTH) < lengths, -1)
 
@@ -115,6 +125,12 @@ def train(stories: Sequence[Story], lexicon: Lexicon, settings: PlannerSettings)
     per_epoch = math.ceil(len(windows) / BATCH_SIZE)
     epochs = max(settings.epochs, math.ceil(MIN_STEPS / per_epoch))
     tables = [model.stems.weight, model.wholes.weight]
+    if settings.encoder:
+        features = meanings(
+            settings.encoder, [*model.stem_numbers], stories, lexicon, settings.width
+        )
+        shifted = WithMeanings(features, settings.width)
+        parametrize.register_parametrization(model.stems, "weight", shifted)
     layers = [p for p in model.parameters() if all(p is not table for table in tables)]
     groups: list[dict[str, Any]] = [
         {"params": tables},
@@ -125,12 +141,15 @@ def train(stories: Sequence[Story], lexicon: Lexicon, settings: PlannerSettings)
     with progress(epochs) as show:
         for epoch in range(1, epochs + 1):
             for rows in torch.randperm(len(windows)).split(BATCH_SIZE):
-                events, inputs = contrast(model, windows, rows, settings.negatives)
+                with parametrize.cached():
+                    events, inputs = contrast(model, windows, rows, settings.negatives)
                 optimizer.zero_grad()
                 (events.loss(settings.margin) + inputs.loss(settings.margin)).backward()
                 optimizer.step()
                 schedule.step()
             show(epoch, f"coherence models, epoch {epoch}/{epochs}")
+    if settings.encoder:
+        parametrize.remove_parametrizations(model.stems, "weight")
     return model.eval()
 
 

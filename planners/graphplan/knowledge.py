@@ -26,6 +26,9 @@ from stories.seeds import derive
 from stories.story import Sketch, Story
 from stories.terminal import say, warn
 
+TITLE_WEIGHT = 2
+"""How many of a story's words a word of its title counts for, in finding topics."""
+
 
 @dataclass(frozen=True)
 class Knowledge:
@@ -46,7 +49,11 @@ class Knowledge:
         lexicon = Lexicon.learn(train)
         count = settings.topics or topic_count(len(train))
         say(f"Finding {count} topics in {len(train):,} stories.")
-        documents = [lexicon.terms_of(f"{title_of(story)} {story.text}") for story in train]
+        documents = [
+            TITLE_WEIGHT * lexicon.terms_of(title_of(story))[: contrast.MAX_TITLE]
+            + lexicon.terms_of(story.text)
+            for story in train
+        ]
         topics, main_topics = Topics.fit(
             documents, len(lexicon.terms), count, settings.lda_iterations, derive(seed, "topics")
         )
@@ -115,9 +122,7 @@ class Knowledge:
         return logsigmoid(torch.stack(list(inputs)) @ self._views[2][list(phrases)].T).numpy()
 
     def about(self, topic: int) -> list[str]:
-        """A topic's likeliest terms."""
-        best = np.argsort(-self.topics.term_scores[:, topic], kind="stable")[:4]
-        return [self.lexicon.terms[term] for term in best]
+        return [self.lexicon.terms[term] for term in self.topics.about(topic)]
 
     def judge(self, text: str, sketch: Sketch, decay: float) -> tuple[list[float], bool]:
         """Eq. 3 for each event of a sketch, and whether two of them exclude each other.

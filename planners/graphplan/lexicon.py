@@ -66,9 +66,15 @@ class Lexicon(BaseModel):
         seen = Counter(w for story in stories for w in words(f"{title_of(story)} {story.text}"))
         subjects = Counter(e.arg0.lower() for story in stories for e in story.events or ())
         terms: Counter[str] = Counter()
+        function_words: Counter[str] = Counter()
         for word, count in seen.items():
-            if word.isalpha() and word not in STOP_WORDS and subjects[word] < NAME_SHARE * count:
-                terms[irregular.get(word) or stem(word)] += count
+            if word.isalpha():
+                is_content = word not in STOP_WORDS and subjects[word] < NAME_SHARE * count
+                (terms if is_content else function_words)[irregular.get(word) or stem(word)] += (
+                    count
+                )
+        # Terms are looked up by stem, so one "hi" would let in every "his".
+        terms = Counter({t: count for t, count in terms.items() if function_words[t] < 4 * count})
         tails = {Parts.of(phrase).tail for phrase in phrases}
         # Rarest first, so that the commonest form is the one that stays.
         by_count = [word for word, _ in reversed(seen.most_common())]
@@ -149,6 +155,10 @@ class Lexicon(BaseModel):
     def phrase_of(self, event: Event) -> str | None:
         """The known phrase of an event, as exact as there is one."""
         return next((p for p in map(str, self._readings(event)) if p in self.numbers), None)
+
+    def phrases_of(self, story: Story) -> list[str | None]:
+        """One phrase a sentence, as in a plan; a story's own chain may have more or fewer."""
+        return list(map(self.phrase_of, story.events or ()))
 
     def _readings(self, event: Event) -> Iterator[Parts]:
         said = words(event.verb)

@@ -8,7 +8,7 @@ a short training run follow the plan.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -17,10 +17,13 @@ from torch import nn
 
 from planners.backbones import Likeness, Network, add_markup, load_backbone, positions
 from planners.constraints import Actions, Slot, finished_sentence
-from planners.decoding import Request, decode
+from planners.decoding import GREEDY, Request, Strategy, decode
+from planners.graphplan.lexicon import Lexicon, title_of
+from planners.listening import Listener
 from planners.scoring import Scores, score
-from planners.sequences import Output
+from planners.sequences import Output, longest_fitting
 from planners.vocabulary import Vocabulary
+from stories.story import Story
 
 MAX_SENTENCE, MAX_TITLE = 64, 256
 """Tokens."""
@@ -43,6 +46,9 @@ class Outline:
     sentences: Sequence[str] = ()
     """Those that are written already."""
     seed: int = 0
+    strategy: Strategy = GREEDY
+    banned: Sequence[str] = ()
+    listener: Listener | None = None
 
 
 class PlanWriter(nn.Module):
@@ -67,26 +73,52 @@ class PlanWriter(nn.Module):
     def actions(self) -> Actions:
         return Actions.of(self.vocabulary, self.network.config.vocab_size, self.network.device)
 
-    def write(self, outlines: Sequence[Outline], temperature: float) -> list[list[str]]:
-        requests = []
-        for outline in outlines:
-            source, template = self._layout(outline)
-            room = positions(self.network) - len(source)
-            requests.append(Request(source, template, room, temperature, outline.seed))
-        stories = map(
-            self.vocabulary.split, (o.tokens for o in decode(self.network, self.actions, requests))
-        )
-        return [
-            [finished_sentence(t) for t, closer in story if closer == "<stop>"] for story in stories
-        ]
+    def write(self, outlines: Sequence[Outline]) -> list[list[str]]:
+        """A sentence for each cue. Given ones come back as they were."""
+        outputs = decode(self.network, self.actions, list(map(self._request, outlines)))
+        return list(map(self._sentences, outlines, outputs))
 
     def score(self, outlines: Sequence[Outline]) -> Scores:
         """The outlines' sentences, given their titles and cues."""
-        return score(self.network, [Output.given(*self._layout(outline)) for outline in outlines])
+        return score(self.network, list(map(self.output, outlines)))
+
+    def output(self, outline: Outline) -> Output:
+        return Output.given(*self._layout(outline))
+
+    def outline_of(
+        self, story: Story, lexicon: Lexicon, plan: Sequence[str | None] = ()
+    ) -> Outline:
+        """A real story under a plan, by default its own, as far as there is room."""
+        cues = [phrase and lexicon.spell(phrase) for phrase in plan or lexicon.phrases_of(story)]
+
+        def beginning(length: int) -> Outline:
+            return Outline(title_of(story), cues[:length], story.sentences[:length])
+
+        if length := longest_fitting(len(cues), lambda length: self.fits(beginning(length))):
+            return beginning(length)
+        # A first sentence longer than the network's positions teaches what its start can.
+        return Outline(title_of(story), cues[:1], [story.sentences[0][:100]])
 
     def fits(self, outline: Outline) -> bool:
         source, template = self._layout(outline)
         return len(source) + sum(slot.least_tokens for slot in template) <= positions(self.network)
+
+    def _request(self, outline: Outline) -> Request:
+        source, template = self._layout(outline)
+        room, bans = positions(self.network) - len(source), self.vocabulary.bans(outline.banned)
+        request = Request(source, template, room, outline.strategy, outline.seed, bans)
+        if (listener := outline.listener) is None:
+            return request
+        return replace(
+            request,
+            on_slot=lambda output: listener.wrote(self._sentences(outline, output)),
+            abandoned=listener.has_left,
+        )
+
+    def _sentences(self, outline: Outline, output: Output) -> list[str]:
+        stretches = self.vocabulary.split(output.tokens)
+        written = [finished_sentence(text) for text, closer in stretches if closer == "<stop>"]
+        return [*outline.sentences, *written[len(outline.sentences) :]]
 
     def _layout(self, outline: Outline) -> tuple[list[int], list[Slot]]:
         token, encode = self.vocabulary.markup, self.vocabulary.encode

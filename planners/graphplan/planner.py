@@ -21,6 +21,8 @@ from stories.seeds import derive
 Pins = Sequence[int | None]
 
 TITLES_AT_ONCE = 64
+TOPIC_WEIGHT = 0.5
+"""What a topic's log-probability counts for, beside input coherence, in choosing among graphs."""
 
 
 class Plan(BaseModel):
@@ -69,6 +71,9 @@ class Planner:
         inputs = [self.knowledge.read(query.text) for query in queries]
         suits = cache(lambda topic: _holds(self.knowledge.graphs[topic], pins))
         topics = [filter(suits, self._ranked_topics(query.text)) for query in queries]
+        odds = [
+            self.knowledge.topics.scores(self.knowledge.lexicon.terms_of(q.text)) for q in queries
+        ]
         best: dict[int, tuple[float, Plan]] = {}
         width = 1 if self.walk else self.settings.graphs
         while waiting := [index for index in range(len(queries)) if index not in best]:
@@ -81,7 +86,8 @@ class Planner:
             for topic, indices in sorted(by_topic.items()):
                 found = self._search(topic, [(queries[i], inputs[i]) for i in indices], pins)
                 for index, (fit, plan) in zip(indices, found, strict=True):
-                    # A title's best topic is often wrong, so input coherence has the last word.
+                    # A title's best topic is often wrong, so input coherence has its say too.
+                    fit += TOPIC_WEIGHT * odds[index][topic]
                     if plan and (index not in best or fit > best[index][0]):
                         best[index] = fit, plan
         return [best[index][1] for index in range(len(queries))]

@@ -19,6 +19,9 @@ class PlannerSettings(Section):
     """Gibbs sweeps."""
     width: int = Field(128, ge=1)
     """The size of the coherence networks' embeddings."""
+    encoder: str | None = None
+    """A sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2, whose word meanings the
+    embeddings start from."""
     epochs: int = Field(12, ge=1)
     """The coherence networks' passes over the corpus."""
     margin: float = Field(0.3, gt=0, lt=1)

@@ -8,6 +8,8 @@ import numpy as np
 
 MIN_STORIES_A_TOPIC = 25
 MAX_TOPICS = 500
+BACKGROUND = 0.2
+"""The share of a topic's terms that are taken to come from the corpus at large."""
 
 
 def topic_count(stories: int) -> int:
@@ -17,7 +19,7 @@ def topic_count(stories: int) -> int:
 @dataclass(frozen=True)
 class Topics:
     term_scores: np.ndarray
-    """[term, topic]: log p(term | topic)."""
+    """[term, topic]: log p(term | topic), in the stories of the topic's graph."""
     prior: np.ndarray
     """[topic]: the log of its share of the stories."""
 
@@ -35,12 +37,26 @@ class Topics:
         lda.train(iterations, workers=1)  # With more, the seed no longer fixes the result.
         main = [int(np.argmax(document.get_topic_dist())) for document in lda.docs]
         used, main_topics, sizes = np.unique(main, return_inverse=True, return_counts=True)
-        scores = np.full((terms + 1, len(used)), -30, np.float16)
-        known = [int(term) for term in lda.used_vocabs]
-        scores[known] = np.log([lda.get_topic_word_dist(int(topic)) for topic in used]).T
-        return cls(scores[:terms], np.log(sizes / sizes.sum())), main_topics.tolist()
+        # Not LDA's own distributions. Under them a topic that lacks a title's common word is as
+        # unlikely as one that lacks its rare word, and "Lost at the airport" goes to losing weight.
+        counts = np.zeros((terms, len(used)))
+        for document, topic in zip(documents, main_topics, strict=True):
+            np.add.at(counts[:, topic], list(document), 1)
+        background = (counts.sum(1, keepdims=True) + 1) / (counts.sum() + terms)
+        shares = (1 - BACKGROUND) * counts / counts.sum(0).clip(min=1) + BACKGROUND * background
+        topics = cls(np.log(shares).astype(np.float16), np.log(sizes / sizes.sum()))
+        return topics, main_topics.tolist()
+
+    def scores(self, terms: Sequence[int]) -> np.ndarray:
+        """[topic]: the log-probability of each, together with these terms."""
+        return self.prior + self.term_scores[list(terms)].sum(0, dtype=np.float64)
+
+    def about(self, topic: int) -> list[int]:
+        """The terms that set a topic apart most."""
+        shares = np.exp(self.term_scores, dtype=np.float32)
+        lift = self.term_scores[:, topic] - np.log(shares.mean(1))
+        return np.argsort(-shares[:, topic] * lift, kind="stable")[:4].tolist()
 
     def ranked(self, terms: Sequence[int]) -> list[int]:
         """All topics, from the likeliest to have produced these terms."""
-        scores = self.prior + self.term_scores[list(terms)].sum(0, dtype=np.float64)
-        return np.argsort(-scores, kind="stable").tolist()
+        return np.argsort(-self.scores(terms), kind="stable").tolist()

@@ -1,6 +1,5 @@
 """A built GraphPlan, as `analepsis.load` returns it."""
 
-import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,13 +11,13 @@ import torch
 from pydantic import ValidationError
 
 from planners import asking
+from planners.graphplan.commissions import commission, read_phrases, read_pins, write_all
 from planners.graphplan.knowledge import Knowledge
-from planners.graphplan.model import Outline, PlanWriter
+from planners.graphplan.model import PlanWriter
 from planners.graphplan.planner import Choices, Plan, Planner, Query
 from planners.graphplan.settings import DECAY, PlannerSettings, Start
 from planners.manifest import Manifest, find_model
-from stories.errors import UserError, excerpt, explain
-from stories.seeds import derive
+from stories.errors import UserError, explain
 from stories.story import Story
 
 PLANNER, WRITER = "planner", "writer"
@@ -74,14 +73,15 @@ class GraphPlan:
         """
         queries = [Query(*query) for query in asking.seeded(asking.read_texts(text), n, seed)]
         planner = self._planner(temperature, decay, start, walk)
-        return asking.shaped(planner.plan(queries, self._positions(phrases, length)), text, n)
+        pins = read_pins(phrases, length, self.manifest.length)
+        return asking.shaped(planner.plan(queries, pins), text, n)
 
     def next(
         self, text: str, phrases: Sequence[str] = (), *, decay: float | None = None
     ) -> Choices:
         """The phrases that may follow `phrases`, with their scores, and those that are excluded."""
         [title] = asking.read_texts([text])
-        if None in _read_phrases(phrases):
+        if None in read_phrases(phrases):
             raise UserError("The phrases so far must all be given; none can be left open.")
         return self._planner(decay=decay).next(title, phrases)
 
@@ -93,7 +93,7 @@ class GraphPlan:
         n: int | None = None,
         seed: int | None = None,
         story_temperature: float = 0.0,
-        **planning: Any,
+        **options: Any,
     ) -> Any:
         """A `Story`, with one sentence for each of its `phrases`.
 
@@ -101,40 +101,21 @@ class GraphPlan:
             plan: A plan to follow, or one for each title. One with no open position is followed
                 as it is, whether or not a graph holds it.
             story_temperature: How freely the sentences are worded; 0 is greedy.
-            planning: The other arguments of `plan`.
+            options: The other arguments of `plan`; and `sentences`, `banned_words`, `top_k`,
+                `top_p` and `beams`, which are as for BPOT.
         """
-        asking.check_temperature(story_temperature)
-        inspect.signature(self.plan).bind(text, **planning)  # Also where no planning is left to do.
-        writer, lexicon = self._writer, self.knowledge.lexicon
-        titles, count = asking.read_texts(text), n or 1
-        seed = asking.fresh_seed() if seed is None else seed
-        queries = asking.seeded(titles, n, seed)
-        if plan is None:
-            plans = [p for ps in self.plan(titles, n=count, seed=seed, **planning) for p in ps]
-            for warning in filter(None, (plan.warning for plan in plans)):
-                warnings.warn(warning, stacklevel=2)
-        elif {"phrases", "length"} & planning.keys():
-            raise UserError("A plan has its own phrases and length; edit them in the plan.")
-        else:
-            plans = []
-            for title, given in zip(
-                titles, asking.read_plans(Plan, plan, len(titles)), strict=True
-            ):
-                if None in self._positions(given.phrases, len(given.phrases)):
-                    plans += self.plan(title, phrases=given.phrases, n=count, seed=seed, **planning)
-                else:
-                    plans += [given] * count
+        written = self.write_with_plans(
+            text, plan, n=n, seed=seed, story_temperature=story_temperature, **options
+        )
+        for warning in filter(None, (planned.warning for _, planned in written if plan is None)):
+            warnings.warn(warning, stacklevel=2)
+        return asking.shaped([story for story, _ in written], text, n)
 
-        chains = [[lexicon.find(str(phrase)) for phrase in p.phrases] for p in plans]
-        outlines = [
-            Outline(title, list(map(lexicon.spell, chain)), seed=derive(own_seed, "story"))
-            for (title, own_seed), chain in zip(queries, chains, strict=True)
-        ]
-        if not all(map(writer.fits, outlines)):
-            raise UserError("The plan does not fit the writer's positions. Ask for a shorter one.")
-        written = zip(outlines, chains, writer.write(outlines, story_temperature), strict=True)
-        stories = [Story(title=o.title, sentences=s, phrases=chain) for o, chain, s in written]
-        return asking.shaped(stories, text, n)
+    def write_with_plans(self, *arguments: Any, **options: Any) -> list[tuple[Story, Plan]]:
+        """As `write`, but one flat list of each story with its plan."""
+        commissions = commission(self, *arguments, **options)
+        stories = write_all(self, commissions)
+        return [(story, each.plan) for story, each in zip(stories, commissions, strict=True)]
 
     def graph(self, topic: int) -> nx.DiGraph:
         """A topic's event graph, with phrases as nodes."""
@@ -145,9 +126,14 @@ class GraphPlan:
         graph.graph.update(topic=topic, about=", ".join(self.knowledge.about(topic)))
         return graph
 
+    @property
+    def writes(self) -> bool:
+        """False for a planner alone."""
+        return (self._folder / WRITER).is_dir()
+
     @cached_property
-    def _writer(self) -> PlanWriter:
-        if not (self._folder / WRITER).is_dir():
+    def writer(self) -> PlanWriter:
+        if not self.writes:
             raise UserError(
                 f"{self._folder} holds a planner and no writer. Ask for the plan alone "
                 "(--plan-only), or train one with --resume and writer.steps."
@@ -171,19 +157,3 @@ class GraphPlan:
         if decay is not None and not 0 <= decay <= 1:
             raise UserError(f"lambda must be from 0 to 1, not {decay}.")
         return Planner(self.knowledge, settings, self.decay if decay is None else decay, walk)
-
-    def _positions(
-        self, phrases: Sequence[str | None] | None, length: int | None
-    ) -> list[str | None]:
-        pins = _read_phrases(phrases or ())
-        length = len(pins) or self.manifest.length if length is None else length
-        asking.check_count("length", length, max(1, len(pins)), asking.MAX_LENGTH)
-        return pins + [None] * (length - len(pins))
-
-
-def _read_phrases(phrases: Sequence[str | None]) -> list[str | None]:
-    if isinstance(phrases, str) or not all(isinstance(phrase, str | None) for phrase in phrases):
-        raise UserError(f"The phrases must be a list of strings, not {excerpt(phrases)}.")
-    if len(phrases) > asking.MAX_LENGTH:
-        raise UserError(f"There are {len(phrases):,} phrases; the limit is {asking.MAX_LENGTH}.")
-    return list(phrases)

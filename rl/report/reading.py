@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import ValidationError
 
 from planners import manifest
-from rl.config import Config, flatten, read_recipe
+from rl.config import Config, flatten
+from rl.recipe_files import read_recipe
 from rl.report.samples import Sample
 from rl.run import Run
 from stories.errors import UserError

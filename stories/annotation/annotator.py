@@ -5,7 +5,7 @@ spaCy and torch take seconds to import, so each is imported where it is first ne
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -102,6 +102,17 @@ class Annotator:
             from stories.annotation import order_model
 
             return order_model.load(self.order).label(story.sentences)
-        from stories.annotation.order import order_of
+        from stories.annotation import order
 
-        return order_of(parses)
+        return order.order_of(parses)
+
+
+def events_of(sentences: Sequence[str]) -> list[Event]:
+    [story] = Annotator()([Story(sentences=list(sentences), phrases=[])])
+    return story.events or []
+
+
+def order_of(stories: Iterable[Sequence[str]]) -> list[list[Order]]:
+    """The order in time that our labeller finds in each story's sentences."""
+    bare = [Story(sentences=list(s), events=[Event()] * len(s), phrases=[]) for s in stories]
+    return [story.order or [] for story in Annotator()(bare)]

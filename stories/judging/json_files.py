@@ -8,7 +8,7 @@ from stories.errors import UserError, excerpt
 from stories.judging.entries import Entry, entry_of
 from stories.readers import records
 from stories.readers.columns import Choice, by_name, has_text
-from stories.readers.json_files import _unwrap
+from stories.readers.json_files import unwrap
 from stories.readers.source import HEAD_CHARACTERS, Source, suffix
 
 # Between values: JSON Lines with commas, and the byte order marks of files joined with `cat`.
@@ -19,7 +19,7 @@ def read_json(source: Source) -> list[list[Entry]]:
     items = list(_values(source))
     if len(items) == 1 and not _is_one_item(items[0][1], source):
         whole = items[0][1]
-        items = list(enumerate(whole if isinstance(whole, list) else _unwrap(whole, Choice()), 1))
+        items = list(enumerate(whole if isinstance(whole, list) else unwrap(whole, Choice()), 1))
     return [
         [_entry(story, source.name, line) for story in _alternatives(item)] for line, item in items
     ]

@@ -13,13 +13,13 @@ from stories.readers.tables import SAMPLE_ROWS, Row, find_header
 
 
 def read_delimited(source: Source) -> list[Entry] | None:
-    if delimiter := delimited._by_header(source, Choice()):
-        return _read(list(delimited._rows(source.lines(), delimiter, source.name)), source.name)
+    if delimiter := delimited.delimiter_by_header(source, Choice()):
+        return _read(list(delimited.read_rows(source.lines(), delimiter, source.name)), source.name)
     return None
 
 
 def read_parquet(path: Path) -> list[Entry] | None:
-    return _read(list(parquet._rows(path)), str(path), has_padding=False)
+    return _read(list(parquet.read_rows(path)), str(path), has_padding=False)
 
 
 def _read(rows: list[Row], file: str, *, has_padding: bool = True) -> list[Entry] | None:
@@ -44,5 +44,5 @@ def _entries(header: Row, body: list[Row], file: str) -> Iterator[Entry]:
             detail = f"The row has {len(row.cells)} cells, not {len(names)}."
             raise refusal(Skipped(RAGGED_ROW, detail, file, row.line))
         if row.texts[: len(names)] != names:
-            cells = list(map(records._listed, row.cells))
+            cells = list(map(records.listed, row.cells))
             yield entry_of(records.pick(layout, cells), file, row.line)

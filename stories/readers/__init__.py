@@ -6,6 +6,7 @@ fields of a record, and `records` alone turns fields into a `Story`.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from stories.errors import UserError
@@ -23,12 +24,15 @@ from stories.readers.workbooks import read_workbook
 __all__ = ["Found", "Skipped", "read"]
 
 
-def read(paths: Sequence[Path], columns: str | None = None) -> Iterator[Found | Skipped]:
+def read(
+    paths: Sequence[Path], columns: str | None = None, bare_events: bool = False
+) -> Iterator[Found | Skipped]:
     """Stream the stories of files and folders in order, with a `Skipped` for each bad row.
 
-    `columns` is the `--columns` option, such as `title=2,sentences=3-7`.
+    `columns` is the `--columns` option, such as `title=2,sentences=3-7`. With `bare_events`, a
+    JSON record may have events and no text.
     """
-    choice = Choice.parse(columns)
+    choice = replace(Choice.parse(columns), bare_events=bare_events)
     for path in paths:
         with _readable(path):
             _check_exists(path)

@@ -39,6 +39,7 @@ class Choice:
     """The `--columns` option: for each field, the names or numbers of its columns."""
 
     columns: dict[str, list[str]] = field(default_factory=dict)
+    bare_events: bool = False
 
     @classmethod
     def parse(cls, option: str | None) -> "Choice":

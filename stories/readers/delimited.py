@@ -22,17 +22,19 @@ _QUOTED = re.compile(r'(?<![^\n\t;|,])"[^"]*(?:""[^"]*)*"')
 
 
 def read_delimited(source: Source, choice: Choice) -> Iterator[Found | Skipped]:
-    delimiter = _by_header(source, choice) or _by_count(source.head) or _ONE_COLUMN
-    return read_table(_rows(source.lines(), delimiter, source.name), source.name, choice)
+    delimiter = delimiter_by_header(source, choice) or _by_count(source.head) or _ONE_COLUMN
+    return read_table(read_rows(source.lines(), delimiter, source.name), source.name, choice)
 
 
 def is_table(source: Source, choice: Choice) -> bool:
     """Whether a file whose name does not say so is a table, as a spreadsheet's `.txt` is."""
     delimiter = _by_count(source.head)
-    return delimiter == "\t" or (delimiter is not None and delimiter == _by_header(source, choice))
+    return delimiter == "\t" or (
+        delimiter is not None and delimiter == delimiter_by_header(source, choice)
+    )
 
 
-def _by_header(source: Source, choice: Choice) -> str | None:
+def delimiter_by_header(source: Source, choice: Choice) -> str | None:
     """The delimiter that gives the widest header."""
     lines = list(islice(filter(str.strip, source.head.split("\n")), SAMPLE_ROWS))
     widths = {}
@@ -57,7 +59,7 @@ def _by_count(head: str) -> str | None:
     return next((mark for mark, count in counts.items() if 2 * count > len(lines)), None)
 
 
-def _rows(lines: Iterable[Line], delimiter: str, file: str) -> Iterator[Row]:
+def read_rows(lines: Iterable[Line], delimiter: str, file: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_RECORD_CHARACTERS + 2))
     feed = _Feed(lines, file)
     reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=True, strict=True)

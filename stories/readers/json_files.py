@@ -72,6 +72,8 @@ def _read_item(item: object, file: str, line: int, choice: Choice) -> Found | Sk
     # An object may lack a chosen key, as a row may have an empty cell.
     item = item | dict.fromkeys(choice.missing_from(list(item)))
     layout = choice.apply(list(item), where)
+    if choice.bare_events and "events" in layout and not has_text(layout):
+        return records.build_from_events(records.pick(layout, list(item.values())), file, line)
     if not has_text(layout):
         detail = f"None of the keys {excerpt(list(item))} names a story; give --columns story=KEY"
         return Skipped(NO_TEXT, detail, file, line)
@@ -87,10 +89,10 @@ def _document_items(source: Source, choice: Choice) -> Iterator[object]:
                 if not scanner.take(",") and scanner.peek() != "]":
                     raise scanner.broken("Expecting ',' or ']'")
         else:
-            yield from _unwrap(scanner.value(limits.MAX_JSON_OBJECT_CHARACTERS), choice)
+            yield from unwrap(scanner.value(limits.MAX_JSON_OBJECT_CHARACTERS), choice)
 
 
-def _unwrap(value: object, choice: Choice) -> list[object]:
+def unwrap(value: object, choice: Choice) -> list[object]:
     """The stories of a top-level object: itself, `{"stories": [...]}`, or an object for each id."""
     if not isinstance(value, dict) or _is_story(value, choice):
         return [value]

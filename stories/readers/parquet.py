@@ -12,10 +12,10 @@ _BATCH_ROWS = 256
 
 
 def read_parquet(path: Path, choice: Choice) -> Iterator[Found | Skipped]:
-    return read_table(_rows(path), str(path), choice)
+    return read_table(read_rows(path), str(path), choice)
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path) -> Iterator[Row]:
     import pyarrow
     import pyarrow.parquet
 

@@ -45,8 +45,18 @@ def build(fields: Fields, file: str, line: int, *, tokenised: bool = False) -> F
         return Skipped(bad.reason, bad.detail, file, line)
 
 
+def build_from_events(fields: Fields, file: str, line: int) -> Found | Skipped:
+    """An event sequence as a story, whose sentences only spell its events out."""
+    try:
+        events = _events(fields.get("events")) or []
+    except BadRow as bad:
+        return Skipped(bad.reason, bad.detail, file, line)
+    sentences = [f"{event.arg0} {event.verb} {event.arg1}".strip() + "." for event in events]
+    return build({"phrases": [], **fields, "sentences": sentences}, file, line)
+
+
 def _story(fields: Fields, where: str, tokenised: bool) -> Story:
-    text = _listed(fields.get("sentences")) or _listed(fields.get("story"))
+    text = listed(fields.get("sentences")) or listed(fields.get("story"))
     title, prompt = _scalar(fields.get("title")), _scalar(fields.get("prompt"))
     limits.check_story(max(len(title), len(prompt), _length(text)), where)
     events, order = _events(fields.get("events")), _order(fields.get("order"))
@@ -133,7 +143,7 @@ def _event(item: object) -> Event:
 
 
 def _order(value: object) -> list[Order] | None:
-    value = _listed(value)
+    value = listed(value)
     if not isinstance(value, list | dict):
         # A number in a column named "order" sorts the rows, and is no annotation.
         if not (words := re.findall(r"[^\W\d_]+", _scalar(value))):
@@ -153,7 +163,7 @@ def _phrases(value: object) -> list[str] | None:
 
 
 def _annotation(value: object, name: str) -> list[object] | None:
-    value = _listed(value)
+    value = listed(value)
     if isinstance(value, list):
         return value
     if isinstance(value, dict) or _scalar(value).strip():
@@ -161,7 +171,7 @@ def _annotation(value: object, name: str) -> list[object] | None:
     return None
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     """The list that a cell spells out, in JSON or as pandas writes it; else the value itself."""
     if not isinstance(value, str) or not re.match(r"\s*\[\s*[\[\]{(\"']", value):
         return value

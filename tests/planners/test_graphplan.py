@@ -9,7 +9,12 @@ import torch
 import analepsis as api
 from planners.constraints import Actions, Slot
 from planners.decoding import Request, decode
+from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.lexicon import Lexicon
+from planners.graphplan.meanings import meanings
 from planners.graphplan.model import Outline, PlanWriter
+from planners.graphplan.settings import PlannerSettings
+from planners.graphplan.topics import Topics
 from rl.run import read_lines
 from stories.story import Event, Sketch
 
@@ -217,3 +222,50 @@ def test_guided_sketches_score_no_lower_and_sometimes_higher(trained_run, model)
 
     plain, guided = merits(), merits(graph=model)
     assert all(g >= p for g, p in zip(guided, plain, strict=True)) and guided != plain
+
+
+def test_a_story_is_continued_from_the_phrase_that_it_has_reached(model):
+    story = model.write("The lost dog", sentences=["Ann  found her dog."], length=3, seed=0)
+    assert (story.sentences[0], story.phrases[0]) == ("Ann  found her dog.", "find")
+    assert len(model.write("The lost dog", sentences=["Zzz."] * 5).sentences) == 6
+
+
+def test_evaluate_adds_the_plans_diversity(analepsis, graph_run):
+    result = analepsis("evaluate", graph_run, "--data", graph_run / "data", "--limit", 3, "--json")
+    figures = json.loads(result.out)
+    assert figures["stories"] == 3 and 100 / 15 <= figures["plan_dist_1"] <= 100
+    assert {"plan_dist_2", "ppl", "bleu_3", "faithfulness"} < figures["intervals"].keys()
+
+
+def test_a_title_goes_to_the_topic_whose_stories_have_its_words():
+    lose, weight, airport, flight = range(4)
+    documents = [[lose, lose, weight]] * 40 + [[airport, flight, flight, flight]] * 10
+    topics, main = Topics.fit(documents, terms=4, count=2, iterations=50, seed=0)
+    assert (
+        topics.ranked([lose])[0]
+        == main[0]
+        != main[-1]
+        == topics.ranked([lose, airport, airport])[0]
+    )
+    assert topics.about(main[-1])[0] == flight
+
+
+def test_function_words_do_not_become_terms_by_way_of_a_stem(stories):
+    hi = stories[0].model_copy(update={"title": "Hi hi"})
+    assert Lexicon.learn([*stories, hi]).terms_of("His was in it") == []
+
+
+def test_embeddings_start_from_an_encoders_meanings_and_are_stored_without_it(stories, tmp_path):
+    lexicon, encoder = Lexicon.learn(stories), "sentence-transformers/all-MiniLM-L6-v2"
+    _, dog, puppy, cake, bread = meanings(
+        encoder, ["dog", "puppi", "cake", "bread"], stories, lexicon, 3
+    )
+    assert dog @ puppy > 0 > dog @ cake and cake @ bread > puppy @ bread
+    with pytest.raises(api.UserError, match="Cannot load planner"):
+        meanings(str(tmp_path), ["dog"], stories, lexicon, 3)
+
+    built = Knowledge.build(
+        stories[:20], stories[20:25], PlannerSettings(width=8, encoder=encoder), seed=0
+    )
+    built.save(tmp_path)
+    assert (Knowledge.load(tmp_path).pair_scores([0, 1])[0] == built.pair_scores([0, 1])[0]).all()

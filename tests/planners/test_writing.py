@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import analepsis as api
-from planners.bpot.writer import wanted_order
+from planners.bpot.wishes import wanted_sketch
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_list_gives_what_each_input_gives_alone(model):
     ],
 )
 def test_the_order_that_arguments_come_to(arguments, expected):
-    assert "".join(label[0] for label in wanted_order(*arguments, usual_length=5)) == expected
+    assert "".join(label[0] for label in wanted_sketch(*arguments, None, 5).order) == expected
 
 
 def test_generate_prints_one_answer_for_each_line(analepsis, trained_run, model, tmp_path):
@@ -101,8 +101,8 @@ def test_a_wrong_newer_or_damaged_model_folder_is_refused(analepsis, trained_run
     (folder / "sketch" / "tokenizer.json").unlink()
     (folder / "sketch" / "tokenizer_config.json").unlink()
     assert analepsis("generate", folder, "Hi.").refused("sketch", "no tokenizer.json")
-    (folder / "manifest.json").write_text('{"format": 2}')
-    assert analepsis("generate", folder, "Hi.").refused("format 2", "Upgrade")
+    (folder / "manifest.json").write_text('{"format": 3}')
+    assert analepsis("generate", folder, "Hi.").refused("format 3", "Upgrade")
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def test_two_learners_with_unequal_shares_compute_plain_torchs_gradients(
     run_workers(lambda: save_gradients(ragged, tmp_path), Role(2, 0, 1), tmp_path)
     for case in CASES:
         task, batch = first_step(case, ragged)
-        task.loss(1, batch, Group())[0].backward()
+        task.loss(1, batch, task.sizes(1, batch))[0].backward()
         expected = {name: p.grad for name, p in task.model.named_parameters()}
         for rank in (0, 1):
             found = torch.load(tmp_path / f"{case}-{rank}.pt")

@@ -8,7 +8,6 @@ import torch
 from rl.bpot_task import BpotTask
 from rl.config import configure
 from rl.epochs import Epochs
-from rl.group import Group
 from rl.objectives import Objective
 from rl.rollouts import Example, roll_out
 from stories.story import Event, Sketch, Story
@@ -21,7 +20,17 @@ def rolled_out(model, stories, **settings):
     batch = task.batch(1)
     if work := task.rollouts(1, batch):
         batch = work.function(model.eval(), 0, work.items)
-    return Objective(model, config, Group()), batch
+    return Objective(model, config), batch
+
+
+def run(objective, batch, part=Objective.__call__):
+    """The loss of a whole batch, and its mean metrics."""
+    loss, metrics = part(objective, batch, objective.sizes(batch))
+    return loss, {name: values.float().mean() for name, values in metrics.items()}
+
+
+def policy_gradient(objective, batch):
+    return run(objective, batch, Objective.policy_gradient)
 
 
 def gradient_size(network):
@@ -30,7 +39,7 @@ def gradient_size(network):
 
 def test_on_bart_base_the_plan_is_not_flat_and_the_ot_loss_reaches_both_models(bart, stories):
     objective, batch = rolled_out(bart, stories[:3], objective="supervised", generated_share=0)
-    _, metrics = objective(batch)
+    _, metrics = run(objective, batch)
     assert metrics["ot/cost_spread"] > 0.01
     assert metrics["ot/plan_entropy"] < 0.97
     assert metrics["ot/diagonal"] > 0.35  # A flat plan has 0.25 there.
@@ -45,7 +54,7 @@ def test_every_objective_and_reward_teaches_both_models(new_model, stories, name
     ragged = [stories[0], stories[1].beginning(3), stories[2].beginning(2)]
     model = new_model()
     objective, batch = rolled_out(model, ragged, objective=name, reward=reward, eta=0)
-    loss, metrics = objective(batch)
+    loss, metrics = run(objective, batch)
     loss.backward()
     assert all(value.isfinite() for value in metrics.values())
     assert gradient_size(model.sketch_model) > 0.1 and gradient_size(model.story_model) > 0.1
@@ -72,9 +81,11 @@ def test_scores_equal_transformers_own_loss(t5, stories):
 def test_weights_have_mean_one_in_a_story_or_for_the_story_reward_in_the_batch(
     tiny, reward, expected
 ):
-    objective = Objective(tiny, configure({"reward": reward}), Group())
+    objective = Objective(tiny, configure({"reward": reward}))
     losses = torch.tensor([[0.0, 1, 3], [0, 6, 6]])
-    assert objective.weights(losses, losses > 0).tolist() == expected
+    assert (
+        objective.weights(losses, losses > 0, {"event_loss": 16, "events": 4}).tolist() == expected
+    )
 
 
 @pytest.mark.parametrize("temperature", [0.6, 1.0, 1.7])
@@ -84,7 +95,7 @@ def test_a_fresh_rollout_has_importance_ratio_one(request, stories, backbone, te
     short = [story.beginning(3) for story in stories[:2]]
     objective, batch = rolled_out(model, short, temperature=temperature, reveal=0.3)
     model.train()  # As in a learner, which must switch dropout off by itself.
-    _, _, metrics = objective.policy_gradient(batch)
+    _, metrics = policy_gradient(objective, batch)
     model.eval()
     assert metrics["policy/ratio_error"] < 1e-4
     assert metrics["policy/entropy"] > 0.1
@@ -95,7 +106,7 @@ def test_a_stale_rollout_does_not(new_model, stories):
     objective, batch = rolled_out(model, stories[:2])
     with torch.no_grad():
         model.sketch_model.lm_head.weight.mul_(2)
-    assert objective.policy_gradient(batch)[2]["policy/ratio_error"] > 0.01
+    assert policy_gradient(objective, batch)[1]["policy/ratio_error"] > 0.01
 
 
 VERBS = [["ran", "walked", "took"], ["found", "lost", "made"]]
@@ -119,11 +130,11 @@ def toy(new_model):
     """A story model that copies its sketch's verbs, and a sketch model that draws them evenly."""
     model, chance = new_model(), random.Random(0)
     optimizer = torch.optim.AdamW(model.parameters(), 2e-3, fused=True)
-    objective = Objective(model, configure({"objective": "supervised"}), Group())
+    objective = Objective(model, configure({"objective": "supervised"}))
     for _ in range(150):
         batch = [Example(toy_story([*map(chance.choice, VERBS)]), BLANK) for _ in range(16)]
         optimizer.zero_grad()
-        objective(batch)[0].backward()
+        run(objective, batch)[0].backward()
         optimizer.step()
     return model
 
@@ -132,7 +143,7 @@ def train_policy(model, reward, sign):
     """Follow the policy gradient alone; measure before and after on the same 64 draws."""
     config = configure({"reward": reward, "samples": 8, "anchor": 0})
     objective, example = (
-        Objective(model, config, Group()),
+        Objective(model, config),
         Example(toy_story(BEST), BLANK, wanted=8),
     )
 
@@ -143,7 +154,7 @@ def train_policy(model, reward, sign):
         batch = draw(range(-8, 0))
         verbs = [[e.verb for e in r.sketch.events[1:]] for x in batch for r in x.rollouts]
         return {
-            "reward": objective(batch)[1]["reward/mean"].item(),
+            "reward": run(objective, batch)[1]["reward/mean"].item(),
             "story loss": objective.judge(batch).losses.mean().item(),
             "best": verbs.count(BEST) / len(verbs),
         }
@@ -152,7 +163,7 @@ def train_policy(model, reward, sign):
     optimizer = torch.optim.Adam(model.sketch_model.parameters(), 1e-4, fused=True)
     for step in range(50):
         optimizer.zero_grad()
-        (sign * objective.policy_gradient(draw([2 * step, 2 * step + 1]))[1]).backward()
+        (sign * policy_gradient(objective, draw([2 * step, 2 * step + 1]))[0]).backward()
         optimizer.step()
     return before, measure()
 

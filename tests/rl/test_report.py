@@ -14,7 +14,6 @@ from rl.report.curves import POINTS, combine
 from rl.report.groups import group_runs
 from rl.report.reading import Series, read_runs
 from stories.errors import UserError
-from tests.browser import browser  # noqa: F401
 
 MARKUP = r'<img src="http://127.0.0.1:9/x"><script>document.title = "ran"</script> $\oops{$'
 SAMPLE = {
@@ -211,7 +210,7 @@ def test_it_needs_neither_torch_nor_ray():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_in_a_phone_browser(make_run, report, tmp_path, browser):  # noqa: F811
+def test_in_a_phone_browser(make_run, report, tmp_path, browser):
     sample = SAMPLE | PLAN | {"input": MARKUP, "gold": ["One.", MARKUP, "w" * 200]}
     report(
         make_run("<i>$a$", samples=[sample], metrics=lambda n: usual(n) | {f"reward/{MARKUP}": n}),

@@ -10,8 +10,9 @@ from safetensors.torch import load_file
 
 import analepsis as api
 from rl import engine, fitting, learner
-from rl.config import Config, configure, flatten, read_recipe
+from rl.config import Config, configure, flatten
 from rl.epochs import Epochs
+from rl.recipe_files import read_recipe
 from rl.run import Run, read_lines
 from rl.watching import PlanWatch
 from stories.corpus import fingerprint

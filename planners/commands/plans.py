@@ -1,0 +1,70 @@
+"""The commands that look into a planner."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stories.errors import UserError
+from stories.terminal import warn
+
+
+def next_phrases(
+    model: Annotated[Path, typer.Argument(help="A GraphPlan model.")],
+    title: str,
+    phrases: Annotated[list[str] | None, typer.Argument(help="The plan so far.")] = None,
+    as_json: Annotated[bool, typer.Option("--json")] = False,
+) -> None:
+    """List the phrases that may come next in a plan, and those that are excluded."""
+    from planners.graphplan.writer import GraphPlan
+
+    answer = GraphPlan.open(model).next(title, phrases or ())
+    if answer.warning:
+        warn(answer.warning)
+    if as_json:
+        print(answer.model_dump_json(exclude_none=True))
+        return
+    for choice in answer.choices:
+        print(f"{choice.score:8.3f}  {choice.words}")
+    for phrase in answer.excluded:
+        print(f"excluded  {phrase}")
+
+
+def graph(
+    model: Annotated[Path, typer.Argument(help="A GraphPlan model.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .graphml, .png, .svg or .pdf file.")],
+    title: Annotated[str | None, typer.Argument(help="Plan this, and mark the plan.")] = None,
+    topic: Annotated[int | None, typer.Option(help="Or export this topic, with no plan.")] = None,
+    length: Annotated[int | None, typer.Option(help="The plan's phrases.")] = None,
+    seed: int = 0,
+) -> None:
+    """Export a topic's event graph, or draw it."""
+    from planners.graphplan import drawing
+    from planners.graphplan.writer import GraphPlan
+
+    if (title is None) == (topic is None):
+        raise UserError("Give either TITLE or --topic.")
+    drawing.check_target(out)
+    planner = GraphPlan.open(model)
+    plan = planner.plan(title, length=length, seed=seed) if title is not None else None
+    if plan and plan.warning:
+        warn(plan.warning)
+    chosen = planner.graph(plan.topic if plan else topic or 0)
+    drawing.export(chosen, plan.phrases if plan else (), title or "", out)
+
+
+def order(
+    model: Annotated[Path, typer.Argument(help="A model from `analepsis pretrain`.")],
+    events: Annotated[list[str], typer.Argument(help='Each like "Mia | had left | her keys".')],
+    as_json: Annotated[bool, typer.Option("--json")] = False,
+) -> None:
+    """Fill in the order in time of given events."""
+    from planners.display import show_plan
+    from planners.loading import load
+    from planners.manifest import Manifest, find_model
+    from stories.story import Event, Sketch
+
+    Manifest.read(find_model(model), kind="pretrained")
+    given: list[Event | None] = [Event.parse(event) for event in events]
+    sketch = Sketch(events=given, order=load(model).order(given))
+    print(sketch.model_dump_json() if as_json else show_plan(sketch))

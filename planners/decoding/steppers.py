@@ -1,0 +1,65 @@
+"""A network part-way through a batch, with its key-value cache."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from planners.backbones import Network, is_causal
+from planners.decoding.bart import BartStepper
+from planners.sequences import padded, present
+
+
+class Stepper(Protocol):
+    def logits(self) -> Tensor:
+        """[row, token], for each row's next position."""
+
+    def advance(self, parents: list[int], tokens: list[int]) -> None:
+        """Make row i the continuation of row `parents[i]` by `tokens[i]`."""
+
+
+def start(network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> Stepper:
+    if network.config.model_type == "bart" and not is_causal(network):
+        return BartStepper(network, sources, most_rows)
+    return AnyStepper(network, sources)
+
+
+class AnyStepper:
+    """Any architecture, through its own forward pass and the cache of `transformers`."""
+
+    def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
+        self.network, device = network, network.device
+        self.cache: Any = None
+        self.encoded: Tensor | None = None
+        if is_causal(network):  # Padded on the left, so that all prompts end together.
+            backwards = [source[::-1] for source in sources]
+            self.tokens = padded(backwards, device).flip(1)
+            self.mask = present(backwards, device).flip(1)
+        else:
+            first = network.config.decoder_start_token_id
+            self.tokens = torch.full((len(sources), 1), first, device=device)
+            self.mask = present(sources, device)
+            self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
+
+    def logits(self) -> Tensor:
+        inputs: dict[str, object]
+        if self.encoded is None:
+            places = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -self.tokens.shape[1] :]
+            inputs = {"input_ids": self.tokens, "position_ids": places, "logits_to_keep": 1}
+        else:
+            inputs = {"decoder_input_ids": self.tokens, "encoder_outputs": (self.encoded,)}
+        result = self.network(**inputs, attention_mask=self.mask, cache=self.cache, use_cache=True)
+        self.cache = result.cache
+        return result.logits[:, -1]
+
+    def advance(self, parents: list[int], tokens: list[int]) -> None:
+        device = self.mask.device
+        if parents and parents != list(range(len(self.mask))):
+            kept = torch.tensor(parents, device=device)
+            self.cache.batch_select_indices(kept)
+            self.mask = self.mask[kept]
+            self.encoded = None if self.encoded is None else self.encoded[kept]
+        if self.encoded is None:
+            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
+        self.tokens = torch.tensor(tokens, device=device)[:, None]

@@ -1,0 +1,3 @@
+# The story written straight from its input.
+extends: paper/roc/vanilla
+plan: none

@@ -1,0 +1,3 @@
+# Vanilla after bidirectional pretraining.
+extends: paper/roc/vanilla
+pretraining.first: true

@@ -1,0 +1,3 @@
+# The whole method: OTRL after bidirectional pretraining.
+extends: paper/roc/otrl
+pretraining.first: true

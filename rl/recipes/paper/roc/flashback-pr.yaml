@@ -1,0 +1,3 @@
+# Flashback with both pretraining and the story reward.
+extends: paper/roc/flashback-rl
+pretraining.first: true

@@ -1,0 +1,3 @@
+# Flashback after autoregressive pretraining.
+extends: paper/roc/flashback
+pretraining.first: true

@@ -1,0 +1,4 @@
+# Vanilla with the optimal-transport reward.
+extends: paper/roc/vanilla
+objective: weighted
+reward: ot

@@ -1,0 +1,3 @@
+# A plan of events, with no order.
+extends: paper/wp/vanilla
+plan: events

@@ -1,0 +1,3 @@
+# Vanilla after bidirectional pretraining.
+extends: paper/wp/vanilla
+pretraining.first: true

@@ -1,0 +1,3 @@
+# Flashback after autoregressive pretraining.
+extends: paper/wp/flashback
+pretraining.first: true

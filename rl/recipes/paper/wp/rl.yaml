@@ -1,0 +1,4 @@
+# One reward for all of a story's events (Table 5).
+extends: paper/wp/vanilla
+objective: weighted
+reward: story

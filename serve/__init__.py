@@ -1,0 +1,1 @@
+"""BPOT and GraphPlan over HTTP: two Ray Serve deployments behind one FastAPI ingress."""

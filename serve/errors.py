@@ -1,0 +1,42 @@
+"""The one shape of every error."""
+
+import json
+from typing import Any
+
+from fastapi.exceptions import RequestValidationError
+from starlette.responses import Response
+
+from stories.errors import excerpt, suggest
+
+RETRY_SECONDS = 2
+MAX_MESSAGE = 500
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+        super().__init__(status, message, field)
+        self.status, self.message, self.field = status, message, field
+
+    @property
+    def body(self) -> dict[str, Any]:
+        return {"error": {"message": self.message[:MAX_MESSAGE], "field": self.field}}
+
+    def response(self, headers: Any = None) -> Response:
+        own = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
+        headers = headers or own.get(self.status)
+        return Response(json.dumps(self.body), self.status, headers, "application/json")
+
+
+def invalid(error: RequestValidationError, fields: list[str]) -> Refusal:
+    """The first thing wrong with a body, without repeating more than a glimpse of it."""
+    first = error.errors()[0]
+    field = ".".join(str(part)[:40] for part in first["loc"][1:5])
+    if first["type"] == "json_invalid":
+        return Refusal(422, f"The body is not valid JSON: {first['ctx']['error']} at {field}.")
+    if not field:
+        return Refusal(422, "The body must be a JSON object, with Content-Type: application/json.")
+    if first["type"] == "missing":
+        return Refusal(422, f"{field} is required.", field)
+    if first["type"] == "extra_forbidden":
+        return Refusal(422, f"This route has no field {field}.{suggest(field, fields)}", field)
+    return Refusal(422, f"{field}: {first['msg']}, got {excerpt(first['input'])}.", field)

@@ -1,0 +1,121 @@
+"""`analepsis serve`: the application in the foreground, until it is told to stop."""
+
+import ipaddress
+import os
+import queue
+import re
+import signal
+import socket
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cluster.connection import connect
+from cluster.placement import nodes
+from serve.settings import ServerSettings, find_hosted, key_digest
+from stories.errors import Failure, UserError
+from stories.terminal import say, warn
+
+NAME = "analepsis"
+GPU_SHARE = 0.25
+"""Both planners fit one GPU, even while each is being replaced."""
+
+
+def run_server(args: dict[str, Any], host: str, port: int, log: Path, browse: bool) -> None:
+    address, port = _free_address(host, port)
+    settings = ServerSettings.read(args | ({"allow_no_key": True} if address.is_loopback else {}))
+    key_digest(settings)
+    find_hosted(settings.models)
+    shown = (
+        "localhost"
+        if address.is_unspecified
+        else address
+        if address.version == 4
+        else f"[{address}]"
+    )
+    url = f"http://{shown}:{port}/"
+
+    say(f"Loading the models. The log is {log}.")
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with connect(log), _listening(str(address), port):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _deploy(settings, log)
+        signals, had_terminal = _signals(), os.isatty(0)
+        say(f"Serving at {url} Ctrl-C stops; `kill -HUP {os.getpid()}` loads the models anew.")
+        if browse:
+            webbrowser.open(url)
+        # A terminal that closes sends SIGHUP too.
+        while signals.get() == signal.SIGHUP and os.isatty(0) == had_terminal:
+            _reload(settings, log)
+        # A second Ctrl-C does not wait for open requests.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@contextmanager
+def _listening(host: str, port: int) -> Iterator[None]:
+    from ray import serve
+
+    # A cluster has one Serve. A running one would ignore our address, on which the key rule rests.
+    if serve.context._get_global_client(raise_if_no_controller_running=False):
+        raise UserError(
+            "Ray Serve already runs on this cluster. Add the models to it with a Serve config "
+            "file, or unset RAY_ADDRESS."
+        )
+    serve.start(http_options={"host": host, "port": port})
+    try:
+        yield
+    finally:
+        serve.delete(NAME)  # Waits for open requests, which need the proxy.
+        serve.shutdown()
+
+
+def _deploy(settings: ServerSettings, log: Path) -> None:
+    from ray import serve
+
+    from serve.application import application
+
+    has_gpu = settings.device != "cpu" and any(node.gpus for node in nodes())
+    try:
+        serve.run(application(settings, GPU_SHARE * has_gpu), name=NAME)
+    except RuntimeError as error:
+        if told := re.findall(r"UserError: (.*)", str(error)):
+            raise UserError(told[-1]) from error
+        cause = str(error).strip().rpartition("\n")[2]
+        raise Failure(f"A model did not load: {cause} The details are in {log}.") from error
+
+
+def _reload(settings: ServerSettings, log: Path) -> None:
+    say("Loading the models anew. The old ones serve meanwhile.")
+    try:
+        folders = [str(each.folder) for each in find_hosted(settings.models)]
+        _deploy(settings, log)
+        say(f"Now serving {', '.join(folders)}.")
+    except (UserError, Failure) as error:
+        warn(f"The models were not replaced. {error}")
+
+
+def _signals() -> "queue.SimpleQueue[int]":
+    received: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: received.put(number))
+    return received
+
+
+def _free_address(
+    host: str, port: int
+) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
+    """Serve would only log a port that is taken, and try again."""
+    try:
+        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
+    except ValueError:
+        raise UserError(f"--host takes an IP address, such as 0.0.0.0, not {host!r}.") from None
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((str(address), port))
+            return address, probe.getsockname()[1]
+    except OSError as error:
+        problem = f"Cannot listen on {host}, port {port}: {error.strerror}."
+        raise UserError(f"{problem} Choose another --host or --port.") from error

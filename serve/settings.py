@@ -1,0 +1,72 @@
+"""What a server is asked to host, from the command line or a Serve config file's `args`."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationError
+
+from planners.manifest import Manifest, find_model
+from stories.errors import UserError, explain
+from stories.settings import Section
+
+KEY_VARIABLE = "ANALEPSIS_API_KEY"
+
+
+class ServerSettings(Section):
+    models: list[str] = Field(min_length=1)
+    """Each a folder, or NAME=FOLDER. The first of each kind is its default."""
+    allow_no_key: bool = False
+    cors: list[str] = Field([])
+    deadline: float = Field(120, gt=0)
+    """Seconds for a request, its wait included."""
+    queue: int = Field(64, ge=1)
+    """Requests that may wait for a planner's replicas, beyond those that they hold."""
+    device: str = "auto"
+
+    @classmethod
+    def read(cls, args: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(args)
+        except ValidationError as error:
+            raise UserError(explain(error)) from error
+
+
+@dataclass(frozen=True)
+class Hosted:
+    name: str
+    folder: Path
+    manifest: Manifest
+
+
+def find_hosted(models: list[str]) -> list[Hosted]:
+    """Links are followed now, so that a restarted replica loads what the others did."""
+    found: dict[str, Hosted] = {}
+    for model in models:
+        named = None if Path(model).exists() else re.fullmatch(r"([\w.-]+)=(.+)", model)
+        path = Path(os.path.abspath(Path(named[2] if named else model).expanduser()))  # noqa: PTH100
+        name = named[1] if named else path.parent.name if path.name == "model" else path.name
+        if name in found:
+            raise UserError(f"Two models are called {name!r}. Name them, as in other={model}.")
+        folder = find_model(path).resolve()
+        found[name] = Hosted(name, folder, Manifest.read_writer(folder))
+    return list(found.values())
+
+
+def key_digest(settings: ServerSettings) -> bytes | None:
+    """Only this leaves the process that has the key."""
+    if key := os.environ.get(KEY_VARIABLE, "").strip():
+        return digest(os.fsencode(key))
+    if not settings.allow_no_key:
+        raise UserError(
+            f"Anyone who can reach this server could use it. Set {KEY_VARIABLE}, or accept that "
+            "with --allow-no-key (in a Serve config file, allow_no_key: true)."
+        )
+    return None
+
+
+def digest(key: bytes) -> bytes:
+    return hashlib.sha256(key).digest()
