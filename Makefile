@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow test-gpu lint
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-gpu: install
+	$(BIN)/pytest -m gpu
 
 lint: install
 	$(BIN)/ruff check .
