@@ -10,7 +10,7 @@ from stories.errors import UserError, explain
 from stories.files import check_format, write_text
 
 FORMAT = 2
-"""Format 1 had no `plan` or `mask_unit`, and opens with their defaults."""
+"""Only pretrained models and BPOT's variants need it; the others are still written in format 1."""
 FILE = "manifest.json"
 MAX_USUAL_LENGTH = 20
 """Sentences that leave each other room in 1,024 positions."""
@@ -39,7 +39,9 @@ class Manifest(BaseModel):
         return self.model_copy(update={"config": config, "metrics": self.metrics | metrics})
 
     def write(self, folder: Path) -> None:
-        write_text(folder / FILE, self.model_dump_json(indent=2) + "\n")
+        is_plain = self.kind != "pretrained" and (self.plan, self.mask_unit) == ("sketch", "event")
+        oldest = self.model_copy(update={"format": 1 if is_plain else 2})
+        write_text(folder / FILE, oldest.model_dump_json(indent=2) + "\n")
 
     @classmethod
     def read(cls, folder: Path, kind: Kind | None = None) -> Self:

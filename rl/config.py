@@ -20,8 +20,8 @@ def _named_or_imported(*names: str) -> AfterValidator:
         parts = value.replace(":", ".", 1).split(".")
         if value not in names and not (len(parts) > 1 and all(map(str.isidentifier, parts))):
             raise UserError(
-                f"{excerpt(value)} is none of {', '.join(names)}, nor the import path of a "
-                f"function, like my_rewards:brevity.{suggest(value, names)}"
+                f"{excerpt(value)} is none of {', '.join(map(repr, names))}, nor the import path "
+                f"of a function, like my_rewards:brevity.{suggest(value, names)}"
             )
         return value
 

@@ -53,7 +53,7 @@ def pretrained(tmp_path_factory):
             pools = [VERBS[4:] if label == "after" else VERBS[:4] for label in ["before", *order]]
             events = [[chance.choice(pool), chance.choice(["She", "He"]), ""] for pool in pools]
             print(json.dumps({"events": events, "relations": order}), file=file)
-    settings = {"steps": 250, "validate_every": 250, "checkpoint_every": 250, "dropout": False}
+    settings = {"steps": 600, "validate_every": 600, "checkpoint_every": 600, "dropout": False}
     return Run(
         api.pretrain(folder / "events.jsonl", folder / "run", "smoke", ray=False, **settings)
     )

@@ -67,6 +67,7 @@ def test_a_recipe_trains_generates_and_is_what_its_name_says(recipe, few, tmp_pa
     assert len(story.sentences) == 2
     assert (story.sentences[0] == "A cake goes wrong.") == ("/roc/" in recipe)
 
+    assert Manifest.read(run.model).format == (1 if reads == EVENTS else 2)
     line, config = read_lines(run.metrics)[0], run.config()
     if reads is None:
         assert story.events is None and not (run.model / "sketch").exists()
