@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +57,9 @@ class Planners:
             raise Refusal(503, "The planner is restarting. Try again shortly.") from None
         finally:
             if event not in ("done", "refused"):
-                call.cancel()
+                # Cancelling a call that was never placed raises its error again, over ours.
+                with suppress(BackPressureError, RayActorError, DeploymentUnavailableError):
+                    call.cancel()
 
 
 async def _events(messages: AsyncGenerator[Message]) -> AsyncIterator[str]:

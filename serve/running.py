@@ -80,7 +80,9 @@ def _deploy(settings: ServerSettings, log: Path) -> None:
     try:
         serve.run(application(settings, GPU_SHARE * has_gpu), name=NAME)
     except RuntimeError as error:
-        if told := re.findall(r"UserError: (.*)", str(error)):
+        # The error only names the deployment. Its status has the replica's traceback.
+        deployments = serve.status().applications[NAME].deployments.values()
+        if told := re.findall(r"UserError: (.*)", "\n".join(each.message for each in deployments)):
             raise UserError(told[-1]) from error
         cause = str(error).strip().rpartition("\n")[2]
         raise Failure(f"A model did not load: {cause} The details are in {log}.") from error
