@@ -131,7 +131,12 @@ def _pretrained(config: Config, run: Run, corpus: Corpus) -> str:
         say("Pretraining first.")
         if not first.has_begun:
             shutil.rmtree(first.folder, ignore_errors=True)  # What a killed start left.
-        own = {"data": corpus.folder, "columns": None, "graph": None, "extra_rewards": []}
+        own: dict[str, Any] = {
+            "data": corpus.folder,
+            "columns": None,
+            "graph": None,
+            "extra_rewards": [],
+        }
         launch("pretrained", first.folder, None, first.has_begun, False, config.as_dict() | own)
     return str(first.model)
 
