@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from planners.graphplan.planner import Plan
-    from planners.loading import load
     from rl.extra_rewards import RewardBatch
     from rl.launch import graphplan, pretrain, train
+    from rl.loading import load
     from stories.errors import UserError
     from stories.story import Event, Sketch, Story
 
@@ -36,7 +36,7 @@ _HOMES = {
     "Story": "stories.story",
     "UserError": "stories.errors",
     "graphplan": "rl.launch",
-    "load": "planners.loading",
+    "load": "rl.loading",
     "pretrain": "rl.launch",
     "train": "rl.launch",
 }

@@ -9,6 +9,9 @@ import planners.commands
 import rl.commands
 import serve.commands
 import stories.commands
+import stories.sheets.commands
+import tune.commands
+from cluster.commands import reading_uris
 from stories.terminal import run_command
 
 app = typer.Typer(
@@ -17,22 +20,26 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+# The training commands and the server keep their URIs, and so read them themselves.
 COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": rl.commands.demo,
-    "annotate": stories.commands.annotate,
-    "prepare": cluster.commands.prepare,
+    "demo": reading_uris(rl.commands.demo),
+    "annotate": reading_uris(stories.commands.annotate),
+    "prepare": reading_uris(cluster.commands.prepare, writes_one=True),
     "train": rl.commands.train,
     "pretrain": rl.commands.pretrain,
     "graphplan": rl.commands.graphplan,
-    "generate": planners.commands.generate,
-    "next": planners.commands.next_phrases,
-    "graph": planners.commands.graph,
-    "order": planners.commands.order,
-    "evaluate": rl.commands.evaluate,
-    "score": stories.commands.score,
-    "report": rl.commands.report,
+    "tune": tune.commands.tune,
+    "generate": reading_uris(planners.commands.generate),
+    "next": reading_uris(planners.commands.next_phrases),
+    "graph": reading_uris(planners.commands.graph),
+    "order": reading_uris(planners.commands.order),
+    "evaluate": reading_uris(rl.commands.evaluate),
+    "score": reading_uris(stories.commands.score),
+    "report": reading_uris(rl.commands.report),
+    "sheet": reading_uris(stories.sheets.commands.sheet),
+    "tally": reading_uris(stories.sheets.commands.tally),
     "serve": serve.commands.serve,
-    "train-order": stories.commands.train_order,
+    "train-order": reading_uris(stories.commands.train_order),
     "setup": rl.commands.setup,
 }
 for name, command in COMMANDS.items():

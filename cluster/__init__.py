@@ -1,1 +1,1 @@
-"""Starting or joining Ray, fitting a job to its resources, and mapping work over it."""
+"""Starting or joining Ray, fitting a job to it, mapping work over it, and storage."""

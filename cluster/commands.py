@@ -1,11 +1,15 @@
-"""The commands that spread work over a cluster."""
+"""The commands that spread work over a cluster, and how any command comes to read URIs."""
 
 import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cluster.storage import as_uri, local
 from stories.commands import Columns, EventsOption, OrderModel, SrlArchive
 from stories.errors import UserError
 
@@ -33,8 +37,10 @@ def prepare(
     order: OrderModel = None,
 ) -> None:
     """Annotate a corpus, remove its duplicates and split it."""
+    from cluster.capacity import launchable, nodes
     from cluster.connection import connect, lasting
     from cluster.mapping import map_on_cluster
+    from cluster.mirror import mirrored
     from stories.annotation import Annotator
     from stories.corpus import PARTS
     from stories.files import check_vacant
@@ -47,16 +53,37 @@ def prepare(
         raise UserError("--split has no effect on --train, --valid and --test; leave it out.")
     if files and len(files) == 1 and not split:
         parts = given_parts(files[0])
-    out = lasting(out)
-    check_vacant(out)
     annotator = Annotator(events, order, srl_archive)
     sources = Sources(files or (), parts, columns, split or Sources.split, seed, max_words)
-    with gather(sources) as gathered:
+    with ExitStack() as stack:
+        folder = stack.enter_context(mirrored(lasting(out)))
+        check_vacant(folder)
+        gathered = stack.enter_context(gather(sources))
         if gathered.needs_annotation:
             annotator.check()
-        if gathered.is_worth_spreading:
-            with tempfile.NamedTemporaryFile() as log, connect(Path(log.name)):
-                report = gathered.write(out, annotator, map_on_cluster)
-        else:
-            report = gathered.write(out, annotator)
+        if spread := gathered.is_worth_spreading:
+            log = stack.enter_context(tempfile.NamedTemporaryFile())
+            stack.enter_context(connect(Path(log.name)))
+            # Other nodes cannot be taken to have the annotator's own files.
+            spread = (events == "spacy" and not order) or len(nodes() + launchable()) == 1
+        report = gathered.write(folder, annotator, map_on_cluster if spread else map)
     print(report.summary())
+
+
+def reading_uris(command: Callable[..., None], writes_one: bool = False) -> Callable[..., None]:
+    """The command, with each `s3://` path among its inputs downloaded first."""
+
+    def staged(name: str, value: object) -> object:
+        if isinstance(value, list):
+            return [staged(name, each) for each in value]
+        if not isinstance(value, Path) or not as_uri(value) or (name == "out" and writes_one):
+            return value
+        if name in ("out", "save"):
+            raise UserError(f"This command's --{name} takes a local path, not {as_uri(value)}.")
+        return local(value)
+
+    @wraps(command)
+    def run(**arguments: object) -> None:
+        command(**{name: staged(name, value) for name, value in arguments.items()})
+
+    return run

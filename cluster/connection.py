@@ -7,13 +7,16 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
+from cluster.storage import as_uri
 from stories.errors import UserError
 from stories.terminal import chatter_to, say
 
+STORAGE_VARIABLE, NODE_TYPES_VARIABLE = "ANALEPSIS_STORAGE", "ANALEPSIS_NODE_TYPES"
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -37,10 +40,17 @@ def in_job() -> bool:
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
-def lasting(out: Path) -> Path:
-    """Where an output goes. A job's uploaded folder is deleted after it, so never there."""
-    out = out.expanduser()
-    if in_job() and not out.is_absolute() and "runtime_resources" in Path.cwd().parts:
+def lasting(out: str | Path, is_default: bool = False) -> Path | str:
+    """The folder or URI where an output goes.
+
+    A job's uploaded folder is deleted after it, and a cloud node's disk after the cluster.
+    """
+    if uri := as_uri(out):
+        return uri
+    out, storage = Path(out).expanduser(), os.environ.get(STORAGE_VARIABLE)
+    if not out.is_absolute() and storage and (is_default or in_job()):
+        return as_uri(f"{storage}/{out}") or Path(storage, out).expanduser().resolve()
+    if not out.is_absolute() and in_job() and "runtime_resources" in Path.cwd().parts:
         out = Path.home() / "analepsis" / out
         say(f"Writing to {out}, which outlives this job.")
     return out.resolve()
@@ -84,7 +94,8 @@ def _private() -> Iterator[None]:
         folder = undo.enter_context(
             tempfile.TemporaryDirectory(prefix="ray-", dir=short, ignore_cleanup_errors=True)
         )
-        undo.enter_context(environment(PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), NODE_TYPES_VARIABLE: "{}"}
+        undo.enter_context(environment(PRIVATE | own))
         import ray
 
         # Both are read once, perhaps before we set their variables.
@@ -93,6 +104,12 @@ def _private() -> Iterator[None]:
         constants.ENABLE_RAY_CLUSTER = False
         tokens.instance().reset_cache()
         undo.callback(tokens.instance().reset_cache)
+
+        if sys.platform == "linux":  # Where Ray's processes die with ours, whatever their group.
+            # A SIGTERM to our process group must leave them running, for the learners to save.
+            services = ray._private.services
+            undo.callback(setattr, services, "ConsolePopen", services.ConsolePopen)
+            services.ConsolePopen = partial(services.ConsolePopen, start_new_session=True)
 
         undo.enter_context(_ending_children(ray.shutdown))
         # Workers import from the folder that Ray was started in, so that is made this code's.

@@ -9,12 +9,15 @@ from stories.errors import UserError
 
 WORKER_CPUS = 0.5
 """What each worker reserves. Its threads are set apart from this, to use the cores there are."""
+MARKS = LEARNER, ROLLOUT = "learner", "rollout"
+"""Ray resources that set nodes aside for one role, so that only actors run on spot machines."""
 
 
 @dataclass(frozen=True)
 class Node:
     cpus: float
     gpus: float = 0
+    mark: str | None = None
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,18 @@ class Role:
     gpus: float
     threads: int
     cpus: float = WORKER_CPUS
+    mark: str | None = None
+
+    @property
+    def resources(self) -> dict[str, float]:
+        """What one worker reserves."""
+        asked = {"CPU": self.cpus, "GPU": self.gpus} | ({self.mark: 0.001} if self.mark else {})
+        return {name: amount for name, amount in asked.items() if amount}
 
     def __str__(self) -> str:
         each = f"{self.gpus:g} GPU" if self.gpus else f"{self.threads} CPU threads"
-        return f"{self.count} ({each} each)" if self.count else "none"
+        where = f", on `{self.mark}` nodes" if self.mark else ""
+        return f"{self.count} ({each} each{where})" if self.count else "none"
 
 
 @dataclass(frozen=True)
@@ -37,14 +48,6 @@ class Placement:
     def __str__(self) -> str:
         roles = {"Learners": self.learners, "actors": self.actors}
         return "; ".join(f"{name}: {role}" for name, role in roles.items())
-
-
-def nodes() -> list[Node]:
-    """The living nodes of the cluster that we are connected to."""
-    import ray
-
-    resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return [Node(has.get("CPU", 0), has.get("GPU", 0)) for has in resources]
 
 
 def place(

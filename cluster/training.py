@@ -1,10 +1,8 @@
 """Running a function on a group of Ray Train workers that share a torch process group."""
 
-import signal
 import tempfile
-import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -15,46 +13,68 @@ import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from cluster.placement import Role, nodes
+from cluster.capacity import launchable, nodes
+from cluster.placement import Role
 from stories.errors import Failure
 
 # The other learners wait this long, at most, while the first one validates.
 PATIENCE_SECONDS = 4 * 3600
 
 
+class Lost(Failure):
+    """A worker's process or node has gone, through no fault of the work."""
+
+
 def run_workers(work: Callable[[], None], role: Role, folder: Path) -> None:
-    """Call `work` on each worker. `folder` is one that they all see, for temporary files."""
-    with ExitStack() as stack:
-        # Ray Train's own files are not the run's: under a name it knows, it would resume silently.
-        scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix=".ray-", dir=folder, ignore_cleanup_errors=True)
-        )
+    """Call `work` on each worker. `folder`, on this node, takes temporary files."""
+    # Ray Train's own files are not the run's: under a name it knows, it would resume silently.
+    with tempfile.TemporaryDirectory(prefix=".ray-", dir=folder, ignore_cleanup_errors=True) as own:
         torch_config = TorchConfig(timeout_s=PATIENCE_SECONDS)
-        if len(nodes()) == 1:
-            torch_config = _OneNodeConfig(
-                backend="nccl" if role.gpus else "gloo", init_method=f"file://{scratch}/store"
-            )
-        trainer = TorchTrainer(
+        if role.count == 1 or (len(nodes()) == 1 and not launchable()):
+            store = f"file://{own}/store" if role.count > 1 else None
+            torch_config = _OneNodeConfig("nccl" if role.gpus else "gloo", init_method=store)
+        trainer = _Trainer(
             work,
             torch_config=torch_config,
             scaling_config=ray.train.ScalingConfig(
-                num_workers=role.count,
-                use_gpu=bool(role.gpus),
-                resources_per_worker={"CPU": role.cpus} | ({"GPU": role.gpus} if role.gpus else {}),
+                num_workers=role.count, use_gpu=bool(role.gpus), resources_per_worker=role.resources
             ),
-            run_config=ray.train.RunConfig(storage_path=scratch),
+            # The caller starts them again, on what is then left of the cluster.
+            run_config=ray.train.RunConfig(
+                storage_path=own, failure_config=ray.train.FailureConfig(controller_failure_limit=0)
+            ),
         )
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
         try:
             trainer.fit()
-        except SystemExit:
-            # Ray Train answers Ctrl-C by stopping its workers and exiting with 0 or 1, unexplained.
-            raise KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
-            cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
-            last_line = str(cause).strip().rpartition("\n")[2]
-            raise Failure(f"A learner stopped: {last_line}") from error
+            causes = list(getattr(error, "worker_failures", {}).values()) or [error]
+            faults = [cause for cause in causes if not _is_loss(cause)]
+            last_line = str((faults or causes)[0]).strip().rpartition("\n")[2]
+            raise (Failure if faults else Lost)(f"A learner stopped: {last_line}") from error
+        except BaseException:
+            trainer.abort()
+            raise
+
+
+def _is_loss(error: BaseException) -> bool:
+    """Ray Train raises its own errors for a dead worker, whose peers fail in gloo or NCCL."""
+    own = ray.train.v2._internal.exceptions.RayTrainError, ray.exceptions.RayActorError
+    gone = ray.exceptions.ObjectLostError, dist.DistError
+    return isinstance(error, own + gone) or "third_party/gloo" in str(error)
+
+
+class _Trainer(TorchTrainer):
+    """Ray Train would answer Ctrl-C by ending the workers before they can save."""
+
+    controller: Any = None
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        self.controller = controller
+
+    def abort(self) -> None:
+        if self.controller:
+            with suppress(ray.exceptions.RayError):
+                ray.get(self.controller.abort.remote(), timeout=30)
 
 
 @dataclass
@@ -73,11 +93,12 @@ class _OneNodeBackend(Backend):
         worker_group.execute(_join, backend_config.backend, backend_config.init_method)
 
 
-def _join(backend: str, store: str) -> None:
+def _join(backend: str, file: str | None) -> None:
     context = ray.train.get_context()
     dist.init_process_group(
         backend,
-        init_method=store,
+        init_method=file,
+        store=None if file else dist.HashStore(),  # type: ignore[attr-defined]
         rank=context.get_world_rank(),
         world_size=context.get_world_size(),
         timeout=timedelta(seconds=PATIENCE_SECONDS),

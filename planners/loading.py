@@ -7,11 +7,7 @@ from planners.manifest import Manifest, find_model
 
 
 def load(path: str | Path, device: str = "auto") -> Any:
-    """The model in a model folder, or in the run that holds one.
-
-    Args:
-        device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
-    """
+    """The model in a local model folder, or in the run that holds one."""
     folder = find_model(path)
     manifest = Manifest.read(folder)
     # torch takes seconds to import, so a wrong folder is refused first.

@@ -17,6 +17,7 @@ from rl.bpot_validation import summarise, try_out
 from rl.config import MAIN_REWARDS, Config
 from rl.epochs import Epochs
 from rl.extra_rewards import Reward, own_rewards
+from rl.inputs import as_given
 from rl.objectives import Objective
 from rl.rollouts import Example, roll_out
 from rl.run import Run
@@ -106,7 +107,7 @@ class BpotTask:
         return summarise(run(work), self.config, quick)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        self.model.manifest = self.model.manifest.after(self.config.as_dict(), metrics)
+        self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
         self.model.save(folder)
 
     def _known(self, story: Story, chance: random.Random, reveal: float) -> Sketch:

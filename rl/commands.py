@@ -47,7 +47,7 @@ def _training_command(
         options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
         run = launch(kind, out, recipe, resume, dry_run, parse_overrides(overrides or ()) | options)
         if not dry_run:
-            print(run / "model")
+            print(f"{run}/model")
 
     command.__doc__ = summary
     return command

@@ -156,6 +156,8 @@ class Config(Section):
     """A learner's share of a GPU. Unset: a whole one, unless it must share with actors."""
     actor_gpus: float | None = Field(None, ge=0, le=1)
     """An actor's share of a GPU. Unset: an equal share of what the learners leave."""
+    threads: int | None = Field(None, ge=1)
+    """torch's threads in each learner and actor. Unset: its share of the cores."""
     staleness: int = Field(0, ge=0)
     """How many updates old a rollout may be. Above 0, actors decode while learners learn."""
     zero: Literal[0, 1, 2, 3] = 0
@@ -168,7 +170,7 @@ class Config(Section):
     checkpoint_every: int = Field(100, ge=1)
     """Steps between checkpoints. The last step always gets one."""
     keep_checkpoints: int = Field(2, ge=1)
-    """How many of the newest checkpoints are kept."""
+    """How many of the newest checkpoints are kept, beside that of the best model."""
     validate_every: int = Field(100, ge=1)
     """Steps between validations. The last step always gets one."""
     valid_size: int = Field(64, ge=1)

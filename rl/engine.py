@@ -2,36 +2,21 @@
 
 import importlib.util
 import os
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn import functional
 
+from rl.checkpoints import Checkpoint
 from rl.config import Config
 from rl.group import Group
-from rl.recomputing import recompute_layers
+from rl.optimizer import PARTS, WEIGHTS, Optimizer, read_part, read_updates, write_part
+from rl.passes import Networks, Passes
 from rl.task import Task
-
-T = TypeVar("T")
-
-
-class Engine(Protocol):
-    """All learners must call each method together."""
-
-    def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
-        """Make one update from this learner's share of the batch; return the global metrics."""
-
-    def whole(self) -> AbstractContextManager[object]:
-        """A block in which the model holds all its weights, however they are sharded."""
-
-    def save(self, folder: Path) -> None: ...
-
-    def load(self, folder: Path) -> None: ...
 
 
 def has_deepspeed() -> bool:
@@ -45,67 +30,90 @@ def find_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
-class _Networks(nn.Module):
-    """A task's networks as one module, so that one engine and one backward pass serve them all."""
+class Engine:
+    """One learner on plain torch, in fp32. All learners must call each method together."""
 
-    def __init__(self, task: Task, config: Config) -> None:
-        super().__init__()
-        self.model = task.model
-        self.train(config.dropout)
-        if config.activation_checkpointing:
-            recompute_layers(self)
+    def __init__(
+        self,
+        task: Task,
+        config: Config,
+        group: Group,
+        device: torch.device,
+        start: Checkpoint | None = None,
+    ) -> None:
+        self.config, self.group, self.device = config, group, device
+        self.module, self.passes = Networks(task, config), Passes.of(task, config, group, device)
+        self.parameters = dict(self.module.named_parameters())
+        is_portable = start is not None and start.is_portable
+        if start and is_portable:  # Before they are cast or sharded.
+            for name, tensor in read_part(start.folder, WEIGHTS):
+                self.parameters[name].data.copy_(tensor)
+        self.module.to(device)
+        self.optimizer = Optimizer(self.module, config, (group if config.zero else Group()).total)
+        self._wrap()
+        if start and not is_portable:
+            self._load_format_1(start.folder)
+            return
+        self._begin_state(read_updates(start.folder) if start else 0)
+        for part in PARTS if start else ():
+            for name, tensor in read_part(start.folder, part):  # type: ignore[union-attr]
+                self._set(name, part, tensor.to(device))
 
-    def forward(self, function: Callable[..., T], *arguments: object) -> T:
-        return function(*arguments)
+    def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
+        """Make one update from this learner's share of the batch; return the global metrics.
+
+        If `gradient_norm` is not finite, the weights and the optimiser are as they were.
+        """
+        self.optimizer.begin_step(rate)
+        return self._step(step, share) | {"gradient_norm": self.optimizer.norm.item()}
+
+    def whole(self) -> AbstractContextManager[object]:
+        """A block in which the model holds all its weights, however they are sharded."""
+        return nullcontext()
+
+    def save(self, folder: Path | None) -> None:
+        """The leader gives the folder. The others only help to gather the tensors."""
+        for part in PARTS:
+            gathered = ((name, self._get(name, part)) for name in self.parameters)
+            tensors = {name: tensor.detach().cpu() for name, tensor in gathered if folder}
+            if folder:
+                write_part(folder, part, tensors, self.optimizer.updates)
+
+    def _wrap(self) -> None:
+        assert self.group.size == 1
+
+    def _step(self, step: int, share: list[Any]) -> dict[str, float]:
+        metrics = self.passes.run(self.module, Tensor.backward, step, share)
+        self.optimizer.adamw.step()
+        self.optimizer.adamw.zero_grad()
+        return metrics
+
+    def _begin_state(self, updates: int) -> None:
+        self.optimizer.begin_state(updates)
+
+    def _get(self, name: str, part: str) -> Tensor:
+        tensor = dict(zip(self.parameters, self.optimizer.tensors, strict=True))[name]
+        return tensor if part == WEIGHTS else self.optimizer.adamw.state[tensor][part]
+
+    def _set(self, name: str, part: str, value: Tensor) -> None:
+        self._get(name, part).data.copy_(value)
+
+    def _load_format_1(self, folder: Path) -> None:
+        state = torch.load(folder / "torch.pt", map_location="cpu")
+        self.module.load_state_dict(state["module"])
+        self.optimizer.adamw.load_state_dict(state["optimizer"])
 
 
-@dataclass(frozen=True)
-class _Passes:
-    """A learner's share of a batch, taken in parts whose gradients add up to the whole's."""
+class DeepSpeedEngine(Engine):
+    def whole(self) -> AbstractContextManager[object]:
+        from deepspeed import zero
 
-    task: Task
-    group: Group
-    device: torch.device
-    count: int
-
-    @classmethod
-    def of(cls, task: Task, config: Config, group: Group, device: torch.device) -> Self:
-        # Under ZeRO every learner must make the same number, whatever its share.
-        count = min(config.gradient_accumulation, config.batch_size // group.size)
-        return cls(task, group, device, count)
-
-    def run(
-        self, networks: nn.Module, backward: Callable[[Tensor], object], step: int, share: list[Any]
-    ) -> dict[str, float]:
-        """Call `backward` with each part's loss, and return the global batch's metrics."""
-        parts = [share[start :: self.count] for start in range(self.count)]
-        with torch.no_grad():
-            own = [networks(self.task.sizes, step, part) for part in parts]
-        summed = torch.tensor([[*sizes.values()] for sizes in own], dtype=torch.float64).sum(0)
-        sizes = dict(zip(own[0], self.group.total(summed.to(self.device)).tolist(), strict=True))
-
-        sums, counts = [], []
-        for part in parts:
-            loss, metrics = networks(self.task.loss, step, part, sizes)
-            backward(loss)
-            sums.append(torch.stack([v.detach().float().sum() for v in (loss, *metrics.values())]))
-            counts.append([0, *(values.numel() for values in metrics.values())])
-        both = torch.stack([torch.stack(sums), torch.tensor(counts, device=self.device).float()])
-        total, count = self.group.total(both.sum(1))
-        return dict(
-            zip(["loss/total", *metrics], (total / count.clamp(min=1)).tolist(), strict=True)
+        return zero.GatheredParameters(
+            list(self.parameters.values()), enabled=self.config.zero == 3
         )
 
-
-def _optimizer(module: nn.Module, config: Config) -> torch.optim.Optimizer:
-    # DeepSpeed's own AdamW would have to be compiled on each machine.
-    return torch.optim.AdamW(
-        module.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
-    )
-
-
-class DeepSpeedEngine:
-    def __init__(self, task: Task, config: Config, group: Group, device: torch.device) -> None:
+    def _wrap(self) -> None:
+        config, device = self.config, self.device
         os.environ["DS_ACCELERATOR"] = device.type
         os.environ["LOCAL_RANK"] = str(device.index or 0)
         if not dist.is_initialized():  # DeepSpeed needs a process group, even of one.
@@ -117,74 +125,68 @@ class DeepSpeedEngine:
 
         # Spares a minute of compiling a shared-memory all-reduce.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        module, self.passes = _Networks(task, config), _Passes.of(task, config, group, device)
         settings = {
-            "train_micro_batch_size_per_gpu": -(-config.batch_size // group.size),
+            "train_micro_batch_size_per_gpu": -(-config.batch_size // self.group.size),
             "gradient_accumulation_steps": self.passes.count,
-            "gradient_clipping": config.clip,
+            "gradient_clipping": 0,  # Our optimiser clips, and must see all its shard in one step.
+            "zero_optimization": {"stage": config.zero, "sub_group_size": 10**12},
             "bf16": {"enabled": find_dtype(config.precision, device) == torch.bfloat16},
-            "zero_optimization": {"stage": config.zero},
         }
         self.engine, *_ = deepspeed.initialize(
-            model=module, optimizer=_optimizer(module, config), config=settings
+            model=self.module, optimizer=self.optimizer.adamw, config=settings
         )
-        self.sharded = config.zero == 3
-        if group.size == 1 and config.zero == 0:
+        if self.group.size == 1 and config.zero == 0:
             # Averaging one learner's gradients with themselves is a tenth of a CPU step.
             self.engine.enable_backward_allreduce = False
 
-    def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
-        for parameters in self.engine.optimizer.param_groups:
-            parameters["lr"] = rate
+    def _step(self, step: int, share: list[Any]) -> dict[str, float]:
         return self.passes.run(self.engine, self._backward, step, share)
 
     def _backward(self, loss: Tensor) -> None:
         # DeepSpeed averages over learners and passes, and the terms of our loss have to be summed.
-        self.engine.backward(loss * self.passes.group.size * self.passes.count)
+        self.engine.backward(loss * self.group.size * self.passes.count)
         self.engine.step()  # An update after the last pass, and bookkeeping after the others.
 
-    def whole(self) -> AbstractContextManager[object]:
-        from deepspeed import zero
+    def _begin_state(self, updates: int) -> None:
+        if self.config.zero == 3:  # Between steps it takes its shards out of the optimiser.
+            [group] = self.optimizer.adamw.param_groups
+            group["params"], before = (
+                self.engine.optimizer.fp32_partitioned_groups_flat,
+                group["params"],
+            )
+            super()._begin_state(updates)
+            group["params"] = before
+            return
+        super()._begin_state(updates)
+        if self.config.zero:
+            self.engine.optimizer._lazy_init_hp_params_optimizer_state()
 
-        return zero.GatheredParameters(list(self.engine.parameters()), enabled=self.sharded)
+    def _get(self, name: str, part: str) -> Tensor:
+        from deepspeed import utils
 
-    def save(self, folder: Path) -> None:
-        self.engine.save_checkpoint(str(folder), tag="deepspeed", save_latest=False)
+        if not self.config.zero:
+            return super()._get(name, part)
+        if part == WEIGHTS:
+            return utils.safe_get_full_fp32_param(self.parameters[name])
+        return utils.safe_get_full_optimizer_state(self.parameters[name], part)
 
-    def load(self, folder: Path) -> None:
+    def _set(self, name: str, part: str, value: Tensor) -> None:
+        from deepspeed import utils
+
+        if not self.config.zero:
+            return super()._set(name, part, value)
+        weight, moment = utils.safe_set_full_fp32_param, utils.safe_set_full_optimizer_state
+        if self.config.zero == 3:  # Those two fail here on a size that does not divide evenly.
+            weight, moment = utils.safe_set_local_fp32_param, utils.safe_set_local_optimizer_state
+            even = functional.pad(value.flatten(), (0, -value.numel() % self.group.size))
+            value = even.chunk(self.group.size)[self.group.rank]
+        parameter = self.parameters[name]
+        return weight(parameter, value) if part == WEIGHTS else moment(parameter, value, part)
+
+    def _load_format_1(self, folder: Path) -> None:
+        if (folder / "torch.pt").exists():
+            return super()._load_format_1(folder)
         loaded, _ = self.engine.load_checkpoint(str(folder), tag="deepspeed")
         if loaded is None:
             raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
-
-
-class TorchEngine:
-    """One learner, in fp32."""
-
-    def __init__(self, task: Task, config: Config, group: Group, device: torch.device) -> None:
-        assert group.size == 1
-        self.module = _Networks(task, config).to(device)
-        self.passes = _Passes.of(task, config, group, device)
-        self.optimizer = _optimizer(self.module, config)
-        self.clip = config.clip
-
-    def update(self, step: int, share: list[Any], rate: float) -> dict[str, float]:
-        for parameters in self.optimizer.param_groups:
-            parameters["lr"] = rate
-        metrics = self.passes.run(self.module, Tensor.backward, step, share)
-        if self.clip:
-            nn.utils.clip_grad_norm_(self.module.parameters(), self.clip)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        return metrics
-
-    def whole(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def save(self, folder: Path) -> None:
-        state = {"module": self.module.state_dict(), "optimizer": self.optimizer.state_dict()}
-        torch.save(state, folder / "torch.pt")
-
-    def load(self, folder: Path) -> None:
-        state = torch.load(folder / "torch.pt", map_location="cpu")
-        self.module.load_state_dict(state["module"])
-        self.optimizer.load_state_dict(state["optimizer"])
+        return None

@@ -3,15 +3,16 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from cluster.capacity import launchable, nodes
 from cluster.connection import connect
+from cluster.home import Home
 from cluster.mapping import map_on_cluster
-from cluster.placement import nodes
 from planners.evaluation import JUDGES, Outcome, figures
 from planners.manifest import Manifest, find_model
 from stories.annotation import Annotator
@@ -81,6 +82,7 @@ class _Judge:
 
     folder: Path
     options: tuple[tuple[str, Any], ...]
+    home: Home = field(default_factory=Home)
 
     def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
         return _loaded(self)(stories)
@@ -88,8 +90,10 @@ class _Judge:
 
 @lru_cache(maxsize=1)
 def _loaded(judge: _Judge) -> Any:
-    manifest = Manifest.read(judge.folder)
-    return JUDGES[manifest.kind](judge.folder, manifest, dict(judge.options))
+    folder, options = judge.home.fetch(judge.folder), dict(judge.options)
+    options["graph"] = options["graph"] and judge.home.fetch(options["graph"])
+    manifest = Manifest.read(folder)
+    return JUDGES[manifest.kind](folder, manifest, options)
 
 
 def _judged(judge: _Judge, stories: Sequence[Story]) -> Iterator[list[Outcome]]:
@@ -104,4 +108,5 @@ def _judged(judge: _Judge, stories: Sequence[Story]) -> Iterator[list[Outcome]]:
         _loaded.cache_clear()
         log = stack.enter_context(tempfile.NamedTemporaryFile())
         stack.enter_context(connect(Path(log.name)))
-        yield from map_on_cluster(judge, rest, gpus=int(any(node.gpus for node in nodes())))
+        gpus = int(any(node.gpus for node in nodes() + launchable()))
+        yield from map_on_cluster(replace(judge, home=Home.current()), rest, gpus)

@@ -21,6 +21,7 @@ from planners.graphplan.writer import PLANNER, WRITER
 from planners.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from rl.config import Config
 from rl.epochs import Epochs
+from rl.inputs import as_given
 from rl.run import Run
 from rl.task import Method, Metrics, Sizes, Validation, Work
 from stories.corpus import Corpus
@@ -93,7 +94,7 @@ class WriterTask:
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         shutil.copytree(self.planner, folder / PLANNER)
         self.model.save(folder / WRITER)
-        self.manifest.after(self.config.as_dict(), metrics).write(folder)
+        self.manifest.after(as_given(self.config).as_dict(), metrics).write(folder)
 
 
 @torch.no_grad()
@@ -156,9 +157,9 @@ def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]
         input="title",
         length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
         data_fingerprint=corpus.fingerprint,
-    ).after(config.as_dict(), measures)
+    ).after(as_given(config).as_dict(), measures)
     if run.model.exists():  # A resumed run may bring other settings for the search.
-        Manifest.read(run.model).after(config.as_dict(), {}).write(run.model)
+        Manifest.read(run.model).after(as_given(config).as_dict(), {}).write(run.model)
     else:
         with run.new_best(()) as folder:
             shutil.copytree(planner, folder / PLANNER)

@@ -9,10 +9,12 @@ from typing import Any
 
 from cluster.connection import connect
 from cluster.mapping import map_on_cluster
-from cluster.placement import Node, Placement, nodes, place
+from cluster.mirror import mirrored
+from cluster.storage import as_uri
 from planners.manifest import Kind
-from rl import folders
+from rl import folders, inputs
 from rl.config import Config
+from rl.provenance import describe_code
 from rl.run import Run
 from stories import sample
 from stories.annotation import Annotator
@@ -20,7 +22,7 @@ from stories.corpus import Corpus, fingerprint, is_prepared
 from stories.errors import UserError
 from stories.preparation import Gathered, Sources, gather, given_parts
 from stories.report import refuse_wrong_annotations
-from stories.terminal import say, warn
+from stories.terminal import say
 
 
 def train(
@@ -30,12 +32,12 @@ def train(
     resume: bool = False,
     dry_run: bool = False,
     **overrides: Any,
-) -> Path:
+) -> Path | str:
     """Train BPOT, and return the run folder, which `analepsis.load` opens.
 
     Args:
         data: A prepared folder or a raw corpus; without it, the bundled sample.
-        out: The run folder; without it, a new one.
+        out: The run folder; without it, a new one. An `s3://` URI comes back as it is.
         recipe: A bundled recipe's name, or a YAML file.
         resume: Continue the run in `out` from its last checkpoint.
         dry_run: Check everything and print the settings, without training.
@@ -53,7 +55,7 @@ def graphplan(
     resume: bool = False,
     dry_run: bool = False,
     **overrides: Any,
-) -> Path:
+) -> Path | str:
     """Build GraphPlan and train its writer. Takes what `train` does, and `writer={...}`."""
     overrides |= {"data": data} if data else {}
     return launch("graphplan", out, recipe, resume, dry_run, overrides)
@@ -66,7 +68,7 @@ def pretrain(
     resume: bool = False,
     dry_run: bool = False,
     **overrides: Any,
-) -> Path:
+) -> Path | str:
     """Pretrain BPOT's sketch model, for `train(init=...)`. Takes what `train` does."""
     overrides |= {"data": data} if data else {}
     return launch("pretrained", out, recipe, resume, dry_run, overrides)
@@ -79,16 +81,21 @@ def launch(
     resume: bool,
     dry_run: bool,
     overrides: Mapping[str, Any],
-) -> Path:
-    run, config = folders.choose(kind, out, recipe, resume, overrides)
+    until: int | None = None,
+) -> Path | str:
+    """With `until`, the run pauses at that step."""
+    place = folders.destination(out, resume)
     with ExitStack() as stack:
-        gathered = _read_data(config, run, stack, bare_events=kind == "pretrained")
+        run = Run(stack.enter_context(mirrored(place, resume, dry_run)), as_uri(place))
+        asked = folders.choose(kind, run, recipe, resume, overrides)
+        config = inputs.downloaded(asked)
+        gathered = read_data(config, run, stack, bare_events=kind == "pretrained")
         pretrains = kind == "bpot" and config.pretraining.first and config.init is None
         if pretrains and config.pretraining.data and not run.pretraining.has_begun:
             own_data = config.model_copy(update={"data": config.pretraining.data, "columns": None})
-            _read_data(own_data, run.pretraining, stack, bare_events=True)
+            read_data(own_data, run.pretraining, stack, bare_events=True)
         # torch takes seconds to import, so the checks that can do without it come first.
-        from rl import fitting
+        from rl import fitting, sizing
 
         method = import_module(f"rl.{kind}_task").METHOD
         config = method.check(config)
@@ -97,8 +104,10 @@ def launch(
         spread = config.ray and gathered is not None and gathered.is_worth_spreading
         if spread or (config.ray and learns):
             stack.enter_context(connect(log))
-        placement = _place(config) if learns else None
-        say(f"Data: {config.data or 'the bundled sample'}.")
+        placement = sizing.place_run(config) if learns else None
+        facts = run.facts() if resume else {"kind": kind, "data": _fingerprint(config)}
+        say(f"Data: {asked.data or 'the bundled sample'} (hash {facts['data']}).")
+        say(f"Code: {describe_code()}.")
         if placement:
             say(f"{placement}.")
             config = config.where_unset(
@@ -109,7 +118,6 @@ def launch(
                 report = gathered.write(run.data, Annotator(), map_on_cluster if spread else map)
                 say(report.summary())
             corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
-            facts = {} if resume else {"kind": kind, "data": _fingerprint(config)}
             # Settling can take minutes. Cut short by anything but a mistake, it can be resumed.
             with run.beginning(config, facts):
                 settled, manifest = method.settle(config, run, corpus)
@@ -118,10 +126,11 @@ def launch(
             run.write_config(settled)
             config = settled.model_copy(update={"init": init})
             if placement:
-                fitting.fit(fitting.Job(method, config, run, corpus.folder, manifest, placement))
+                job = fitting.Job(method, config, run, corpus.folder, manifest, placement, until)
+                fitting.fit(job)
     if dry_run:  # Only now is standard output the terminal's again.
-        print(config.to_yaml(), end="")
-    return run.folder
+        print(f"# {placement}.\n" * bool(placement) + inputs.as_given(config).to_yaml(), end="")
+    return place
 
 
 def _pretrained(config: Config, run: Run, corpus: Corpus) -> str:
@@ -137,23 +146,31 @@ def _pretrained(config: Config, run: Run, corpus: Corpus) -> str:
             "graph": None,
             "extra_rewards": [],
         }
-        launch("pretrained", first.folder, None, first.has_begun, False, config.as_dict() | own)
+        launch(
+            "pretrained",
+            first.folder,
+            "",
+            first.has_begun,
+            False,
+            inputs.as_given(config).as_dict() | own,
+        )
     return str(first.model)
 
 
-def _read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> Gathered | None:
+def read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> Gathered | None:
     """Check the data, and read it if it still has to be prepared."""
     path = Path(config.data) if config.data else None
     if run.has_begun:
         # The run's own prepared copy is enough, where the raw file is gone or is our sample.
-        own_copy = run.data.exists() and config.data == run.config().data
+        own_copy = run.data.exists() and inputs.as_given(config).data == run.config().data
         if not (own_copy and (path is None or not path.exists())):
             if path and not path.exists():
                 raise UserError(f"{path} does not exist. Give the run's data with --data.")
             if _fingerprint(config) != run.facts()["data"]:
                 raise UserError(
-                    f"{config.data or 'The sample'} is not the data that {run.folder} was trained "
-                    f"on. To go on with other data, start a new run with init={run.model}."
+                    f"{inputs.as_given(config).data or 'The sample'} is not the data that {run} "
+                    f"was trained on: its hash is {_fingerprint(config)}, not "
+                    f"{run.facts()['data']}. To go on with other data, start a new run with init={run}/model."
                 )
         return None
     if path and is_prepared(path):
@@ -180,40 +197,3 @@ def _fingerprint(config: Config) -> str:
         return fingerprint(sample.files())
     path = Path(config.data)
     return Corpus(path).fingerprint if is_prepared(path) else fingerprint([path])
-
-
-def _place(config: Config) -> Placement:
-    import torch
-
-    from rl.engine import has_deepspeed
-
-    learners, actors = config.learners, config.actors
-    if config.ray:
-        cluster = nodes()
-    else:
-        cluster = [Node(torch.get_num_threads(), min(torch.cuda.device_count(), 1))]
-        learners, actors = 1, 0
-    if config.device == "cpu":
-        cluster = [Node(node.cpus) for node in cluster]
-    elif config.device == "cuda" and not any(node.gpus for node in cluster):
-        raise UserError("device=cuda was asked for, but there is no GPU here. Use device=auto.")
-    if not has_deepspeed():
-        if (learners or 1) > 1 or config.zero or config.precision == "bf16":
-            raise UserError("Several learners, ZeRO and bf16 need DeepSpeed, which needs Linux.")
-        warn("DeepSpeed is not installed, so one learner trains on plain torch.")
-        learners = 1
-    placement = place(
-        cluster,
-        learners,
-        actors,
-        config.learner_gpus,
-        config.actor_gpus,
-        overlap=config.staleness > 0,
-        most_learners=config.batch_size,
-    )
-    if config.batch_size < placement.learners.count:
-        raise UserError(
-            f"batch_size={config.batch_size} is shared by {placement.learners.count} learners, "
-            "and each needs a story. Raise it, or ask for fewer learners."
-        )
-    return placement

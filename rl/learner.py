@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +13,13 @@ import torch
 from rl.config import Config
 from rl.engine import Engine
 from rl.group import Group
+from rl.keeper import Keeper
 from rl.replica import Actors
-from rl.run import Journal, Run
-from rl.task import SAMPLES_KEPT, Task, Work
+from rl.task import SAMPLES_KEPT, Task, Validation, Work
 from stories.errors import Failure
 from stories.seeds import derive
+
+MOST_SKIPS = 5
 
 
 @dataclass
@@ -25,47 +28,55 @@ class Learner:
     engine: Engine
     actors: Actors
     group: Group
-    run: Run
+    keeper: Keeper
     config: Config
     version: int = 0
     """How many updates the weights have had."""
     published: dict[str, int] = field(default_factory=dict)
 
-    def learn(self) -> None:
-        config, last = self.config, self.config.steps
-        assert last is not None
-        if checkpoint := self.run.last_checkpoint():
-            self.engine.load(checkpoint.folder)
-            self.version = checkpoint.step
-
+    def learn(self, start: int = 0, until: int | None = None) -> None:
+        """Go on from step `start`, to the run's end or to a pause at `until`."""
+        config, self.version, skips = self.config, start, 0
+        assert config.steps is not None
+        last = until or config.steps
         ahead: deque[Callable[[], list[Any]]] = deque()
-        with Journal(self.run, self.version, writes=self.group.leads) as journal:
-            for step in range(self.version + 1, last + 1):
-                started = time.perf_counter()
-                for later in range(step + len(ahead), min(step + config.staleness, last) + 1):
-                    ahead.append(self._request(later))
-                batch = ahead.popleft()()
-                waited = time.perf_counter() - started
+        for step in range(start + 1, last + 1):
+            started = time.perf_counter()
+            for later in range(step + len(ahead), min(step + config.staleness, last) + 1):
+                ahead.append(self._request(later))
+            sent = time.perf_counter() - started
+            batch = ahead.popleft()()
+            waited = time.perf_counter() - started
 
-                torch.manual_seed(derive(config.seed, "dropout", step, self.group.rank))
-                rate = learning_rate(config.learning_rate, step, last)
-                metrics = self.engine.update(step, self.group.share(batch), rate)
-                self.version = step
-                if not math.isfinite(metrics["loss/total"]):
-                    raise Failure(f"The loss is not finite at step {step}; lower learning_rate.")
-                metrics |= self.task.describe(step, batch) | {
-                    "learning_rate": rate,
-                    "time/rollouts": waited,
-                    "time/step": time.perf_counter() - started,
-                }
+            torch.manual_seed(derive(config.seed, "dropout", step, self.group.rank))
+            rate = learning_rate(config.learning_rate, step, config.steps)
+            metrics = self.engine.update(step, self.group.share(batch), rate)
+            self.version = step
+            skips = 0 if math.isfinite(metrics["gradient_norm"]) else skips + 1
+            if skips in (MOST_SKIPS, config.steps):
+                raise Failure(
+                    f"The loss or its gradient was not finite in steps {step - skips + 1} to "
+                    f"{step}. Start from the best model with a lower learning_rate, or in fp32."
+                )
+            metrics |= self.task.describe(step, batch) | self.actors.describe()
+            metrics |= {"skipped": 1} if skips else {}
+            metrics |= {"learning_rate": rate, "time/sending": sent, "time/rollouts": waited}
+            metrics["time/step"] = time.perf_counter() - started
 
-                if step % config.validate_every == 0 or step == last:
-                    metrics |= self._validate(journal)
-                elif step == 1:
-                    metrics |= self.task.validate(self._do, quick=True).metrics
-                journal.record(step, metrics)
-                if step % config.checkpoint_every == 0 or step == last:
-                    self.run.save_checkpoint(step, self.engine.save, self.group, config)
+            samples: list[dict[str, Any]] = []
+            if step % config.validate_every == 0 or step == last:
+                validation = self._validate()
+                metrics, samples = metrics | validation.metrics, validation.samples[:SAMPLES_KEPT]
+            elif step == 1:
+                metrics |= self.task.validate(self._do, quick=True).metrics
+            leads = self.group.leads
+            stops = self.group.from_leader(leads and self.keeper.record(step, metrics, samples))
+            if step % config.checkpoint_every == 0 or step == last or stops:
+                folder = self.keeper.new_checkpoint(step, self.group.size, config)
+                with folder if leads else nullcontext() as into:
+                    self.engine.save(into)
+            if stops:
+                return
 
     def _request(self, step: int) -> Callable[[], list[Any]]:
         batch = self.task.batch(step)
@@ -87,16 +98,14 @@ class Learner:
     def _do(self, work: Work) -> list[Any]:
         return self._submit(work)()
 
-    def _validate(self, journal: Journal) -> dict[str, float]:
-        validation = self.task.validate(self._do, quick=False)
-        journal.record_samples(self.version, validation.samples[:SAMPLES_KEPT])
-        if self.group.from_leader(validation.merit > self.run.best_merit()):
-            metrics = {"step": self.version, **validation.metrics}
+    def _validate(self) -> Validation:
+        validation, leads = self.task.validate(self._do, quick=False), self.group.leads
+        if self.group.from_leader(leads and validation.merit > self.keeper.best_merit()):
             with self.engine.whole():
-                if self.group.leads:
-                    with self.run.new_best(validation.merit) as folder:
-                        self.task.save(folder, metrics)
-        return validation.metrics
+                if leads:
+                    with self.keeper.new_best(validation.merit) as folder:
+                        self.task.save(folder, {"step": self.version, **validation.metrics})
+        return validation
 
 
 def learning_rate(peak: float, step: int, steps: int) -> float:

@@ -21,6 +21,7 @@ from planners.scoring import Scores
 from planners.sequences import longest_fitting, padded
 from rl.config import Config
 from rl.epochs import Epochs
+from rl.inputs import as_given
 from rl.run import Run
 from rl.starting import check_start, sketch_backbone
 from rl.task import Method, Metrics, Sizes, Validation, Work
@@ -119,7 +120,7 @@ class PretrainingTask:
         return Validation(metrics, samples, whole.merit)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        self.model.manifest = self.model.manifest.after(self.config.as_dict(), metrics)
+        self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
         self.model.save(folder)
 
     def _weights(self, step: int) -> dict[str, float]:

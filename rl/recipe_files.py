@@ -19,7 +19,7 @@ def bundled_recipes() -> list[str]:
 
 def read_recipe(recipe: str | Path | None, beside: Path = Path(), depth: int = 0) -> dict[str, Any]:
     """The dotted settings of a YAML file or a bundled recipe, over those of what it `extends`."""
-    if recipe is None:
+    if not recipe:
         return {}
     path = beside / Path(recipe).expanduser()
     if not path.is_file():
@@ -28,17 +28,21 @@ def read_recipe(recipe: str | Path | None, beside: Path = Path(), depth: int = 0
         names = bundled_recipes()
         hint = suggest(str(recipe), names) or f" Those are {', '.join(names)}."
         raise UserError(f"The recipe {str(recipe)!r} is neither a file nor a bundled one.{hint}")
+    settings = dict(flatten(read_yaml(path)))
+    base = settings.pop("extends", None)
+    if not isinstance(base, str | None) or depth > MAX_DEPTH:
+        raise UserError(f"{path}: `extends` takes one other recipe, and cannot lead in a circle.")
+    return read_recipe(base, path.parent, depth + 1) | settings
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         settings = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict | None):
         raise UserError(f"{path} must hold `key: value` lines.")
-    settings = dict(flatten(settings or {}))
-    base = settings.pop("extends", None)
-    if not isinstance(base, str | None) or depth > MAX_DEPTH:
-        raise UserError(f"{path}: `extends` takes one other recipe, and cannot lead in a circle.")
-    return read_recipe(base, path.parent, depth + 1) | settings
+    return settings or {}
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:

@@ -18,6 +18,9 @@ class Actors(Protocol):
     def submit(self, work: Work) -> Callable[[], list[Any]]:
         """Start the work, and return a function that waits for its results."""
 
+    def describe(self) -> dict[str, float]:
+        """Metrics of the actors themselves."""
+
 
 class Replica:
     """A model that knows which version of each network's weights it holds."""
@@ -36,3 +39,6 @@ class Replica:
         version = min(self.versions[network] for network in work.networks)
         results = work.function(self.model, version, work.items)
         return lambda: results
+
+    def describe(self) -> dict[str, float]:
+        return {}

@@ -1,35 +1,43 @@
 """The run folder: its settings, journal, checkpoints and best model."""
 
 import json
+import math
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
+from planners.manifest import Manifest
+from rl.checkpoints import Checkpoints
 from rl.config import Config, configure
+from rl.inputs import as_given
 from rl.recipe_files import read_recipe
 from stories.errors import UserError
 from stories.files import check_format, whole_folder, write_text
 
-if TYPE_CHECKING:
-    from rl.group import Group
-
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    folder: Path
-    step: int
-    learners: int
-    precision: str = "fp32"
+FORMAT = 2
+"""Format 1 differs only in its checkpoints, which are DeepSpeed's own."""
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
+    uri: str | None = None
+    """Where the folder is mirrored to."""
+
+    def __str__(self) -> str:
+        return self.uri or str(self.folder)
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder / "checkpoints")
+
+    @property
+    def incoming(self) -> Path:
+        """Where a checkpoint or a model lies until it is whole."""
+        return self.folder / ".incoming"
 
     @property
     def model(self) -> Path:
@@ -68,16 +76,25 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        checkpoint = self.last_checkpoint()
-        return self.has_begun and checkpoint is not None and checkpoint.step == self.config().steps
+        return self.has_begun and self.saved_step == self.config().steps
+
+    @property
+    def saved_step(self) -> int:
+        checkpoint = self.checkpoints.last()
+        return checkpoint.step if checkpoint else 0
+
+    @property
+    def is_asked_to_stop(self) -> bool:
+        return (self.folder / ".stop").exists()
 
     @contextmanager
-    def beginning(self, config: Config, facts: dict[str, str]) -> Iterator[None]:
+    def beginning(self, config: Config, facts: dict[str, Any]) -> Iterator[None]:
         """Make this a run, with the `facts` that resuming checks, unless the block is refused."""
-        if self.has_begun:
+        is_new, facts = not self.has_begun, self.facts() if self.has_begun else facts
+        write_text(self.folder / "run.json", json.dumps(facts | {"format": FORMAT}) + "\n")
+        if not is_new:
             yield
             return
-        write_text(self.folder / "run.json", json.dumps({"format": FORMAT, **facts}) + "\n")
         self.write_config(config)
         try:
             yield
@@ -87,7 +104,7 @@ class Run:
             raise
 
     def write_config(self, config: Config) -> None:
-        write_text(self.folder / "config.yaml", config.to_yaml())
+        write_text(self.folder / "config.yaml", as_given(config).to_yaml())
 
     def facts(self) -> dict[str, Any]:
         path = self.folder / "run.json"
@@ -102,49 +119,42 @@ class Run:
         self.facts()  # A newer format is a better message than the unknown keys that it brings.
         return configure(read_recipe(self.folder / "config.yaml"))
 
-    def checkpoints(self) -> list[Checkpoint]:
-        """The complete ones, oldest first."""
-        states = self.folder.glob("checkpoints/step-*/checkpoint.json")
-        found = [Checkpoint(path.parent, **json.loads(path.read_bytes())) for path in states]
-        return sorted(found, key=lambda checkpoint: checkpoint.step)
-
-    def last_checkpoint(self) -> Checkpoint | None:
-        return next(reversed(self.checkpoints()), None)
-
     def tidy(self) -> None:
         """Clear away what a killed process was in the middle of writing."""
         for old in self.folder.glob(".model.old-*"):
             if not self.model.exists():
                 old.rename(self.model)
-        for pattern in (".*.old-*", ".*.partial-*", ".ray-*", "checkpoints/.partial"):
+        for pattern in (".*.old-*", ".*.partial-*", ".ray-*", ".incoming", "checkpoints/.partial"):
             for leftover in self.folder.glob(pattern):
                 shutil.rmtree(leftover, ignore_errors=True)
+        (self.folder / ".stop").unlink(missing_ok=True)
 
-    def rewind(self, step: int) -> None:
-        """Drop the journal's lines after this step, which are about to be made again."""
+    def rewind(self) -> int:
+        """Drop what came after the last checkpoint, to be made again, and return its step."""
+        step = self.saved_step
+        shutil.rmtree(self.incoming, ignore_errors=True)
         for path in (self.metrics, self.samples):
             kept = [line for line in read_lines(path) if line["step"] <= step]
             write_text(path, "".join(map(_line, kept)))
+        return step
 
-    def save_checkpoint(
-        self, step: int, save: Callable[[Path], None], group: "Group", config: Config
-    ) -> None:
-        """All learners write into one folder, which gets its name once they have finished."""
-        partial = self.folder / "checkpoints" / ".partial"
-        if group.leads:
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
-        group.wait()
-        save(partial)
-        group.wait()
-        if group.leads:
-            state = {"step": step, "learners": group.size, "precision": config.precision}
-            write_text(partial / "checkpoint.json", json.dumps(state))
-            final = partial.with_name(f"step-{step:06d}")
-            shutil.rmtree(final, ignore_errors=True)
-            partial.rename(final)
-            for old in self.checkpoints()[: -config.keep_checkpoints]:
-                shutil.rmtree(old.folder)
+    def record(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> bool:
+        """Journal a step, without the values that JSON has no number for. True if asked to stop."""
+        _append(self.samples, [{"step": step, **sample} for sample in samples])
+        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        _append(self.metrics, [{"step": step, **finite}])
+        return self.is_asked_to_stop
+
+    def ask_to_stop(self) -> bool:
+        """Have the learners save and end after their step. False if no step would be lost."""
+        with suppress(OSError):
+            (self.folder / ".stop").touch()
+            return len(read_lines(self.metrics)) > self.saved_step
+        return False
+
+    def prune(self, keep: int) -> None:
+        best = Manifest.read(self.model).metrics.get("step") if self.model.exists() else None
+        self.checkpoints.prune(keep, None if best is None else int(best))
 
     def best_merit(self) -> tuple[float, ...]:
         path = self.model / "merit.json"
@@ -157,33 +167,9 @@ class Run:
             yield folder
             write_text(folder / "merit.json", json.dumps(merit))
 
-
-class Journal:
-    """`metrics.jsonl`, `samples.jsonl` and TensorBoard's events, continued after a given step."""
-
-    def __init__(self, run: Run, after: int, writes: bool) -> None:
-        self.run, self.writes = run, writes
-        if writes:
-            from tensorboardX import SummaryWriter
-
-            self.board = SummaryWriter(str(run.folder / "tensorboard"), purge_step=after + 1)
-
-    def record(self, step: int, metrics: dict[str, float]) -> None:
-        if self.writes:
-            _append(self.run.metrics, [{"step": step, **metrics}])
-            for name, value in metrics.items():
-                self.board.add_scalar(name, value, step)
-
-    def record_samples(self, step: int, samples: list[dict[str, Any]]) -> None:
-        if self.writes:
-            _append(self.run.samples, [{"step": step, **sample} for sample in samples])
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.writes:
-            self.board.close()
+    def adopt_best(self, filled: Path, merit: tuple[float, ...]) -> None:
+        with self.new_best(merit) as folder:
+            filled.replace(folder)
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from planners.bpot.markup import markup_tokens
 from planners.bpot.model import SKETCH, Bpot
 from planners.manifest import Manifest, find_model
 from rl.config import Config
+from rl.inputs import downloaded
 from stories.errors import UserError
 from stories.seeds import derive
 from stories.terminal import warn
@@ -27,7 +28,9 @@ def check_start(config: Config, needs_story_model: bool = True) -> Config:
         return config
     network, tokenizer = load_backbone(sketch_backbone(config))
     if earlier and config.model == Config().model:
-        config = config.model_copy(update={"model": earlier.config.get("model", config.model)})
+        config = downloaded(
+            config.model_copy(update={"model": earlier.config.get("model", config.model)})
+        )
     if config.init and needs_story_model:
         add_markup(network, tokenizer, markup_tokens(tokenizer))
         if _partner(network, tokenizer, config.model) is None:

@@ -11,11 +11,7 @@ if __name__ == "__main__":
     # The code around this file wins over an installed copy, here and on Ray's workers.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-    import typer
-
     from rl.commands import train
-    from stories.terminal import run_command
+    from stories.terminal import run_alone
 
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(train)
-    run_command(app)
+    run_alone(train)

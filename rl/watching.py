@@ -1,11 +1,14 @@
-"""Following a run from outside its learners: the progress bar, validations and warnings."""
+"""Following a run from outside its learners: the progress bar, TensorBoard and warnings."""
 
 import json
+import math
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from statistics import fmean
+
+from tensorboardX import SummaryWriter
 
 from rl.config import Config
 from rl.run import Run
@@ -23,11 +26,22 @@ def watch(run: Run, config: Config, start: int) -> Iterator[None]:
     offset = run.metrics.stat().st_size
     finished, plans = threading.Event(), PlanWatch(config)
 
+    board = SummaryWriter(str(run.folder / "tensorboard"), purge_step=start + 1)
+
     def follow() -> None:
+        actors = 0.0
         for line in _follow(run, offset, finished):
             step = int(line["step"])
-            loss = line.get("loss/story", line["loss/total"])
+            for name, value in line.items() - {("step", step)}:
+                board.add_scalar(name, value, step)
+            loss = line.get("loss/story", line.get("loss/total", math.nan))
             show(_effort(config, step), f"step {step}/{config.steps}, loss {loss:.2f}")
+            actors, before = line.get("rollout/actors", 0), actors
+            if actors < before:
+                warn(f"An actor was lost at step {step}. Its work is shared until it is back.")
+            if "skipped" in line:
+                warn(f"Step {step} was skipped: its loss or gradient is not finite.")
+                continue
             if scores := [f"{k[6:]} {v:.2f}" for k, v in line.items() if k.startswith("valid/")]:
                 say(f"step {step}, validation: {', '.join(scores)}")
             if problem := plans.problem(line):
@@ -41,6 +55,8 @@ def watch(run: Run, config: Config, start: int) -> Iterator[None]:
         finally:
             finished.set()
             follower.join()
+            with suppress(OSError):
+                board.close()
 
 
 def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[Line]:

@@ -30,7 +30,7 @@ class Desk(Protocol):
 
 class BpotDesk:
     def __init__(self, hosted: Hosted, device: str, guide: GraphPlan | None) -> None:
-        self.model = Bpot.load(hosted.folder, hosted.manifest).to(find_device(device))
+        self.model = Bpot.load(hosted.here().folder, hosted.manifest).to(find_device(device))
         self.guide = guide
         _ = self.model.actions  # Made now, so that a ready replica is a quick one.
 
@@ -54,7 +54,7 @@ class BpotDesk:
 
 class GraphPlanDesk:
     def __init__(self, hosted: Hosted, device: str) -> None:
-        self.model = GraphPlan(hosted.folder, hosted.manifest, find_device(device))
+        self.model = GraphPlan(hosted.here().folder, hosted.manifest, find_device(device))
         if self.model.writes:
             _ = self.model.writer.actions
 
@@ -84,7 +84,7 @@ def open_desks(kind: str, hosted: Sequence[Hosted], device: str) -> dict[str, De
     graphs = [each for each in hosted if each.manifest.kind == "graphplan"]
     if kind == "graphplan":
         return {each.name: GraphPlanDesk(each, device) for each in graphs}
-    guide = GraphPlan(graphs[0].folder, graphs[0].manifest) if graphs else None
+    guide = GraphPlan(graphs[0].here().folder, graphs[0].manifest) if graphs else None
     return {e.name: BpotDesk(e, device, guide) for e in hosted if e.manifest.kind == "bpot"}
 
 

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cluster.capacity import launchable, nodes
 from cluster.connection import connect
-from cluster.placement import nodes
 from serve.settings import ServerSettings, find_hosted, key_digest
 from stories.errors import Failure, UserError
 from stories.terminal import say, warn
@@ -76,7 +76,7 @@ def _deploy(settings: ServerSettings, log: Path) -> None:
 
     from serve.application import application
 
-    has_gpu = settings.device != "cpu" and any(node.gpus for node in nodes())
+    has_gpu = settings.device != "cpu" and any(node.gpus for node in nodes() + launchable())
     try:
         serve.run(application(settings, GPU_SHARE * has_gpu), name=NAME)
     except RuntimeError as error:

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, ValidationError
 
+from cluster.storage import as_uri, local
 from planners.manifest import Manifest, find_model
 from stories.errors import UserError, explain
 from stories.settings import Section
@@ -18,7 +19,7 @@ KEY_VARIABLE = "ANALEPSIS_API_KEY"
 
 class ServerSettings(Section):
     models: list[str] = Field(min_length=1)
-    """Each a folder, or NAME=FOLDER. The first of each kind is its default."""
+    """Each a folder or URI, or NAME=FOLDER. The first of each kind is its default."""
     allow_no_key: bool = False
     cors: list[str] = Field([])
     deadline: float = Field(120, gt=0)
@@ -40,6 +41,17 @@ class Hosted:
     name: str
     folder: Path
     manifest: Manifest
+    uri: str | None = None
+
+    def here(self) -> Self:
+        """On a replica's node, which downloads a URI for itself."""
+        if self.folder.exists():
+            return self
+        if self.uri is None:
+            raise UserError(
+                f"A replica's node has no {self.folder}. Share it, or give an s3:// URI."
+            )
+        return replace(self, folder=find_model(local(self.uri)))
 
 
 def find_hosted(models: list[str]) -> list[Hosted]:
@@ -47,12 +59,14 @@ def find_hosted(models: list[str]) -> list[Hosted]:
     found: dict[str, Hosted] = {}
     for model in models:
         named = None if Path(model).exists() else re.fullmatch(r"([\w.-]+)=(.+)", model)
-        path = Path(os.path.abspath(Path(named[2] if named else model).expanduser()))  # noqa: PTH100
+        place = named[2] if named else model
+        uri = as_uri(place)
+        path = Path(uri or os.path.abspath(Path(place).expanduser()))  # noqa: PTH100
         name = named[1] if named else path.parent.name if path.name == "model" else path.name
         if name in found:
             raise UserError(f"Two models are called {name!r}. Name them, as in other={model}.")
-        folder = find_model(path).resolve()
-        found[name] = Hosted(name, folder, Manifest.read_writer(folder))
+        folder = find_model(local(path)).resolve()
+        found[name] = Hosted(name, folder, Manifest.read_writer(folder), uri)
     return list(found.values())
 
 

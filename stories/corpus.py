@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -73,12 +73,16 @@ class Corpus:
 
     def _read(self, part: Part) -> list[Story]:
         path = part_file(self.folder, part)
-        stories = []
-        with path.open("rb") as lines:
-            for number, line in enumerate(lines, start=1):
-                if line := line.removeprefix(b"\xef\xbb\xbf").strip():
-                    stories.append(_record(line, f"{path}, line {number}"))
-        return stories
+        return list(_stories(path, fingerprint([path])))
+
+
+@lru_cache(maxsize=2)
+def _stories(path: Path, _content: str) -> tuple[Story, ...]:
+    """Parsing takes seconds, and checking, settling and learning each open the corpus."""
+    with path.open("rb") as file:
+        lines = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in file)
+        numbered = enumerate(lines, start=1)
+        return tuple(_record(line, f"{path}, line {number}") for number, line in numbered if line)
 
 
 def _record(line: bytes, where: str) -> Story:

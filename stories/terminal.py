@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -37,6 +38,13 @@ def run_command(command: Callable[[], object]) -> None:
     except (UserError, Failure, OSError) as error:
         console.print(f"Error: {error}", style="red")
         sys.exit(1 if isinstance(error, Failure) else 2)
+
+
+def run_alone(command: Callable[..., None]) -> None:
+    """Run one command as a script's whole command line."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command()(command)
+    run_command(app)
 
 
 @contextmanager

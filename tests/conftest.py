@@ -11,7 +11,7 @@ from planners.manifest import Manifest
 from rl.launch import train
 from stories import sample
 
-pytest_plugins = ["tests.browser"]
+pytest_plugins = ["tests.browser", "tests.s3"]
 
 
 @pytest.fixture(scope="session")

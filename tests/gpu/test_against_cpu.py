@@ -107,7 +107,7 @@ def test_a_bf16_run_learns_resumes_and_writes_on_either_device(backbone, tmp_pat
     run = Run(api.train(out=tmp_path / "run", resume=True, steps=12))
     lines = read_lines(run.metrics)
     assert [line["step"] for line in lines] == list(range(1, 13))
-    assert run.last_checkpoint().precision == "bf16"
+    assert run.checkpoints.last().precision == "bf16"
     assert lines[-1]["loss/story"] < lines[0]["loss/story"] - 1
     assert lines[-1]["policy/ratio_error"] < 0.05
     sketches = [api.load(run.model, device).plan("Ann ran.", seed=1) for device in ("cpu", "cuda")]

@@ -6,7 +6,7 @@ import torch
 import analepsis as api
 from rl.bpot_task import BpotTask
 from rl.config import configure
-from rl.engine import DeepSpeedEngine, TorchEngine
+from rl.engine import DeepSpeedEngine, Engine
 from rl.epochs import Epochs
 from rl.group import Group
 from rl.recomputing import recompute_layers
@@ -22,14 +22,14 @@ def first_update(model, stories, engine_class, *layers):
     work = task.rollouts(1, task.batch(1))
     batch, gradients = work.function(model, 0, work.items), {}
     engine = engine_class(task, config, Group(), torch.device("cpu"))
-    getattr(engine, "engine", engine).optimizer.register_step_pre_hook(
+    engine.optimizer.adamw.register_step_pre_hook(
         lambda *_: gradients.update({name: p.grad.clone() for name, p in model.named_parameters()})
     )
     torch.manual_seed(0)
     return engine.update(1, batch, 1e-3), gradients
 
 
-@pytest.mark.parametrize("engine", [DeepSpeedEngine, TorchEngine])
+@pytest.mark.parametrize("engine", [DeepSpeedEngine, Engine])
 @pytest.mark.parametrize(
     ("settings", "saving"),
     [

@@ -1,0 +1,91 @@
+"""Placing a job on a cluster that may grow, or that has lost nodes."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+
+from cluster.placement import LEARNER, MARKS, ROLLOUT, Node, Placement, Role, place
+from stories.errors import UserError
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The arguments of `place`. What is `None` is sized to the cluster."""
+
+    learners: int | None
+    actors: int | None
+    learner_gpus: float | None
+    actor_gpus: float | None
+    overlap: bool
+    most_learners: int
+
+
+def place_growing(living: Sequence[Node], launchable: Sequence[Node], wishes: Wishes) -> Placement:
+    """Open counts take the living nodes, and one node of each kind that has none running."""
+    usual = [node for node in living if node.cpus] or list(living)
+    spare: list[Node] = []
+    for node in launchable:
+        is_new = all(
+            (node.mark, node.gpus > 0) != (n.mark, n.gpus > 0) or not n.cpus for n in usual
+        )
+        (usual if is_new else spare).append(node)
+    if {node.mark for node in usual} >= set(MARKS):
+        learners = _apart(LEARNER, wishes.learners, wishes.learner_gpus, usual, spare, wishes)
+        actors = _apart(ROLLOUT, wishes.actors, wishes.actor_gpus, usual, spare, wishes)
+        return Placement(learners, actors)
+
+    # Grow until the job fits, and no GPU is shared for want of another.
+    shares = wishes.learner_gpus or 1, wishes.actor_gpus or 1
+    gpus = (wishes.learners or 0) * shares[0] + (wishes.actors or 0) * shares[1]
+    for node in sorted(spare, key=lambda node: -node.gpus):
+        if not node.gpus or sum(each.gpus for each in usual) >= gpus:
+            with suppress(UserError):
+                return place(usual, **vars(wishes))
+        usual.append(node)
+    return place(usual, **vars(wishes))
+
+
+def place_again(
+    living: Sequence[Node], launchable: Sequence[Node], wishes: Wishes, first: Placement
+) -> Placement:
+    """As much of the first placement as still fits; if nothing does, all of it, to wait for."""
+    shares = {"learner_gpus": first.learners.gpus, "actor_gpus": first.actors.gpus}
+    counts = range(first.learners.count, 0, -1), range(first.actors.count, -1, -1)
+    for learners, actors in product(*counts):
+        with suppress(UserError):
+            fewer = replace(wishes, learners=learners, actors=actors, **shares)  # type: ignore[arg-type]
+            return place_growing(living, launchable, fewer)
+    return first
+
+
+def _apart(
+    mark: str,
+    count: int | None,
+    gpus: float | None,
+    usual: Sequence[Node],
+    spare: Sequence[Node],
+    wishes: Wishes,
+) -> Role:
+    """A role on nodes of its own. A seat is a GPU with its share of cores, or a node with none."""
+    own = [node for node in (*usual, *spare) if node.mark == mark]
+    seats, has_gpus = sum(int(node.gpus) or 1 for node in own), all(node.gpus for node in own)
+    if count is None:
+        count = sum(int(node.gpus) or 1 for node in usual if node.mark == mark)
+        count = min(count, wishes.most_learners) if mark == LEARNER else count
+    sharing = max(1, math.ceil(count / seats))
+    if gpus is None:
+        gpus = math.floor(1000 / sharing) / 1000 if has_gpus else 0
+    elif gpus:
+        sharing = int(1 / gpus)
+    room = (seats if has_gpus else 0) * (1 if mark == LEARNER else sharing)
+    if gpus and count > room:
+        key = "learners" if mark == LEARNER else "actors"
+        raise UserError(
+            f"{key}={count} is more than the {room} that the GPUs of the `{mark}` nodes can hold, "
+            "even with all of them running. Ask for fewer, or raise their max_workers."
+        )
+    cpus = min(node.cpus / (node.gpus or 1) for node in own) / sharing
+    # Ray takes fractions only below one.
+    return Role(count, gpus, max(1, int(cpus)), int(cpus) or math.floor(1000 * cpus) / 1000, mark)

@@ -1,0 +1,132 @@
+"""Writing to an `s3://` URI: the work goes on in a local folder, which the bucket follows."""
+
+import hashlib
+import json
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cluster.copies import is_in_checkpoint, list_files, stamp
+from cluster.storage import Prefix
+from stories.errors import Failure, UserError
+from stories.files import cache_folder, write_text
+from stories.terminal import say, warn
+
+SECONDS_BETWEEN = 10
+
+
+@contextmanager
+def mirrored(place: Path | str, resume: bool = False, dry_run: bool = False) -> Iterator[Path]:
+    """Yield the folder to work in for a path or a URI. However the block ends, it is uploaded."""
+    if isinstance(place, Path):
+        yield place
+        return
+    remote = Prefix(place)
+    if remote.list() and not resume:
+        raise UserError(f"{place} already exists. Choose another --out, or --resume a run there.")
+    remote.check_writable()
+    mirror = Mirror(remote)
+    try:
+        lock = FileLock(mirror.root.with_suffix(".lock")).acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another process is writing to {place}.") from None
+    with lock:
+        mirror.pull()
+        if dry_run:
+            yield mirror.folder
+            return
+        try:
+            with mirror.following():
+                yield mirror.folder
+        finally:
+            mirror.finish()
+
+
+class Mirror:
+    def __init__(self, remote: Prefix) -> None:
+        self.remote = remote
+        self.root = (
+            cache_folder() / "writing" / hashlib.sha256(remote.uri.encode()).hexdigest()[:16]
+        )
+        self.root.parent.mkdir(parents=True, exist_ok=True)
+        self.folder, self.record = self.root / "files", self.root / "bucket.json"
+        self.sent: dict[str, str] = {}
+        """The files that the bucket has, with the local stamp that each had then."""
+
+    def pull(self) -> None:
+        """Start from the bucket, unless it is as we left it and this machine may be ahead."""
+        listing = self.remote.list()
+        if listing and self.record.is_file() and json.loads(self.record.read_bytes()) == listing:
+            self.sent = dict.fromkeys(listing, "")
+            return
+        shutil.rmtree(self.root, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+        for name in filter(None, listing):
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            self.remote.download(name, self.folder / name)
+        self.sent = list_files(self.folder)
+        write_text(self.record, json.dumps(listing))
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        ended = threading.Event()
+
+        def follow() -> None:
+            has_warned = False
+            while not ended.wait(SECONDS_BETWEEN):
+                try:
+                    with suppress(FileNotFoundError):  # Replaced under our hands: next time.
+                        self.push(at_rest=False)
+                    has_warned = False
+                except (UserError, OSError) as error:
+                    if not has_warned:
+                        warn(f"{error} The work goes on, and the upload is tried again.")
+                    has_warned = True
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def finish(self) -> None:
+        if list_files(self.folder):
+            say(f"Uploading to {self.remote.uri}.")
+        try:
+            self.push(at_rest=True)
+        except UserError as error:
+            raise Failure(f"{error} All the files are still in {self.folder}.") from error
+        shutil.rmtree(self.root)
+
+    def push(self, at_rest: bool) -> None:
+        # Links hold the files as they are now, though the run replaces or prunes them meanwhile.
+        held, files = self.root / "held", list_files(self.folder)
+        shutil.rmtree(held, ignore_errors=True)
+        changed = [name for name in files if self.sent.get(name) != files[name]]
+        try:
+            for name in changed:
+                (held / name).parent.mkdir(parents=True, exist_ok=True)
+                os.link(self.folder / name, held / name)
+            if list_files(self.folder).keys() != files.keys():
+                return
+            # JSON files vouch for the others, so they go last, in the order they were written.
+            changed.sort(key=lambda name: (name.endswith(".json"), (held / name).stat().st_mtime))
+            for name in changed:
+                before = stamp(held / name)
+                self.remote.upload(name, held / name)
+                self.sent[name] = before
+        finally:
+            shutil.rmtree(held, ignore_errors=True)
+        gone = [n for n in self.sent if n not in files and (at_rest or is_in_checkpoint(n))]
+        for name in sorted(gone, key=lambda name: not name.endswith(".json")):
+            self.remote.delete(name)
+            del self.sent[name]
+        if (changed or gone) and not at_rest:
+            write_text(self.record, json.dumps(self.remote.list()))

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# `start.sh ray start ...` starts this node's Ray, in place of the one that it started last.
+# Ray's own way, `ray stop`, would also end every other Ray of this user on the machine.
+set -euo pipefail
+
+# A job submitted without --working-dir runs in the folder that Ray was started in.
+cd "$(dirname "$0")/.."
+
+# Secrets and other variables that do not belong in a cluster file.
+if [ -f ~/.analepsis.env ]; then
+  set -a
+  # shellcheck source=/dev/null
+  source ~/.analepsis.env
+  set +a
+fi
+
+# `ray job stop` kills after 3 seconds otherwise: too few to save and upload a checkpoint.
+export RAY_JOB_STOP_WAIT_TIME_S=${RAY_JOB_STOP_WAIT_TIME_S:-300}
+
+# Named after the host, as nodes may share a home.
+record=.ray-group-$HOSTNAME
+# After a reboot the id may be another program's, so it counts only while it has Ray's servers.
+running() { pgrep --pgroup "$1" --runstates D,R,S --exact 'raylet|gcs_server' >/dev/null; }
+
+if group=$(cat "$record" 2>/dev/null) && running "$group"; then
+  kill -TERM -- "-$group"
+  for _ in $(seq 30); do running "$group" && sleep 1; done
+  kill -KILL -- "-$group" 2>/dev/null || true
+fi
+
+ulimit -n 65536 2>/dev/null || ulimit -n "$(ulimit -Hn)"
+# shellcheck disable=SC2016
+exec setsid --wait bash -c 'echo $$ >"$0"; exec "$@"' "$record" "$@"

@@ -1,0 +1,114 @@
+"""`s3://` URIs: reading what lies under one as a local path."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from cluster.copies import copy_of
+from stories.errors import UserError
+
+TRIES = 3
+
+
+def as_uri(place: object) -> str | None:
+    """The URI, if this is one. `Path` makes `s3:/bucket` of it, which counts too."""
+    found = re.match(r"([A-Za-z][A-Za-z0-9]+):/+(.*)", str(place))
+    if not found or Path(str(place)).exists():
+        return None
+    if found[1].lower() != "s3" or not found[2]:
+        raise UserError(f"{place} is neither a path nor like s3://bucket/name, the one URI known.")
+    return f"s3://{PurePosixPath(found[2])}"
+
+
+def local(place: str | Path) -> Path:
+    """The path itself, or a downloaded copy of what the URI names."""
+    if (uri := as_uri(place)) is None:
+        return Path(place)
+    folder = Prefix(uri)
+    for _ in range(TRIES):
+        if not (listing := folder.list()):
+            raise UserError(f"{uri} does not exist.")
+        try:
+            return copy_of(uri, listing, partial(_download_version, folder, listing))
+        except _Changed:
+            continue
+    raise UserError(f"{uri} keeps changing while it is read. Wait for the run that writes it.")
+
+
+class Prefix:
+    """A folder or one file in a bucket. Credentials and the endpoint are boto3's usual ones."""
+
+    def __init__(self, uri: str) -> None:
+        import boto3
+        from botocore.config import Config
+
+        self.uri = uri
+        self.bucket, _, self.key = uri.removeprefix("s3://").partition("/")
+        with self._explained("reach"):
+            settings = Config(connect_timeout=10, retries={"mode": "standard"})
+            self.client = boto3.Session().client("s3", config=settings)
+
+    def list(self) -> dict[str, str]:
+        """Each file's name under the prefix, and its ETag."""
+        inside, files, lone = f"{self.key}/".lstrip("/"), {}, {}
+        with self._explained("list"):
+            pages = self.client.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self.bucket, Prefix=self.key):
+                for entry in page.get("Contents", ()):
+                    key, name = entry["Key"], entry["Key"].removeprefix(inside)
+                    if key == self.key:
+                        lone[""] = entry["ETag"]
+                    # That leaves out hidden files, folder markers, and keys that lead upward.
+                    elif key.startswith(inside) and all(p[:1].strip(".") for p in name.split("/")):
+                        files[name] = entry["ETag"]
+        return files or lone
+
+    def download(self, name: str, file: Path) -> None:
+        with self._explained("read"):
+            self.client.download_file(self.bucket, self._key(name), str(file))
+
+    def upload(self, name: str, file: Path) -> None:
+        with self._explained("write to"):
+            self.client.upload_file(str(file), self.bucket, self._key(name))
+
+    def delete(self, name: str) -> None:
+        with self._explained("delete from"):
+            self.client.delete_object(Bucket=self.bucket, Key=self._key(name))
+
+    def check_writable(self) -> None:
+        with self._explained("write to"):
+            self.client.put_object(Bucket=self.bucket, Key=self._key(".probe"), Body=b"")
+        self.delete(".probe")
+
+    def tag(self, name: str) -> str:
+        with self._explained("read"):
+            return self.client.head_object(Bucket=self.bucket, Key=self._key(name))["ETag"]
+
+    def _key(self, name: str) -> str:
+        return "/".join(filter(None, (self.key, name)))
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        from boto3.exceptions import Boto3Error
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield
+        except (Boto3Error, BotoCoreError, ClientError) as error:
+            raise UserError(
+                f"Cannot {verb} {self.uri}: {' '.join(str(error).split()).rstrip('.')}. "
+                "Check the bucket's name, the AWS credentials and their rights."
+            ) from error
+
+
+class _Changed(Exception):
+    pass
+
+
+def _download_version(folder: Prefix, listing: dict[str, str], name: str, file: Path) -> None:
+    folder.download(name, file)
+    # A run's logs grow all the time. Only weights from two different steps must not be mixed.
+    if name.endswith(".safetensors") and folder.tag(name) != listing[name]:
+        raise _Changed

@@ -1,0 +1,49 @@
+"""The settings that name files, and where those files are for the process that reads them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cluster.copies import origin
+from cluster.home import Home
+from cluster.storage import as_uri, local
+from rl.config import Config, configure, flatten
+
+PATHS = ("data", "init", "graph", "pretraining.data")
+MODELS = ("model", "writer.model", "planner.encoder")
+"""Folders, or else Hugging Face names."""
+
+
+def absolute(config: Config) -> Config:
+    """Workers run in another folder."""
+
+    def settle(key: str, place: str) -> object:
+        path = Path(place).expanduser()
+        is_path = key in PATHS or (path / "config.json").is_file()
+        return as_uri(place) or (path.resolve() if is_path else place)
+
+    return _mapped(config, settle)
+
+
+def downloaded(config: Config) -> Config:
+    return _mapped(config, lambda _, place: local(place) if as_uri(place) else place)
+
+
+def fetched(config: Config, home: Home) -> Config:
+    """For a worker. It needs the networks; its corpus is the prepared one, which comes apart."""
+
+    def fetch(key: str, place: str) -> object:
+        is_needed = Path(place).is_absolute() and key in ("init", "graph", "model", "writer.model")
+        return home.fetch(Path(place)) if is_needed else place
+
+    return _mapped(config, fetch)
+
+
+def as_given(config: Config) -> Config:
+    """For storing: copies are named by what they were copied from."""
+    return _mapped(config, lambda _, place: origin(place))
+
+
+def _mapped(config: Config, change: Callable[[str, str], object]) -> Config:
+    settings = dict(flatten(config.as_dict()))
+    changed = {key: change(key, settings[key]) for key in PATHS + MODELS if settings[key]}
+    return configure(settings, changed)

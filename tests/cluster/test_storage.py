@@ -1,0 +1,115 @@
+"""Data, runs and models at s3:// URIs, against a real S3 server."""
+
+import json
+
+import pytest
+import yaml
+
+import analepsis as api
+from cluster import mirror
+from cluster.connection import lasting
+from cluster.storage import Prefix, local
+from serve.settings import find_hosted
+from stories.errors import Failure, UserError
+
+QUICK = ["--recipe", "smoke", "ray=false", "steps=2", "batch_size=2", "valid_size=2"]
+
+
+def test_from_raw_data_to_stories_without_a_local_path(analepsis, bucket, stories, tmp_path):
+    raw = tmp_path / "stories.jsonl"
+    raw.write_text("".join(story.model_dump_json() + "\n" for story in stories[:40]))
+    Prefix(f"{bucket}/raw/stories.jsonl").upload("", raw)
+    data, run = f"{bucket}/data", f"{bucket}/runs/one"
+    assert analepsis("prepare", f"{bucket}/raw/stories.jsonl", "--out", data).status == 0
+    trained = analepsis("train", "--data", data, "--out", run, *QUICK, "keep_checkpoints=1")
+    assert trained.out == f"{run}/model\n" and f"Data: {data} (hash " in trained.err
+    assert analepsis("train", "--out", run, *QUICK).refused(run, "already exists")
+
+    assert api.train(out=run, resume=True, steps=3) == run
+    files = local(run)
+    assert yaml.safe_load((files / "config.yaml").read_text())["data"] == data
+    assert json.loads((files / "model/manifest.json").read_text())["config"]["data"] == data
+    assert len((files / "metrics.jsonl").read_text().splitlines()) == 3
+    assert "checkpoints/step-000003/checkpoint.json" in Prefix(run).list()
+
+    story = api.load(f"{run}/model").write("Ann ran.", seed=1)
+    assert story.text in analepsis("generate", run, "Ann ran.", "--seed", "1", "--json").out
+    [hosted] = find_hosted([f"{run}/model"])
+    assert (hosted.name, hosted.uri) == ("one", f"{run}/model")
+    assert analepsis("train", "--out", tmp_path / "next", f"init={run}/model", *QUICK).status == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (
+            ["train", "--out", "s3://no-such-bucket/run"],
+            ["s3://no-such-bucket/run", "NoSuchBucket"],
+        ),
+        (["train", "--out", "{}/run", "--data", "{}/nothing"], ["/nothing does not exist"]),
+        (["train", "--out", "{}/run", "--resume"], ["no run to resume in s3://"]),
+        (["train", "--out", "gs://bucket/run"], ["s3://bucket/name"]),
+        (["report", ".", "--out", "{}/page.html"], ["--out takes a local path"]),
+    ],
+    ids=lambda value: value[-1],
+)
+def test_a_wrong_uri_is_refused_and_nothing_is_written(analepsis, bucket, arguments, words):
+    result = analepsis(*(argument.format(bucket) for argument in arguments))
+    assert result.refused(*words), result
+    assert not Prefix(bucket).list()
+
+
+def test_a_copy_follows_its_original_and_stays_in_its_folder(bucket, tmp_path):
+    file, folder = tmp_path / "file", Prefix(f"{bucket}/a")
+    for text in ("first", "second"):
+        file.write_text(text)
+        for name in ("x", "../escaped", "checkpoints/step-1/big"):
+            folder.upload(name, file)
+        Prefix(f"{bucket}/ab").upload("other", file)
+        copy = local(f"{bucket}/a/")
+        assert [(f.name, f.read_text()) for f in copy.rglob("*")] == [("x", text)]
+
+
+def test_what_vouches_for_files_is_uploaded_after_them_and_deleted_first(bucket, monkeypatch):
+    calls = []
+    for verb in ("upload", "delete"):
+        monkeypatch.setattr(
+            Prefix, verb, lambda _, name, *file, verb=verb: calls.append((verb, name))
+        )
+    copy = mirror.Mirror(Prefix(f"{bucket}/run"))
+    copy.pull()
+    old, new = (copy.folder / "checkpoints" / name for name in "12")
+    old.mkdir(parents=True)
+    for file in (old / "weights", old / "checkpoint.json", copy.folder / "metrics.jsonl"):
+        file.touch()
+    copy.push(at_rest=False)
+    old.rename(new)
+    copy.push(at_rest=False)
+    assert [(verb, name.removeprefix("checkpoints/")) for verb, name in calls[2:]] == [
+        *[("upload", name) for name in ("1/checkpoint.json", "2/weights", "2/checkpoint.json")],
+        *[("delete", name) for name in ("1/checkpoint.json", "1/weights")],
+    ]
+
+
+def test_files_that_could_not_be_uploaded_are_kept_for_the_next_try(bucket, monkeypatch):
+    def refuse(*_):
+        raise UserError("Cannot write.")
+
+    uri = f"{bucket}/run"
+    with mirror.mirrored(uri) as folder:
+        (folder / "first").write_text("1")
+    with monkeypatch.context() as patch:
+        patch.setattr(Prefix, "upload", refuse)
+        with pytest.raises(Failure, match="still in"), mirror.mirrored(uri, resume=True) as folder:
+            (folder / "second").write_text("2")
+    with mirror.mirrored(uri, resume=True):
+        pass
+    assert sorted(Prefix(uri).list()) == ["first", "second"]
+
+
+def test_a_job_writes_under_the_clusters_storage(monkeypatch, tmp_path):
+    monkeypatch.setenv("ANALEPSIS_STORAGE", "s3://bucket/team/")
+    assert lasting("runs/a", is_default=True) == "s3://bucket/team/runs/a"
+    assert lasting("runs/a").is_absolute()
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    assert (lasting("runs/a"), lasting(tmp_path)) == ("s3://bucket/team/runs/a", tmp_path)

@@ -1,0 +1,1 @@
+"""Ray Tune sweeps over training runs, or over λ on a built GraphPlan."""
