@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 
-from cluster.placement import LEARNER, MARKS, ROLLOUT, Node, Placement, Role, place
+from cluster.placement import LEARNER, MARKS, NO_SHARING, ROLLOUT, Node, Placement, Role, place
 from stories.errors import UserError
 
 
@@ -79,6 +79,8 @@ def _apart(
         gpus = math.floor(1000 / sharing) / 1000 if has_gpus else 0
     elif gpus:
         sharing = int(1 / gpus)
+    if mark == LEARNER and count > 1 and 0 < gpus <= 0.5 and wishes.learner_gpus:
+        raise UserError(NO_SHARING)
     room = (seats if has_gpus else 0) * (1 if mark == LEARNER else sharing)
     if gpus and count > room:
         key = "learners" if mark == LEARNER else "actors"

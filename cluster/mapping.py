@@ -4,6 +4,8 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from cluster.capacity import nodes
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -27,6 +29,11 @@ def map_on_cluster(function: Callable[[T], R], items: Iterable[T], gpus: int = 0
     dataset = ray.data.from_arrow_refs(blocks)
     dataset.context.execution_options.preserve_order = True
     dataset.context.enable_progress_bars = False
+    if not gpus:  # Or Ray Data would ask for more nodes, and those may have GPUs to pay for.
+        cpus = max(1, sum(node.cpus for node in nodes()))
+        dataset.context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+            cpu=cpus
+        )
     mapped = dataset.map_batches(
         apply, batch_size=None, batch_format="pyarrow", num_cpus=1, num_gpus=gpus
     )

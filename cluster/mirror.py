@@ -3,11 +3,14 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +21,8 @@ from stories.files import cache_folder, write_text
 from stories.terminal import say, warn
 
 SECONDS_BETWEEN = 10
+MANIFEST = "model/manifest.json"
+"""A model is replaced file by file, so the bucket has none of this while that goes on."""
 
 
 @contextmanager
@@ -36,7 +41,7 @@ def mirrored(place: Path | str, resume: bool = False, dry_run: bool = False) -> 
     except Timeout:
         raise UserError(f"Another process is writing to {place}.") from None
     with lock:
-        mirror.pull()
+        mirror.pull(resume)
         if dry_run:
             yield mirror.folder
             return
@@ -58,19 +63,30 @@ class Mirror:
         self.sent: dict[str, str] = {}
         """The files that the bucket has, with the local stamp that each had then."""
 
-    def pull(self) -> None:
+    def pull(self, resume: bool = True) -> None:
         """Start from the bucket, unless it is as we left it and this machine may be ahead."""
         listing = self.remote.list()
-        if listing and self.record.is_file() and json.loads(self.record.read_bytes()) == listing:
+        known, unsure = self._recorded()
+        differing = {name for name, _ in listing.items() ^ known.items()}
+        if resume and self.record.is_file() and differing <= set(unsure):
             self.sent = dict.fromkeys(listing, "")
             return
+        if unsure:
+            aside = self.folder.rename(f"{self.root}-unsent-{time.time_ns()}")
+            warn(f"Files that never reached {self.remote.uri} have been moved to {aside}.")
         shutil.rmtree(self.root, ignore_errors=True)
         self.folder.mkdir(parents=True)
         for name in filter(None, listing):
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            self.remote.download(name, self.folder / name)
-        self.sent = list_files(self.folder)
-        write_text(self.record, json.dumps(listing))
+            model = re.match(r"(.*?)(?<![^/])model/", name)
+            if model is None or model[1] + MANIFEST in listing:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                self.remote.download(name, self.folder / name)
+        self.sent = dict.fromkeys(filter(None, listing), "") | list_files(self.folder)
+        write_text(self.record, json.dumps([listing, []]))
+
+    def _recorded(self) -> tuple[dict[str, Any], list[str]]:
+        """The bucket after the last whole push, and the names that later ones set out to change."""
+        return tuple(json.loads(self.record.read_bytes())) if self.record.is_file() else ({}, [])
 
     @contextmanager
     def following(self) -> Iterator[None]:
@@ -110,6 +126,11 @@ class Mirror:
         held, files = self.root / "held", list_files(self.folder)
         shutil.rmtree(held, ignore_errors=True)
         changed = [name for name in files if self.sent.get(name) != files[name]]
+        gone = [n for n in self.sent if n not in files and (at_rest or is_in_checkpoint(n))]
+        if not changed and not gone:
+            return
+        known, unsure = self._recorded()
+        write_text(self.record, json.dumps([known, sorted({*unsure, *changed, *gone})]))
         try:
             for name in changed:
                 (held / name).parent.mkdir(parents=True, exist_ok=True)
@@ -119,14 +140,16 @@ class Mirror:
             # JSON files vouch for the others, so they go last, in the order they were written.
             changed.sort(key=lambda name: (name.endswith(".json"), (held / name).stat().st_mtime))
             for name in changed:
+                if name.endswith(MANIFEST) and name in self.sent:
+                    self.remote.delete(name)
+            for name in changed:
                 before = stamp(held / name)
                 self.remote.upload(name, held / name)
                 self.sent[name] = before
         finally:
             shutil.rmtree(held, ignore_errors=True)
-        gone = [n for n in self.sent if n not in files and (at_rest or is_in_checkpoint(n))]
         for name in sorted(gone, key=lambda name: not name.endswith(".json")):
             self.remote.delete(name)
             del self.sent[name]
-        if (changed or gone) and not at_rest:
-            write_text(self.record, json.dumps(self.remote.list()))
+        if not at_rest:
+            write_text(self.record, json.dumps([self.remote.list(), []]))

@@ -11,6 +11,7 @@ WORKER_CPUS = 0.5
 """What each worker reserves. Its threads are set apart from this, to use the cores there are."""
 MARKS = LEARNER, ROLLOUT = "learner", "rollout"
 """Ray resources that set nodes aside for one role, so that only actors run on spot machines."""
+NO_SHARING = "Two learners cannot share a GPU, so learner_gpus must be above 0.5."
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def place(
             f"{cpus:g}. Ask for fewer, or add nodes."
         )
     if learners > 1 and 0 < learner_gpus <= 0.5:
-        raise UserError("Two learners cannot share a GPU, so learner_gpus must be above 0.5.")
+        raise UserError(NO_SHARING)
     if not _gpus_suffice(gpus, learners, learner_gpus, [actor_gpus] * actors):
         raise UserError(
             f"{asked} need {learner_gpus:g} and {actor_gpus:g} of a GPU each, with no two learners "

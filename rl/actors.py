@@ -28,8 +28,8 @@ LOSSES = (
     ray.exceptions.OutOfMemoryError,
     ray.exceptions.ObjectLostError,
 )
-MOST_LOSSES = 4
-"""Of actors, while they hold the same piece of work."""
+MOST_LOSSES = 3
+"""Of actors with the same piece of work, beyond all of them going at once, as spot nodes do."""
 
 Versions = dict[str, tuple[int, Any]]
 """For each network, the version wanted and a reference to its weights."""
@@ -39,7 +39,9 @@ class Decoder:
     def __init__(self, build: Callable[[], nn.Module], precision: str, threads: int = 0) -> None:
         torch.set_num_threads(threads or torch.get_num_threads())
         device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
-        self.replica = Replica(build().to(device, find_dtype(precision, device)))
+        self.replica = Replica(
+            build().to(device, find_dtype(precision, device)), precision == "auto"
+        )
 
     def is_up(self) -> bool:
         return True
@@ -112,9 +114,9 @@ class RayActors:
             try:
                 return ray.get(call)
             except LOSSES as error:
-                if losses + 1 == MOST_LOSSES:
+                if losses + 1 == MOST_LOSSES + len(self.handles):
                     raise Failure(
-                        f"{MOST_LOSSES} actors died on one batch; is memory short?"
+                        f"{losses + 1} actors died on one batch; is memory short?"
                     ) from error
                 self._lose(handle)
                 return self._send(work, weights, turn, losses + 1)()

@@ -18,11 +18,12 @@ from rl.config import MAIN_REWARDS, Config
 from rl.epochs import Epochs
 from rl.extra_rewards import Reward, own_rewards
 from rl.inputs import as_given
+from rl.method import Method
 from rl.objectives import Objective
 from rl.rollouts import Example, roll_out
 from rl.run import Run
 from rl.starting import check_start, starting_model
-from rl.task import Method, Metrics, Sizes, Validation, Work
+from rl.task import Metrics, Sizes, Validation, Work
 from stories.annotation import Annotator
 from stories.corpus import Corpus
 from stories.errors import UserError

@@ -20,12 +20,12 @@ from rl.engine import DeepSpeedEngine, Engine, find_dtype, has_deepspeed
 from rl.group import Group
 from rl.keeper import Keeper
 from rl.learner import Learner
+from rl.method import Method
 from rl.provenance import code_hash
 from rl.replica import Actors, Replica
 from rl.run import Run
 from rl.sizing import place_run_again
 from rl.stopping import saving_first
-from rl.task import Method
 from rl.watching import watch
 from stories.corpus import Corpus
 from stories.errors import Failure
@@ -47,6 +47,8 @@ class Job:
     placement: Placement
     until: int | None = None
     """A step to pause at, validated and saved."""
+    within: str | None = None
+    """The run or sweep that this is a stage of, and that is resumed in its place."""
     home: Home = field(default_factory=Home)
     folder: Path = field(default_factory=Path.cwd)
     """Where the command was given, and so where a user's reward may lie."""
@@ -69,7 +71,7 @@ def fit(job: Job) -> None:
                 with watch(run, job.config, run.rewind()):
                     _learn(job, torch.device("cuda:0" if job.placement.learners.gpus else "cpu"))
     except (KeyboardInterrupt, SystemExit):
-        say(f"Stopped. `--resume --out {run}` goes on after step {run.saved_step}.")
+        say(f"Stopped. `--resume --out {job.within or run}` goes on after step {run.saved_step}.")
         raise
     except Failure as failure:
         details = f"The details are in {run}/{run.log.name}. " if job.config.ray else ""
@@ -143,8 +145,8 @@ def _learn(job: Job, device: torch.device, actors: Actors | None = None) -> None
     planner = home.fetch(job.run.planner) if job.manifest.kind == "graphplan" else job.run.planner
     task = job.method.task(config, job.manifest, Run(planner.parent), Corpus(home.fetch(job.data)))
     if actors is None:
-        replica = copy.deepcopy(task.model)
-        actors = Replica(replica.to(device, find_dtype(config.precision, device)))
+        replica = copy.deepcopy(task.model).to(device, find_dtype(config.precision, device))
+        actors = Replica(replica)
     with ExitStack() as stack:
         if start:
             start = replace(start, folder=stack.enter_context(home.borrowing(start.folder)))

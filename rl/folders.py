@@ -93,7 +93,9 @@ def _check_resume(kind: Kind, run: Run, earlier: dict[str, Any], config: Config)
     changes = [
         f"{key} was {earlier[key]} and is now {value}"
         for key, value in flatten(config.as_dict())
-        if is_fixed(key) and value is not None and value != earlier[key]
+        if is_fixed(key)
+        and (value is not None or key in ("graph", "init"))
+        and value != earlier[key]
     ]
     if checkpoint and not checkpoint.is_portable:
         is_resharded = config.zero and config.learners != checkpoint.learners

@@ -22,8 +22,9 @@ from planners.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from rl.config import Config
 from rl.epochs import Epochs
 from rl.inputs import as_given
+from rl.method import Method
 from rl.run import Run
-from rl.task import Method, Metrics, Sizes, Validation, Work
+from rl.task import Metrics, Sizes, Validation, Work
 from stories.corpus import Corpus
 from stories.errors import UserError
 from stories.files import whole_folder

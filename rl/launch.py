@@ -82,8 +82,9 @@ def launch(
     dry_run: bool,
     overrides: Mapping[str, Any],
     until: int | None = None,
+    within: str | None = None,
 ) -> Path | str:
-    """With `until`, the run pauses at that step."""
+    """With `until`, the run pauses at that step. `within` names what it is a stage of."""
     place = folders.destination(out, resume)
     with ExitStack() as stack:
         run = Run(stack.enter_context(mirrored(place, resume, dry_run)), as_uri(place))
@@ -126,7 +127,9 @@ def launch(
             run.write_config(settled)
             config = settled.model_copy(update={"init": init})
             if placement:
-                job = fitting.Job(method, config, run, corpus.folder, manifest, placement, until)
+                job = fitting.Job(
+                    method, config, run, corpus.folder, manifest, placement, until, within
+                )
                 fitting.fit(job)
     if dry_run:  # Only now is standard output the terminal's again.
         print(f"# {placement}.\n" * bool(placement) + inputs.as_given(config).to_yaml(), end="")
@@ -153,6 +156,7 @@ def _pretrained(config: Config, run: Run, corpus: Corpus) -> str:
             first.has_begun,
             False,
             inputs.as_given(config).as_dict() | own,
+            within=str(run),
         )
     return str(first.model)
 
@@ -170,7 +174,8 @@ def read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> 
                 raise UserError(
                     f"{inputs.as_given(config).data or 'The sample'} is not the data that {run} "
                     f"was trained on: its hash is {_fingerprint(config)}, not "
-                    f"{run.facts()['data']}. To go on with other data, start a new run with init={run}/model."
+                    f"{run.facts()['data']}. To go on with other data, start a new run with "
+                    f"init={run}/model."
                 )
         return None
     if path and is_prepared(path):

@@ -22,9 +22,10 @@ from planners.sequences import longest_fitting, padded
 from rl.config import Config
 from rl.epochs import Epochs
 from rl.inputs import as_given
+from rl.method import Method
 from rl.run import Run
 from rl.starting import check_start, sketch_backbone
-from rl.task import Method, Metrics, Sizes, Validation, Work
+from rl.task import Metrics, Sizes, Validation, Work
 from stories.corpus import Corpus
 from stories.errors import UserError
 from stories.metrics import macro_f1

@@ -9,11 +9,6 @@ from typing import Any, Protocol, Self
 
 from torch import Tensor, nn
 
-from planners.manifest import Manifest
-from rl.config import Config
-from rl.run import Run
-from stories.corpus import Corpus
-
 FAITHFUL_ENOUGH = 0.8
 SAMPLES_KEPT = 8
 
@@ -91,16 +86,3 @@ class Task(Protocol):
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         """Write the model folder."""
-
-
-@dataclass(frozen=True)
-class Method:
-    """What a training command does beyond what they all share."""
-
-    check: Callable[[Config], Config]
-    """Before anything is written: refuse what cannot work, and download what is missing."""
-    settle: Callable[[Config, Run, Corpus], tuple[Config, Manifest]]
-    """Once, with the prepared corpus: settle the open keys, and do what comes before learning."""
-    model: Callable[[Config, Manifest], nn.Module]
-    """The model before its first update. Every process that calls this builds the same one."""
-    task: Callable[[Config, Manifest, Run, Corpus], Task]

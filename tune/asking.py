@@ -36,7 +36,7 @@ def open_ledger(
     given = recipe_settings(recipe, resume) | dict(flatten(overrides))
     own = {key: given.pop(key) for key in OWN_KEYS if key in given}
     given = (earlier.settings if earlier else {}) | given
-    if model := own.get("planner_model"):
+    if model := str(own.get("planner_model") or ""):
         own["planner_model"] = as_uri(model) or str(find_model(model).resolve())
         manifest = Manifest.read(find_model(local(model)), kind="graphplan")
         built = {
@@ -70,7 +70,9 @@ def _refuse_changes(earlier: Ledger, ledger: Ledger) -> None:
     changes = [
         f"{key} was {before.get(key, 'not set')} and is now {now.get(key, 'not set')}"
         for key in before | now
-        if before.get(key) != now.get(key)
+        if before.get(key) != now.get(key) and key not in effects.RUNNING
     ]
     if changes:
-        raise UserError(f"Cannot resume: {'; '.join(changes)}. Only trials and at_once may change.")
+        raise UserError(
+            f"Cannot resume: {'; '.join(changes)}. Only trials, at_once and the placement may change."
+        )

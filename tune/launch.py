@@ -1,7 +1,7 @@
 """From a command's arguments to a finished sweep: every check first, then the trials."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from stories.annotation import Annotator
 from stories.errors import Failure
 from stories.terminal import say
 from tune.asking import open_ledger
-from tune.ledger import Ledger
+from tune.ledger import FILE, Ledger
 from tune.space import first_point
 
 if TYPE_CHECKING:
@@ -49,21 +49,43 @@ def sweep(
         plan.check()
         say(f"Data: {ledger.settings.get('data', 'the bundled sample')}.")
         say(f"Code: {describe_code()}.")
+        # A sweep's folder is held and logged to as a run's is.
+        log = stack.enter_context(_claim(shared, dry_run))
+        if plan.config.ray:
+            stack.enter_context(connect(log))
+        plan.check_room()
         if dry_run:
             asked = ledger.model_dump(by_alias=True, exclude={"format", "trials"})
             return yaml.safe_dump(asked, sort_keys=False).rstrip()
 
-        # A sweep's folder is held and logged to as a run's is.
-        folder.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(folders.lock(shared))
         ledger.write(folder)
-        stack.enter_context(connect(shared.log))
+        if not plan.config.ray:  # That is for each trial's learner. Tune still needs Ray.
+            stack.enter_context(connect(log))
         if gathered:
             spread = map_on_cluster if gathered.is_worth_spreading else map
             say(gathered.write(shared.data, Annotator(), spread).summary())
         data = shared.data if shared.data.exists() else Path(str(plan.config.data))
         table = _search(plan, data, shared)
     return f"{table}\n{place}/best.yaml"
+
+
+@contextmanager
+def _claim(shared: Run, dry_run: bool) -> Iterator[Path]:
+    """Yield the log file. A sweep that is refused before it has a ledger leaves nothing."""
+    if dry_run:
+        with folders.claim(shared, dry_run) as log:
+            yield log
+        return
+    existed = shared.folder.exists()
+    shared.folder.mkdir(parents=True, exist_ok=True)
+    with folders.lock(shared):
+        try:
+            yield shared.log
+        finally:
+            if not (shared.folder / FILE).exists():
+                shared.log.unlink()
+                if not existed:
+                    shared.folder.rmdir()
 
 
 @dataclass(frozen=True)
@@ -89,14 +111,20 @@ class _Plan:
             unbuilt = {"graph": None, "extra_rewards": others} if self.builds_graph else {}
             METHOD.check(self.config.model_copy(update=unbuilt))
 
-    def study(self, data: Path) -> "tuple[Study, Seats]":
+    def check_room(self) -> None:
+        from rl.sizing import place_run
+
+        if not self.ledger.planner_model:
+            say(f"For one trial: {place_run(self.config.where_unset(learners=1, actors=0))}.")
+
+    def study(self, data: Path, shared: Run) -> "tuple[Study, Seats]":
         from tune import planning, training
         from tune.search import Seats
 
         if model := self.ledger.planner_model:
             return planning.PlannerStudy(local(model), data), Seats(1, 0)
         config = self.config.model_copy(update={"data": str(data), "columns": None})
-        settings = training.share(config, self.folder, self.builds_graph)
+        settings = training.share(config, shared, self.builds_graph)
         seats, settings = training.seat(
             settings, min(self.ledger.count, self.ledger.at_once or 999)
         )
@@ -108,7 +136,7 @@ def _search(plan: _Plan, data: Path, shared: Run) -> str:
     from tune.search import search
     from tune.summary import summarise
 
-    ledger, (study, seats) = plan.ledger, plan.study(data)
+    ledger, (study, seats) = plan.ledger, plan.study(data, shared)
     say(
         f"Sweeping {', '.join(ledger.space)} in {shared}: "
         f"{ledger.count} trials, {seats.count} at once."

@@ -37,7 +37,7 @@ DEFAULT: Space = {
 
 def read_space(file: Path | None, only: str | None, default: Space) -> Space:
     space = (
-        {key: _entry(file, key, value) for key, value in read_yaml(file).items()}
+        {str(key): _entry(file, key, value) for key, value in read_yaml(file).items()}
         if file
         else default
     )
@@ -57,7 +57,8 @@ def typed(space: Space, settings: Mapping[str, Any]) -> Space:
     """The space with each value as the configuration reads it, which refuses a wrong one."""
 
     def read(key: str, value: Choice) -> Any:
-        return value_of(configure(settings, {key: value}), key)
+        found = value_of(configure(settings, {key: value}), key)
+        return found if isinstance(found, Choice) else value  # As with a list of rewards.
 
     return {
         key: Range(low=read(key, entry.low), high=read(key, entry.high), log=entry.log)

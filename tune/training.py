@@ -64,8 +64,9 @@ def warm_steps(config: Config) -> int:
     return 0 if is_trained else 3 * (config.steps or STEPS)
 
 
-def share(config: Config, folder: Path, needs_graph: bool) -> dict[str, Any]:
+def share(config: Config, sweep: Run, needs_graph: bool) -> dict[str, Any]:
     """Make what the trials share, or finish making it, and return their settings."""
+    folder, within = sweep.folder, str(sweep)
     settings = config.as_dict() | {"steps": config.steps or STEPS, "warmup": 0}
     plain: dict[str, Any] = settings | {
         "objective": "supervised",
@@ -77,12 +78,17 @@ def share(config: Config, folder: Path, needs_graph: bool) -> dict[str, Any]:
     if needs_graph:
         if not Run(folder / "graph").model.exists():
             say("Building the graph that the trials share.")
-            _go_on("graphplan", folder / "graph", plain | {"init": None, "writer": {"steps": 0}})
+            _go_on(
+                "graphplan",
+                folder / "graph",
+                plain | {"init": None, "writer": {"steps": 0}},
+                within=within,
+            )
         settings["graph"] = str(Run(folder / "graph").model)
     if steps := warm_steps(config):
         if not Run(folder / "warm").is_finished:
             say(f"Training the warm start that the trials share, for {steps} steps.")
-            _go_on("bpot", folder / "warm", plain | {"steps": steps})
+            _go_on("bpot", folder / "warm", plain | {"steps": steps}, within=within)
         settings["init"] = str(Run(folder / "warm").model)
     return settings | {"keep_checkpoints": 1}
 
@@ -116,9 +122,15 @@ def seat(settings: dict[str, Any], most: int) -> tuple[Seats, dict[str, Any]]:
     return Seats(count, 0), settings | own
 
 
-def _go_on(kind: Kind, folder: Path, settings: dict[str, Any], until: int | None = None) -> Run:
+def _go_on(
+    kind: Kind,
+    folder: Path,
+    settings: dict[str, Any],
+    until: int | None = None,
+    within: str | None = None,
+) -> Run:
     run = Run(folder)
     if not run.has_begun:
         shutil.rmtree(folder, ignore_errors=True)  # What a killed start left.
-    launch(kind, folder, "", run.has_begun, False, settings, until)
+    launch(kind, folder, "", run.has_begun, False, settings, until, within)
     return run

@@ -26,6 +26,11 @@ spec:
               image: &image YOUR-REGISTRY/analepsis:0.1.0
               env:
                 - {name: ANALEPSIS_STORAGE, value: "s3://YOUR-BUCKET"}
+                # The groups below, which Ray does not tell a job about until they have pods.
+                - name: ANALEPSIS_NODE_TYPES
+                  value: |
+                    learner: {resources: {CPU: 16, GPU: 4, learner: 1}, max_workers: 2}
+                    rollout: {resources: {CPU: 4, GPU: 1, rollout: 1}, max_workers: 4}
               resources:
                 limits: {cpu: "4", memory: 24Gi, ephemeral-storage: 60Gi}
 

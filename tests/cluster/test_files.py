@@ -141,6 +141,17 @@ def test_rays_autoscaler_reads_the_kuberay_groups(name, workers):
     assert marks(_derive_autoscaling_config_from_ray_cr(resource)) == workers
 
 
+def test_the_kuberay_job_is_told_of_its_groups():
+    cluster = {"metadata": {"name": "any", "namespace": "any"}, "spec": ray_cluster(JOB)}
+    [head] = cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"]
+    told = yaml.safe_load({e["name"]: e["value"] for e in head["env"]}["ANALEPSIS_NODE_TYPES"])
+    kinds = _derive_autoscaling_config_from_ray_cr(cluster)["available_node_types"]
+    assert set(told) == {group["groupName"] for group in cluster["spec"]["workerGroupSpecs"]}
+    for name, kind in told.items():
+        assert kind["resources"].items() <= kinds[name]["resources"].items()
+        assert kind["max_workers"] == kinds[name]["max_workers"]
+
+
 def test_the_service_passes_serves_schema_and_has_a_key_on_every_pod():
     config = ServeDeploySchema(**yaml.safe_load(read(SERVICE)["spec"]["serveConfigV2"]))
     [application] = config.applications

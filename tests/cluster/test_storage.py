@@ -1,6 +1,7 @@
 """Data, runs and models at s3:// URIs, against a real S3 server."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 import yaml
@@ -91,20 +92,49 @@ def test_what_vouches_for_files_is_uploaded_after_them_and_deleted_first(bucket,
     ]
 
 
-def test_files_that_could_not_be_uploaded_are_kept_for_the_next_try(bucket, monkeypatch):
-    def refuse(*_):
-        raise UserError("Cannot write.")
+@pytest.fixture
+def cut_off(monkeypatch):
+    """Write files to a URI, while the uploads fail from a given name on."""
 
-    uri = f"{bucket}/run"
-    with mirror.mirrored(uri) as folder:
-        (folder / "first").write_text("1")
-    with monkeypatch.context() as patch:
-        patch.setattr(Prefix, "upload", refuse)
-        with pytest.raises(Failure, match="still in"), mirror.mirrored(uri, resume=True) as folder:
-            (folder / "second").write_text("2")
-    with mirror.mirrored(uri, resume=True):
-        pass
-    assert sorted(Prefix(uri).list()) == ["first", "second"]
+    def write(uri, files, failing=None):
+        def upload(self, name, file, real=Prefix.upload):
+            if name == failing:
+                raise UserError("Cannot write.")
+            real(self, name, file)
+
+        ending = pytest.raises(Failure, match="still in") if failing else nullcontext()
+        with monkeypatch.context() as patch, ending, mirror.mirrored(uri, resume=True) as folder:
+            patch.setattr(Prefix, "upload", upload)
+            for name, text in files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_text(text)
+
+    return write
+
+
+@pytest.mark.parametrize("earlier", [{}, {"first": "0"}])
+@pytest.mark.parametrize("failing", ["first", "second.json"])
+def test_files_that_could_not_be_uploaded_are_kept_for_the_next_try(
+    bucket, cut_off, earlier, failing
+):
+    uri, files = f"{bucket}/run", {"first": "11", "second.json": "2"}
+    cut_off(uri, earlier)
+    cut_off(uri, files, failing)
+    cut_off(uri, {})
+    assert {file.name: file.read_text() for file in local(uri).iterdir()} == files
+
+
+def test_half_a_replaced_model_is_no_model(bucket, cut_off, tmp_path, capsys):
+    uri, names = f"{bucket}/run", ["model/sketch", "model/story", "model/manifest.json"]
+    cut_off(uri, dict.fromkeys(names, "old"))
+    cut_off(uri, dict.fromkeys(names, "newer"), failing="model/story")
+    assert sorted(Prefix(uri).list()) == names[:2]
+    (tmp_path / "other").touch()  # Another machine has gone on with the run.
+    Prefix(uri).upload("other", tmp_path / "other")
+    with mirror.mirrored(uri, resume=True) as folder:
+        assert [file.name for file in folder.iterdir()] == ["other"]
+    [kept] = mirror.cache_folder().glob("writing/*-unsent-*/model/story")
+    assert kept.read_text() == "newer" and "have been moved" in capsys.readouterr().err
 
 
 def test_a_job_writes_under_the_clusters_storage(monkeypatch, tmp_path):

@@ -108,6 +108,23 @@ def test_actors_use_the_published_weights_even_after_a_restart(private_ray):
     assert result[:3] == ("e", 2, 1.0) and result[3] not in pids
 
 
+def test_all_actors_may_be_lost_at_once(private_ray, monkeypatch):
+    from rl import actors as module
+
+    monkeypatch.setattr(module, "MOST_LOSSES", 1)
+    monkeypatch.setattr(module, "PATIENCE_SECONDS", 0)
+    build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
+    actors = module.RayActors.start(build, Role(3, 0, 1, cpus=999), "fp32")
+    actors.down.clear()  # As if they had been up.
+    for handle in actors.handles:
+        private_ray.kill(handle)
+    monkeypatch.setattr(
+        actors, "_up", lambda wait: [h for h in actors.handles if h not in actors.down]
+    )
+    actors.publish("0", 0, {"weight": torch.zeros(1, 1), "bias": torch.zeros(1)})
+    assert actors.submit(Work(lambda _, __, items: list(items), "a", ("0",)))() == ["a"]
+
+
 def test_mapping_keeps_the_order(private_ray):
     from cluster.mapping import map_on_cluster
 

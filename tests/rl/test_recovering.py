@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -147,16 +149,26 @@ def test_losses_that_stay_not_finite_stop_the_run(quick, tmp_path, at_step, pois
         api.train(out=tmp_path, **quick | {"steps": 20})
 
 
-def test_a_run_resumes_exactly_across_an_epochs_end(quick, stories, tmp_path):
-    data = tmp_path / "few.jsonl"
+KILLED_IN_STEP_4 = """
+import os, analepsis.cli, rl.learner
+rate = rl.learner.learning_rate
+rl.learner.learning_rate = lambda *args: os.kill(os.getpid(), 9) if args[1] == 4 else rate(*args)
+analepsis.cli.main()
+"""
+
+
+def test_a_killed_run_resumes_exactly_across_an_epochs_end(quick, stories, tmp_path):
+    data, broken = tmp_path / "few.jsonl", tmp_path / "broken"
     data.write_text("".join(story.model_dump_json() + "\n" for story in stories[:7]))
-    settings = quick | {"data": data, "steps": 7, "warmup": 1, "flashback_share": 0}
-    launch("bpot", tmp_path / "broken", settings.pop("recipe"), False, False, settings, until=2)
-    assert len(read_lines(tmp_path / "broken/data/train.jsonl")) < 7 * 2
-    api.train(out=tmp_path / "broken", resume=True)
-    assert_same_end(
-        tmp_path / "broken", api.train(out=tmp_path / "whole", recipe="smoke", **settings)
-    )
+    settings = quick | {"steps": 7, "warmup": 1, "flashback_share": 0, "checkpoint_every": 2}
+    settings |= {"data": data, "threads": torch.get_num_threads()}
+    keys = [f"{key}={value}" for key, value in settings.items() if key != "recipe"]
+    command = [sys.executable, "-c", KILLED_IN_STEP_4, "train", "--recipe", "smoke", *keys]
+    assert subprocess.run([*command, "--out", broken]).returncode == -signal.SIGKILL
+    assert saved(broken) == [2] and len(read_lines(broken / "metrics.jsonl")) == 3
+    assert 2 * 2 < len(read_lines(broken / "data/train.jsonl")) < 7 * 2
+    api.train(out=broken, resume=True)
+    assert_same_end(broken, api.train(out=tmp_path / "whole", **settings))
 
 
 def test_a_format_1_run_resumes(quick, trained_run, tmp_path, monkeypatch, analepsis):

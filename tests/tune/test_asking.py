@@ -30,6 +30,9 @@ from tune.training import score_of
         ("gamma: 0.5", [], ["gamma takes two or more choices"]),
         ("reward: [ot, story]\nsolver: {low: 0, high: 1}", [], ["solver"]),
         ("", [], ["names no key"]),
+        ("1: [a, b]", [], ["Unknown key '1'"]),
+        (None, ["planner_model=3"], ["3"]),
+        (None, ["ray=false", "device=cuda"], ["no GPU"]),
     ],
     ids=lambda value: value[-1] if value and isinstance(value, list) else "",
 )
@@ -45,10 +48,14 @@ def test_a_mistake_is_refused_and_leaves_nothing(analepsis, tmp_path, space, arg
 def test_a_key_is_kept_if_another_swept_key_can_give_it_an_effect(analepsis, tmp_path):
     space = "objective: [supervised, policy_gradient]\nsamples: {low: 2, high: 8}\n"
     space += "learning_rate: {low: 1e-5, high: 1e-3, log: true}\ngamma: {low: 0, high: 1}"
+    space += "\nextra_rewards: [order, 'mine:brevity']"
     (tmp_path / "space.yaml").write_text(space, "utf-16")
-    result = analepsis("tune", "--recipe", "smoke", "--space", tmp_path / "space.yaml", "--dry-run")
+    asked = ["--recipe", "smoke", "--space", tmp_path / "space.yaml", "ray=false"]
+    result = analepsis("tune", *asked, "--dry-run")
+    assert "For one trial: Learners: 1" in result.err
     read = yaml.safe_load(result.out)["space"]
     assert read["learning_rate"] == {"low": 1e-5, "high": 1e-3, "log": True}
+    assert read["extra_rewards"] == ["order", "mine:brevity"]
     assert (type(read["samples"]["low"]), type(read["gamma"]["low"])) == (int, float)
 
 

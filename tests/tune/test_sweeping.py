@@ -37,9 +37,10 @@ def assert_nothing_is_held(ray):
     def held():
         actors = ray._private.state.actors().values()
         groups = ray.util.placement_group_table().values()
-        return [a["ActorClassName"] for a in actors if a["State"] != "DEAD"] + [
-            g["name"] for g in groups if g["state"] != "REMOVED"
-        ]
+        living = {a["ActorClassName"] for a in actors if a["State"] != "DEAD"}
+        # Ray keeps one of these for the whole cluster, from its first use of Train on.
+        living.discard("_AutoscalingCoordinatorActor")
+        return [*living, *(g["name"] for g in groups if g["state"] != "REMOVED")]
 
     deadline = time.monotonic() + 30
     while held() and time.monotonic() < deadline:
