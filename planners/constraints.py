@@ -35,6 +35,8 @@ class Slot:
     """Whether it must avoid the verbs of the last few such slots."""
     closers: Sequence[int] = ()
     """If there are any, the likeliest of these closes it instead. Beam search does not choose."""
+    hint: Sequence[int] = ()
+    """Tokens that its text will probably hold, in this order. It affects speed alone."""
 
     @property
     def least_tokens(self) -> int:

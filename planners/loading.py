@@ -6,7 +6,7 @@ from typing import Any
 from planners.manifest import Manifest, find_model
 
 
-def load(path: str | Path, device: str = "auto") -> Any:
+def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
     """The model in a local model folder, or in the run that holds one."""
     folder = find_model(path)
     manifest = Manifest.read(folder)
@@ -24,4 +24,4 @@ def load(path: str | Path, device: str = "auto") -> Any:
     from planners.bpot.model import Bpot
     from planners.bpot.writer import BpotWriter
 
-    return BpotWriter(Bpot.load(folder, manifest).to(find_device(device)))
+    return BpotWriter(Bpot.load(folder, manifest).ready(find_device(device), precision))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from planners.backbones import Network, is_causal
+from planners.bart import Bart, is_bart
 from planners.constraints import Actions
 from planners.sequences import Output, padded, present
 
@@ -75,6 +76,20 @@ def score(network: Network, outputs: Sequence[Output], first_segment: int = 0) -
     """Score the tokens from `first_segment` on; the earlier ones are only read."""
     device = network.device
     scored = padded([output.segments for output in outputs], device, fill=-1) >= first_segment
+    if is_bart(network):
+        start = network.config.decoder_start_token_id
+        bart, inputs = Bart(network), [[start, *output.tokens[:-1]] for output in outputs]
+        kept = scored[present(inputs, device) > 0].nonzero()[:, 0]
+        states = bart.states([output.source for output in outputs], inputs).index_select(0, kept)
+        return Scores(outputs, scored, bart.logits(states), states)
+    return _score_padded(network, outputs, scored, first_segment)
+
+
+def _score_padded(
+    network: Network, outputs: Sequence[Output], scored: Tensor, first_segment: int
+) -> Scores:
+    """Any architecture, through its own forward pass."""
+    device = network.device
     if is_causal(network):
         rows = [[*output.source, *output.tokens[:-1]] for output in outputs]
         segments = [[-1] * (len(output.source) - 1) + output.segments for output in outputs]

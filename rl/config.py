@@ -165,7 +165,7 @@ class Config(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` uses GPUs where there are any."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 on GPUs that have it."""
+    """`auto` is bf16 on GPUs that have it. On CPUs it is fp32, with int8 weights for decoding."""
 
     checkpoint_every: int = Field(100, ge=1)
     """Steps between checkpoints. The last step always gets one."""

@@ -146,7 +146,7 @@ def _learn(job: Job, device: torch.device, actors: Actors | None = None) -> None
     task = job.method.task(config, job.manifest, Run(planner.parent), Corpus(home.fetch(job.data)))
     if actors is None:
         replica = copy.deepcopy(task.model).to(device, find_dtype(config.precision, device))
-        actors = Replica(replica)
+        actors = Replica(replica, int8=job.config.precision == "auto")
     with ExitStack() as stack:
         if start:
             start = replace(start, folder=stack.enter_context(home.borrowing(start.folder)))

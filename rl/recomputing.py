@@ -18,7 +18,8 @@ def recompute_layers(model: nn.Module) -> None:
     """
     for layer in model.modules():
         if isinstance(layer, GradientCheckpointingLayer):
-            layer.forward = partial(_checkpointed, layer, layer.forward)
+            layer.recompute = partial(_checkpointed, layer)  # For `planners.bart`.
+            layer.forward = partial(layer.recompute, layer.forward)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
+from planners.int8 import quantise
 from rl.task import Work
 
 Weights = Mapping[str, Tensor]
@@ -25,7 +26,8 @@ class Actors(Protocol):
 class Replica:
     """A model that knows which version of each network's weights it holds."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, int8: bool = False) -> None:
+        self.int8 = int8
         self.model = model.eval().requires_grad_(False)
         self.versions: dict[str, int] = {}
 
@@ -33,6 +35,8 @@ class Replica:
     def publish(self, network: str, version: int, weights: Weights) -> None:
         for name, parameter in self.model.get_submodule(network).named_parameters():
             parameter.copy_(weights[name])
+        if self.int8:
+            quantise(self.model.get_submodule(network))
         self.versions[network] = version
 
     def submit(self, work: Work) -> Callable[[], list[Any]]:

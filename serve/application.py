@@ -43,7 +43,7 @@ def application(settings: ServerSettings, gpus: float) -> Any:
             max_constructor_retry_count=2,
             ray_actor_options={"num_cpus": 0, "num_gpus": gpus},
             **shared,
-        ).bind(kind, hosted, settings.device)
+        ).bind(kind, hosted, settings.device, settings.precision)
         for kind, name in DEPLOYMENTS.items()
         if any(each.manifest.kind == kind for each in hosted)
     }

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from planners.commands.generate import Precision
+
 
 def serve(
     models: Annotated[
@@ -23,6 +25,7 @@ def serve(
     deadline: Annotated[float, typer.Option(help="Seconds for a request.")] = 120,
     queue: Annotated[int, typer.Option(help="Requests that may wait for a planner.")] = 64,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    precision: Precision = "auto",
     log: Annotated[Path | None, typer.Option(metavar="FILE", show_default="in the cache")] = None,
 ) -> None:
     """Serve models over HTTP, with a playground for writers."""
@@ -31,5 +34,5 @@ def serve(
 
     origins = [origin.rstrip("/") for origin in cors or ()]
     args = {"models": models, "allow_no_key": allow_no_key, "cors": origins}
-    limits = {"deadline": deadline, "queue": queue, "device": device}
+    limits = {"deadline": deadline, "queue": queue, "device": device, "precision": precision}
     run_server(args | limits, host, port, log or cache_folder() / f"serve-{port}.log", browse)

@@ -29,8 +29,11 @@ class Desk(Protocol):
 
 
 class BpotDesk:
-    def __init__(self, hosted: Hosted, device: str, guide: GraphPlan | None) -> None:
-        self.model = Bpot.load(hosted.here().folder, hosted.manifest).to(find_device(device))
+    def __init__(
+        self, hosted: Hosted, device: str, guide: GraphPlan | None, precision: str = "auto"
+    ) -> None:
+        model = Bpot.load(hosted.here().folder, hosted.manifest)
+        self.model = model.ready(find_device(device), precision)
         self.guide = guide
         _ = self.model.actions  # Made now, so that a ready replica is a quick one.
 
@@ -78,14 +81,18 @@ class GraphPlanDesk:
         return [_answer(job, stories) for job in jobs]
 
 
-def open_desks(kind: str, hosted: Sequence[Hosted], device: str) -> dict[str, Desk]:
+def open_desks(
+    kind: str, hosted: Sequence[Hosted], device: str, precision: str = "auto"
+) -> dict[str, Desk]:
     with suppress(UserError):  # Only `sentences` needs the parser, and it will say so.
         Annotator().check()
     graphs = [each for each in hosted if each.manifest.kind == "graphplan"]
     if kind == "graphplan":
         return {each.name: GraphPlanDesk(each, device) for each in graphs}
     guide = GraphPlan(graphs[0].here().folder, graphs[0].manifest) if graphs else None
-    return {e.name: BpotDesk(e, device, guide) for e in hosted if e.manifest.kind == "bpot"}
+    return {
+        e.name: BpotDesk(e, device, guide, precision) for e in hosted if e.manifest.kind == "bpot"
+    }
 
 
 def _options(ask: Ask, job: Job) -> dict[str, Any]:

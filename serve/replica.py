@@ -26,7 +26,7 @@ logger = logging.getLogger("ray.serve")
 
 
 class Replica:
-    def __init__(self, kind: str, hosted: Sequence[Hosted], device: str) -> None:
+    def __init__(self, kind: str, hosted: Sequence[Hosted], device: str, precision: str) -> None:
         # The ingress imports this module too, and can do without torch.
         import torch
 
@@ -35,7 +35,7 @@ class Replica:
         context = ray.get_runtime_context()
         reserved = int(context.get_assigned_resources().get("CPU", 0))
         torch.set_num_threads(reserved or _node_cpus(context.get_node_id()))
-        self.desks = open_desks(kind, hosted, device)
+        self.desks = open_desks(kind, hosted, device, precision)
         self.checking, self.decoding = ThreadPoolExecutor(4), ThreadPoolExecutor(1)
 
     async def answer(self, ask: Ask) -> AsyncIterator[Message]:

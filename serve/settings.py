@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError
 
@@ -27,6 +27,7 @@ class ServerSettings(Section):
     queue: int = Field(64, ge=1)
     """Requests that may wait for a planner's replicas, beyond those that they hold."""
     device: str = "auto"
+    precision: Literal["auto", "fp32"] = "auto"
 
     @classmethod
     def read(cls, args: dict[str, Any]) -> Self:

@@ -18,7 +18,7 @@ from planners.constraints import Slot, finished_sentence
 from planners.manifest import Manifest
 from planners.sequences import Output
 from planners.vocabulary import Vocabulary
-from stories.story import ORDERS, Event, Order, Sketch, parse_order
+from stories.story import ORDERS, Event, Order, Sketch, parse_order, squeeze
 
 MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64
 """The most tokens that the decoder writes for each."""
@@ -88,6 +88,12 @@ class Markup:
             Slot(closer, index, given.get(index), "sentence", MAX_SENTENCE)
             for index, closer in enumerate(self._closers(order))
         ]
+
+    def hinted(self, template: Sequence[Slot], sketch: Sketch) -> list[Slot]:
+        """A story's template with each event as its sentence's hint: sentences mostly copy them."""
+        words = [squeeze(f"{e.arg0} {e.verb} {e.arg1}") + "." if e else "" for e in sketch.events]
+        hints = dict(enumerate(map(self.vocabulary.encode, words)))
+        return [replace(slot, hint=hints.get(slot.segment, ())) for slot in template]
 
     def read_sketch(self, tokens: Sequence[int]) -> Sketch:
         stretches = self.vocabulary.split(tokens)

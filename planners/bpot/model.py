@@ -7,16 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import nn
 
 from planners.backbones import Network, add_markup, load_backbone, positions
 from planners.bpot.markup import Markup, markup_tokens
 from planners.constraints import Actions, Slot
 from planners.decoding import GREEDY, Request, Strategy, decode
+from planners.int8 import quantise
 from planners.listening import Listener
 from planners.manifest import Manifest
 from planners.scoring import Scores, score
 from planners.sequences import Output, longest_fitting
+from stories.errors import UserError, excerpt
 from stories.story import Sketch, Story
 
 SKETCH, STORY = "sketch", "story"
@@ -68,6 +71,15 @@ class Bpot(nn.Module):
         story_model, tokenizer = load_backbone(str(folder.absolute() / STORY))
         return cls(sketch_model, story_model, tokenizer, manifest)
 
+    def ready(self, device: torch.device, precision: str) -> Self:
+        """For generating only: on its device, and under `auto` with int8 weights if they pay."""
+        if precision not in ("auto", "fp32"):
+            raise UserError(f"precision is auto or fp32, not {excerpt(precision)}.", "precision")
+        self.to(device)
+        for network in self.children() if precision == "auto" else ():
+            quantise(network)
+        return self
+
     def save(self, folder: Path) -> None:
         for name, network in {SKETCH: self.sketch_model, STORY: self.story_model}.items():
             if network is not None:
@@ -106,17 +118,15 @@ class Bpot(nn.Module):
 
     def write(self, briefs: Sequence[Brief]) -> list[list[str]]:
         """The sentences for each brief's whole sketch. Given ones come back as they were."""
-        requests = [
-            self._request(
-                brief,
-                self._story_source(brief.text, brief.sketch),
-                self.markup.story_template(self._given(brief), brief.sketch.order),
-                self.markup.positions,
-                self._teller(brief),
-            )
-            for brief in briefs
-        ]
-        return list(map(self._sentences, briefs, decode(self.story_model, self.actions, requests)))
+        outputs = decode(self.story_model, self.actions, list(map(self.story_request, briefs)))
+        return list(map(self._sentences, briefs, outputs))
+
+    def story_request(self, brief: Brief) -> Request:
+        markup, source = self.markup, self._story_source(brief.text, brief.sketch)
+        template = markup.hinted(
+            markup.story_template(self._given(brief), brief.sketch.order), brief.sketch
+        )
+        return self._request(brief, source, template, markup.positions, self._teller(brief))
 
     def sketch_output(self, story: Story, known: Sketch) -> Output:
         source = self._sketch_source(self.input_of(story), known)

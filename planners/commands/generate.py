@@ -15,6 +15,9 @@ from stories.terminal import warn
 INPUTS_AT_ONCE = 32
 
 Beams = Annotated[int, typer.Option(help="Beam search, in each stage whose temperature is 0.")]
+Precision = Annotated[
+    Literal["auto", "fp32"], typer.Option(help="auto decodes BPOT with int8 weights on a CPU.")
+]
 
 
 def generate(
@@ -69,6 +72,7 @@ def generate(
     plan_only: Annotated[bool, typer.Option("--plan-only", help="Stop at the plan.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON line an input.")] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or another torch device.")] = "auto",
+    precision: Precision = "auto",
 ) -> None:
     """Plan and write stories with a trained model."""
     from planners import asking
@@ -113,7 +117,7 @@ def generate(
     options = {name: value for name, value in options.items() if value is not None}
     options |= {"n": n, "seed": seed}
 
-    writer = load(model, device)
+    writer = load(model, device, precision)
     for first in range(0, len(texts), INPUTS_AT_ONCE):
         batch = texts[first : first + INPUTS_AT_ONCE]
         if plan_only:

@@ -1,6 +1,7 @@
 """Stepping a batch of rows to the ends of their templates, one hypothesis each or a beam."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -8,12 +9,15 @@ from torch import Tensor
 from planners.backbones import Network
 from planners.constraints import Actions
 from planners.decoding.choosing import choose, policy
-from planners.decoding.request import Request
+from planners.decoding.request import Feed, Request
 from planners.decoding.rows import Row
 from planners.decoding.steppers import start
 from planners.sequences import Output
 
 ROWS_AT_ONCE = {"cpu": 64, "cuda": 256}
+CHEAP_TOKENS = 10
+"""A step reads all the weights, so it costs little more with this many tokens than with one."""
+LONGEST_DRAFT = 5
 
 
 @torch.no_grad()
@@ -32,31 +36,58 @@ def decode(network: Network, actions: Actions, requests: Sequence[Request]) -> l
 
 
 def _follow(network: Network, actions: Actions, rows: list[Row]) -> list[Row]:
-    """Greedy or sampled: each row takes one action a step."""
-    stepper, live = start(network, [row.request.source for row in rows], len(rows)), rows
+    """Greedy or sampled. Rows that are still alike, as an input's samples start, share a feed."""
+    sources = [tuple(row.request.source) for row in rows]
+    stepper = start(network, sources, len(rows))
+    parents = {row: sources.index(source) for row, source in zip(rows, sources, strict=True)}
+    while True:
+        for row in parents if stepper.reads_ahead else ():
+            while row.slots and (forced := row.forced) is not None and not row.slot.closers:
+                _take(row, forced, 0.0)
+        alike: dict[Feed, list[Row]] = {}
+        for row, parent in parents.items():
+            if row.slots:
+                alike.setdefault(Feed(parent, tuple(row.output.tokens)), []).append(row)
+        if not alike:
+            return rows
+        room = min(CHEAP_TOKENS // len(alike) - 1, LONGEST_DRAFT) * stepper.reads_ahead
+        feeds = [feed._replace(draft=group[0].draft(room)) for feed, group in alike.items()]
+        _verify(actions, stepper.logits(feeds), feeds, list(alike.values()))
+        parents = {row: place for place, group in enumerate(alike.values()) for row in group}
+
+
+def _verify(actions: Actions, logits: Tensor, feeds: list[Feed], groups: list[list[Row]]) -> None:
+    """Let each row choose, and choose again for as long as it has chosen what its draft says.
+
+    A draft thus saves steps, and never changes a result.
+    """
+    firsts = accumulate((1 + len(feed.draft) for feed in feeds), initial=0)
+    live = [
+        (row, at, f.draft)
+        for f, at, rows in zip(feeds, firsts, groups, strict=False)
+        for row in rows
+    ]
     while live:
-        logits = stepper.logits()
-        for index, (row, choice) in enumerate(
-            zip(live, choose(actions, logits, live), strict=True)
-        ):
-            ends, closer = choice[0] == actions.end, None
-            if ends and (closers := row.slot.closers):
-                closer = closers[int(logits[index, list(closers)].argmax())]
-            row.take(*choice, closer)
-            if row.is_abandoned:
-                row.wind_up()
-            elif ends:
-                row.report()
-        staying = _in_place([index for index, row in enumerate(live) if row.slots])
-        live = [live[index] for index in staying]
-        stepper.advance(staying, [row.output.tokens[-1] for row in live])
-    return rows
+        rows, places, _ = zip(*live, strict=True)
+        own = logits if places == tuple(range(len(logits))) else logits[list(places)]
+        for index, (row, choice) in enumerate(zip(rows, choose(actions, own, rows), strict=True)):
+            closers = row.slot.closers if choice[0] == actions.end else ()
+            _take(
+                row, *choice, closers[int(own[index, list(closers)].argmax())] if closers else None
+            )
+        live = [
+            (row, at + 1, draft[1:])
+            for row, at, draft in live
+            if draft and row.slots and row.output.tokens[-1] == draft[0]
+        ]
 
 
-def _in_place(indices: list[int]) -> list[int]:
-    """The indices in the order that moves the fewest caches: the last fill the others' gaps."""
-    kept, last = set(indices), reversed(indices)
-    return [place if place in kept else next(last) for place in range(len(indices))]
+def _take(row: Row, action: int, log_prob: float, closer: int | None = None) -> None:
+    row.take(action, log_prob, closer)
+    if row.is_abandoned:
+        row.wind_up()
+    elif action == row.actions.end:
+        row.report()
 
 
 def _search(network: Network, actions: Actions, rows: list[Row]) -> list[Row]:
@@ -68,15 +99,16 @@ def _search(network: Network, actions: Actions, rows: list[Row]) -> list[Row]:
     stepper = start(network, [row.request.source for row in rows], width * len(rows))
     beams = [[row] for row in rows]
     ended: list[list[Row]] = [[] for _ in rows]
+    parents = list(range(len(rows)))
     while live := [row for beam in beams for row in beam]:
-        log_probs, parents, first = policy(actions, stepper.logits(), live), [], 0
+        feeds = [Feed(parent, row.output.tokens) for parent, row in zip(parents, live, strict=True)]
+        log_probs, parents, first = policy(actions, stepper.logits(feeds), live), [], 0
         for beam, done in zip(beams, ended, strict=True):
             children = list(_best(beam, log_probs[first : first + len(beam)], width - len(done)))
             done += [child for _, child in children if not child.slots]
             parents += [first + parent for parent, child in children if child.slots]
             first += len(beam)
             beam[:] = [child for _, child in children if child.slots]
-        stepper.advance(parents, [row.output.tokens[-1] for beam in beams for row in beam])
     winners = [max(done, key=lambda row: row.score / (row.scored or 1)) for done in ended]
     for row in winners:
         row.report()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from planners.constraints import Slot
 from planners.sequences import Output
@@ -39,3 +40,14 @@ class Request:
     """Called with the output so far, whenever more of its slots are settled."""
     abandoned: Callable[[], bool] | None = None
     """Once this is true, the slots that are left are closed without asking the network."""
+
+
+class Feed(NamedTuple):
+    """A row's part in one step of the network."""
+
+    parent: int
+    """The row of the last step that it continues; at first, its source."""
+    tokens: Sequence[int]
+    """All its output so far."""
+    draft: Sequence[int] = ()
+    """A guess at what comes next. Each token of it earns one more row of logits."""

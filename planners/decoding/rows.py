@@ -11,6 +11,8 @@ from planners.sequences import Output
 from stories.metrics import main_verb
 
 FRESH_SLOTS = 4
+LOOK_AHEAD = 4
+"""How far into its hint a slot may skip, as when it names whom the hint calls "she"."""
 
 
 class Row:
@@ -64,6 +66,19 @@ class Row:
         if self.request.bans is None or self.rule is Rule.NO_CHOICE or action == self.actions.end:
             return False
         return self.request.bans([*self._written, action])
+
+    def draft(self, most: int) -> list[int]:
+        """A guess at the next tokens: the rest of the slot's hint, its end, and the next hint."""
+        if most < 1 or not (hint := list(self.slot.hint)):
+            return []
+        for token in self._written:
+            if token in hint[:LOOK_AHEAD]:
+                hint = hint[hint.index(token) + 1 :]
+        has_stopped = self.rule in (Rule.AFTER_STOP, Rule.AFTER_QUOTED_STOP)
+        guess = [*(() if has_stopped else hint), self.slot.closer]
+        guess += self.slots[1].hint if self.slots[1:] else ()
+        # The network has no position beyond the request's last.
+        return guess[: max(0, min(most, self.request.max_tokens - len(self.output.tokens) - 1))]
 
     def take(self, action: int, log_prob: float, closer: int | None = None) -> None:
         slot, ends = self.slot, action == self.actions.end

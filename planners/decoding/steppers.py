@@ -7,26 +7,30 @@ import torch
 from torch import Tensor
 
 from planners.backbones import Network, is_causal
+from planners.bart import is_bart
 from planners.decoding.bart import BartStepper
+from planners.decoding.request import Feed
 from planners.sequences import padded, present
 
 
 class Stepper(Protocol):
-    def logits(self) -> Tensor:
-        """[row, token], for each row's next position."""
+    reads_ahead: bool
+    """Whether a step may bring a row more than one new token, as given ones and drafts do."""
 
-    def advance(self, parents: list[int], tokens: list[int]) -> None:
-        """Make row i the continuation of row `parents[i]` by `tokens[i]`."""
+    def logits(self, feeds: Sequence[Feed]) -> Tensor:
+        """[position, token]: for each feed, after its tokens and then after each of its draft."""
 
 
 def start(network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> Stepper:
-    if network.config.model_type == "bart" and not is_causal(network):
+    if is_bart(network):
         return BartStepper(network, sources, most_rows)
     return AnyStepper(network, sources)
 
 
 class AnyStepper:
     """Any architecture, through its own forward pass and the cache of `transformers`."""
+
+    reads_ahead = False
 
     def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
         self.network, device = network, network.device
@@ -42,7 +46,8 @@ class AnyStepper:
             self.mask = present(sources, device)
             self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
 
-    def logits(self) -> Tensor:
+    def logits(self, feeds: Sequence[Feed]) -> Tensor:
+        self._advance(feeds)
         inputs: dict[str, object]
         if self.encoded is None:
             places = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -self.tokens.shape[1] :]
@@ -53,13 +58,15 @@ class AnyStepper:
         self.cache = result.cache
         return result.logits[:, -1]
 
-    def advance(self, parents: list[int], tokens: list[int]) -> None:
-        device = self.mask.device
-        if parents and parents != list(range(len(self.mask))):
+    def _advance(self, feeds: Sequence[Feed]) -> None:
+        device, parents = self.mask.device, [feed.parent for feed in feeds]
+        if parents != list(range(len(self.mask))):
             kept = torch.tensor(parents, device=device)
-            self.cache.batch_select_indices(kept)
-            self.mask = self.mask[kept]
+            self.tokens, self.mask = self.tokens[kept], self.mask[kept]
             self.encoded = None if self.encoded is None else self.encoded[kept]
-        if self.encoded is None:
-            self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)
-        self.tokens = torch.tensor(tokens, device=device)[:, None]
+            if self.cache is not None:
+                self.cache.batch_select_indices(kept)
+        if self.cache is not None:
+            self.tokens = torch.tensor([feed.tokens[-1:] for feed in feeds], device=device)
+            if self.encoded is None:
+                self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)

@@ -17,7 +17,7 @@ from torch.nn.functional import logsigmoid
 from planners.graphplan import contrast, graphs
 from planners.graphplan.coherence import Coherence
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.search import next_scores
+from planners.graphplan.search import Arena, next_scores
 from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics, topic_count
 from planners.sequences import padded
@@ -111,6 +111,22 @@ class Knowledge:
         low = np.exp(scores) < self.measures["tau"]
         return scores, low & low.T & np.not_equal.outer(phrases, phrases)
 
+    def arena(self, topic: int) -> tuple[list[int], Arena]:
+        """A topic's phrases, and its graph as the search takes it. They are kept once made."""
+        if topic not in self._arenas:
+            graph = self.graphs[topic]
+            nodes, opens = map(list, zip(*graph.nodes(data="opens"), strict=True))
+            edges = nx.to_scipy_sparse_array(graph, weight=None, dtype=bool)
+            earlier, later, _ = (view.numpy() for view in self._views)
+            coherence = _Coherences(earlier, later, np.array(nodes))
+            exclusive = self.pair_scores(nodes)[1]
+            self._arenas[topic] = nodes, Arena(edges, exclusive, coherence, np.array(opens, bool))
+        return self._arenas[topic]
+
+    @cached_property
+    def _arenas(self) -> dict[int, tuple[list[int], Arena]]:
+        return {}
+
     @torch.no_grad()
     def read(self, text: str) -> torch.Tensor:
         """An input, ready for `relevance`."""
@@ -141,6 +157,19 @@ class Knowledge:
         relevance = np.where(known, relevance, self.measures["neutral_input"])
         scores = [next_scores(coherence[:t], relevance, decay)[t] for t in range(len(phrases))]
         return [float(score) for score in scores], bool((exclusive & scored).any())
+
+
+@dataclass(frozen=True)
+class _Coherences:
+    """log f_event between a graph's nodes, on demand: a search reads one pair in a thousand."""
+
+    earlier: np.ndarray
+    later: np.ndarray
+    phrases: np.ndarray
+
+    def __getitem__(self, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        first, second = (self.phrases[nodes] for nodes in cells)
+        return -np.logaddexp(0, -np.vecdot(self.earlier[first], self.later[second]))
 
 
 def _has_pair(story: Story) -> bool:

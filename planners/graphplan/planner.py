@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from pydantic import BaseModel
 
 from planners.graphplan.knowledge import Knowledge
-from planners.graphplan.search import Arena, beam_search, next_scores
+from planners.graphplan.search import beam_search, next_scores
 from planners.graphplan.settings import PlannerSettings
 from stories.errors import UserError, excerpt
 from stories.seeds import derive
@@ -57,6 +58,15 @@ class Query:
     seed: int
 
 
+class Path(NamedTuple):
+    topic: int
+    phrases: list[int]
+    score: float
+    """-inf if the graph has no path."""
+    fit: float
+    """The part of the score that is input coherence."""
+
+
 @dataclass(frozen=True)
 class Planner:
     knowledge: Knowledge
@@ -70,11 +80,10 @@ class Planner:
         pins = self._pins(phrases)
         inputs = [self.knowledge.read(query.text) for query in queries]
         suits = cache(lambda topic: _holds(self.knowledge.graphs[topic], pins))
-        topics = [filter(suits, self._ranked_topics(query.text)) for query in queries]
-        odds = [
-            self.knowledge.topics.scores(self.knowledge.lexicon.terms_of(q.text)) for q in queries
-        ]
-        best: dict[int, tuple[float, Plan]] = {}
+        terms = map(self.knowledge.lexicon.terms_of, (query.text for query in queries))
+        odds = list(map(self.knowledge.topics.scores, terms))
+        topics = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
+        best: dict[int, tuple[float, Path]] = {}
         width = 1 if self.walk else self.settings.graphs
         while waiting := [index for index in range(len(queries)) if index not in best]:
             by_topic = defaultdict(list)
@@ -84,13 +93,13 @@ class Planner:
                 for topic in next_best:
                     by_topic[topic].append(index)
             for topic, indices in sorted(by_topic.items()):
-                found = self._search(topic, [(queries[i], inputs[i]) for i in indices], pins)
-                for index, (fit, plan) in zip(indices, found, strict=True):
+                found = self.search(topic, [(queries[i], inputs[i]) for i in indices], pins)
+                for index, path in zip(indices, found, strict=True):
                     # A title's best topic is often wrong, so input coherence has its say too.
-                    fit += TOPIC_WEIGHT * odds[index][topic]
-                    if plan and (index not in best or fit > best[index][0]):
-                        best[index] = fit, plan
-        return [best[index][1] for index in range(len(queries))]
+                    fit = path.fit + TOPIC_WEIGHT * odds[index][topic]
+                    if path.score > -math.inf and (index not in best or fit > best[index][0]):
+                        best[index] = fit, path
+        return [self._plan(query.text, best[index][1]) for index, query in enumerate(queries)]
 
     def next(self, text: str, phrases: Sequence[str]) -> Choices:
         """The candidates of eq. 2 after these phrases, in the title's best graphs with them."""
@@ -121,29 +130,26 @@ class Planner:
                 answer.choices.append(choice)
         return answer
 
-    def _search(
+    def search(
         self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
-    ) -> Iterator[tuple[float, Plan | None]]:
-        """Each query's plan in one graph, if it has one there, with its input coherence."""
-        knowledge, graph = self.knowledge, self.knowledge.graphs[topic]
-        nodes = list(graph)
-        coherence, exclusive = knowledge.pair_scores(nodes)
+    ) -> Iterator[Path]:
+        """Each query's best path in one graph."""
+        nodes, arena = self.knowledge.arena(topic)
         blind = self.walk or self.settings.start == "random"
-        starts = np.isin(nodes, nodes if blind else _openers(graph))
-        arena = Arena(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, starts)
+        arena = replace(arena, starts=np.ones(len(nodes), bool)) if blind else arena
         temperature = math.inf if blind else self.settings.temperature
         local = [None if pin is None else nodes.index(pin) for pin in pins]
         beam = 1 if self.walk else self.settings.beam
         for start in range(0, len(queries), TITLES_AT_ONCE):
             asked, inputs = zip(*queries[start : start + TITLES_AT_ONCE], strict=True)
-            relevance = knowledge.relevance(inputs, nodes)
+            relevance = self.knowledge.relevance(inputs, nodes)
             draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
             paths, scores = beam_search(
                 arena, relevance, local, self.decay, beam, draws, temperature
             )
-            for query, fits, path, score in zip(asked, relevance, paths, scores, strict=True):
-                plan = self._plan(query.text, [nodes[node] for node in path], score, topic)
-                yield fits[path].sum(), plan if np.isfinite(score) else None
+            fits = np.take_along_axis(relevance, paths, 1).sum(1).tolist()
+            for path, score, fit in zip(paths.tolist(), scores.tolist(), fits, strict=True):
+                yield Path(topic, [nodes[node] for node in path], score, fit)
 
     def _draws(
         self, topic: int, queries: Sequence[Query], nodes: int, pins: Pins
@@ -156,14 +162,14 @@ class Planner:
             for position in (positions if self.walk else positions[:1])
         }
 
-    def _plan(self, text: str, path: list[int], score: float, topic: int) -> Plan:
+    def _plan(self, text: str, path: Path) -> Plan:
         lexicon = self.knowledge.lexicon
-        phrases = [lexicon.phrases[node] for node in path]
+        phrases = [lexicon.phrases[node] for node in path.phrases]
         return Plan(
             phrases=list(phrases),
             words=list(map(lexicon.show, phrases)),
-            score=round(float(score), 6),
-            topic=topic,
+            score=round(path.score, 6),
+            topic=path.topic,
             warning=self._warning(text),
         )
 

@@ -3,23 +3,44 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 # Later draws are only fallbacks for the first, so they are put behind it by more than any score.
 _FALLBACK = 1e6
+
+
+class Pairs(Protocol):
+    """A square array, or something that works out only the cells that are asked for."""
+
+    def __getitem__(self, cells: tuple[np.ndarray, np.ndarray], /) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class Arena:
     """A graph's n nodes, numbered from 0. Each square array is [earlier, later]."""
 
-    edges: np.ndarray
+    edges: np.ndarray | csr_array
     exclusive: np.ndarray
-    coherence: np.ndarray
+    coherence: Pairs
     """log f_event"""
     starts: np.ndarray
     """[node]: where a plan starts, if it can."""
+
+    @cached_property
+    def sparse(self) -> csr_array:
+        return csr_array(self.edges).sorted_indices()
+
+    def successors(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each edge out of these nodes, which of them it leaves, and where it leads."""
+        firsts, ends = self.sparse.indptr[nodes], self.sparse.indptr[nodes + 1]
+        origins = np.arange(len(nodes)).repeat(counts := ends - firsts)
+        return origins, self.sparse.indices[
+            np.arange(len(origins)) + (ends - counts.cumsum())[origins]
+        ]
 
 
 def next_scores(coherence: np.ndarray, relevance: np.ndarray, decay: float) -> np.ndarray:
@@ -39,7 +60,7 @@ def feasible(arena: Arena, pins: Sequence[int | None]) -> np.ndarray:
     nodes = np.arange(len(free))
     allowed = np.array([free if pin is None else nodes == pin for pin in pins])
     for position in reversed(range(len(pins) - 1)):
-        allowed[position] &= arena.edges[:, allowed[position + 1]].any(1)
+        allowed[position] &= arena.sparse @ allowed[position + 1]
     if (allowed[0] & arena.starts).any():
         allowed[0] &= arena.starts
     return allowed
@@ -62,27 +83,40 @@ def beam_search(
         draws: For some positions, [title, node] Gumbel noise, to draw a node instead.
         temperature: How little the score counts in those draws.
     """
-    titles, nodes = relevance.shape
-    title = np.arange(titles)[:, None]
-    paths = np.zeros((titles, 1, 0), int)
-    scores, handicaps = np.zeros((titles, 1)), np.zeros((titles, 1))
-    ruled_out = arena.exclusive | np.eye(nodes, dtype=bool)
+    # The hypotheses of all titles lie in one run, each title's together and best first.
+    titles = np.arange(len(relevance))
+    paths = np.zeros((len(titles), 0), int)
+    scores = handicaps = np.zeros(len(titles))
 
     for position, allowed in enumerate(feasible(arena, pins)):
-        candidates = allowed & ~ruled_out[paths].any(2) & np.isfinite(scores)[..., None]  # Eq. 2
         if position:
-            candidates &= arena.edges[paths[..., -1]]
-        totals = scores[..., None] + next_scores(arena.coherence[paths], relevance[:, None], decay)
+            parent, node = arena.successors(paths[:, -1])
+            earlier = paths[parent].T
+            fits = allowed[node] & ~(arena.exclusive[earlier, node] | (earlier == node)).any(
+                0
+            )  # Eq. 2
+            parent, node = parent[fits], node[fits]
+        else:
+            parent, node = np.broadcast_to(allowed, relevance.shape).nonzero()
+        title = titles[parent]
+        coherence = arena.coherence[paths[parent].T, node] if position else np.zeros((0, len(node)))
+        totals = scores[parent] + next_scores(coherence, relevance[title, node], decay)
 
         if position in draws:
-            keys = draws[position][:, None] + np.where(candidates, totals, 0) / temperature
+            keys = draws[position][title, node] + totals / temperature
         else:
-            keys = totals - handicaps[..., None]
-        totals = np.where(candidates, totals, -np.inf)
-        keys = np.where(candidates, keys, -np.inf).reshape(titles, -1)
-        parent, node = np.divmod(np.argsort(-keys, kind="stable")[:, :beam], nodes)
-        paths = np.concatenate([paths[title, parent], node[..., None]], axis=2)
-        scores, handicaps = totals[title, parent, node], handicaps[title, parent]
+            keys = totals - handicaps[parent]
+        ranks = np.arange(len(title)) - title.searchsorted(title)
+        kept = np.lexsort((-keys, title))[ranks < beam]
+        titles, scores, handicaps = title[kept], totals[kept], handicaps[parent[kept]]
+        paths = np.concatenate([paths[parent[kept]], node[kept, None]], axis=1)
         if position in draws:
-            handicaps = handicaps + _FALLBACK * np.arange(scores.shape[1])
-    return paths[:, 0], scores[:, 0]
+            handicaps = handicaps + _FALLBACK * ranks[ranks < beam]
+
+    best_paths, best_scores = (
+        np.zeros((len(relevance), len(pins)), int),
+        np.full(len(relevance), -np.inf),
+    )
+    found, firsts = np.unique(titles, return_index=True)
+    best_paths[found], best_scores[found] = paths[firsts], scores[firsts]
+    return best_paths, best_scores

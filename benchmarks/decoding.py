@@ -1,0 +1,145 @@
+"""Rollouts against `generate`, and serving against CTranslate2.
+
+Neither peer can follow a template, so each writes our mean length in every row. That spares it both
+the constraints and the last, nearly empty steps.
+"""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from benchmarks.materials import Materials
+from benchmarks.measuring import Result, flops, peak_flops, peak_memory, race, result
+from planners.backbones import Network
+from planners.bpot.commissions import TEMPERATURE
+from planners.bpot.model import STORY, Brief
+from planners.decoding import Strategy, decode
+from planners.int8 import quantise
+from planners.sequences import Output, padded, present
+from rl.rollouts import Example, roll_out
+from stories.errors import UserError
+from stories.story import Sketch
+
+INPUTS, SAMPLES, BATCH, SINGLES = 8, 4, 32, 8
+SAMPLED = Strategy(TEMPERATURE)
+
+
+def rollout(materials: Materials) -> Result:
+    """Ours includes quantising, as an actor has to after each update."""
+    model = materials.model()
+    network, stories = model.sketch_model, materials.stories[:INPUTS]
+    examples = [Example(s, Sketch.blank(s.sketch.order), n, SAMPLES) for n, s in enumerate(stories)]
+
+    def ours() -> list[Output]:
+        quantise(network)
+        return [r.output for e in roll_out(model, 0, examples, temperature=1) for r in e.rollouts]
+
+    with peak_memory() as memory:
+        outputs = ours()
+    tokens = sum(len(output.tokens) for output in outputs)
+    sources, length = [o.source for o in outputs[::SAMPLES]], round(tokens / len(outputs))
+    sampling = {"do_sample": True, "top_k": 0, "num_return_sequences": SAMPLES}
+    peer = partial(generate, network, sources, length, **sampling)
+    own, other, quantising = race(materials.runs, ours, peer, partial(quantise, network))
+    return result(
+        "tokens/s",
+        tokens / own,
+        length * len(outputs) / other,
+        seconds=own,
+        quantising=quantising,
+        share_of_peak=flops(network, outputs) / own / peak_flops(materials.device),
+        peak_gb=memory(),
+    )
+
+
+def generate(
+    network: Network, sources: Sequence[Sequence[int]], length: int, **options: Any
+) -> torch.Tensor:
+    """`transformers`, without the beams and the n-gram ban of the checkpoint's own settings."""
+    config = network.config
+    network.generation_config = transformers.GenerationConfig(
+        decoder_start_token_id=config.decoder_start_token_id,
+        pad_token_id=config.pad_token_id,
+        max_new_tokens=length,
+        **options,
+    )
+    device = network.device
+    return network.generate(padded(sources, device), attention_mask=present(sources, device))
+
+
+def serve_batch(materials: Materials) -> Result:
+    return _stories(materials, BATCH, BATCH)
+
+
+def serve_single(materials: Materials) -> Result:
+    """Several stories, one after another, as one story's speed depends on its drafts' luck."""
+    return _stories(materials, SINGLES, 1)
+
+
+def _stories(materials: Materials, count: int, at_once: int) -> Result:
+    """Greedy stories from generated sketches. The peer is given the opening as its prefix."""
+    model = materials.model().ready(materials.device, "auto")
+    network, stories = model.story_model, materials.stories[:count]
+    asked = [
+        Brief(model.input_of(s), Sketch.blank(s.sketch.order), SAMPLED, n, True)
+        for n, s in enumerate(stories)
+    ]
+    briefs = [
+        Brief(b.text, sketch) for b, (sketch, _) in zip(asked, model.plan(asked), strict=True)
+    ]
+    batches = [briefs[first : first + at_once] for first in range(0, len(briefs), at_once)]
+    with peak_memory() as memory:
+        written = [
+            decode(network, model.actions, list(map(model.story_request, b))) for b in batches
+        ]
+
+    translator = _translator(materials.model_folder / STORY, materials.device)
+    spell = model.markup.vocabulary.tokenizer.convert_ids_to_tokens
+    calls = []
+    for outputs in written:
+        given = [len(o.tokens) - o.scored_from(model.markup.first) for o in outputs]
+        length = round(sum(len(output.tokens) for output in outputs) / len(outputs))
+        calls.append(
+            partial(
+                translator.translate_batch,
+                [spell(list(output.source)) for output in outputs],
+                [spell(output.tokens[:n]) for output, n in zip(outputs, given, strict=True)],
+                beam_size=1,
+                min_decoding_length=length,
+                max_decoding_length=length,
+            )
+        )
+    outputs = [output for batch in written for output in batch]
+    peers_tokens = sum(len(found.hypotheses[0]) for call in calls for found in call())
+    own, other = race(
+        materials.runs, lambda: list(map(model.write, batches)), lambda: [call() for call in calls]
+    )
+    return result(
+        "tokens/s",
+        sum(len(output.tokens) for output in outputs) / own,
+        peers_tokens / other,
+        seconds=own / len(batches),
+        share_of_peak=flops(network, outputs) / own / peak_flops(materials.device),
+        peak_gb=memory(),
+    )
+
+
+def _translator(folder: Path, device: torch.device) -> Any:
+    try:
+        import ctranslate2
+    except ImportError as error:
+        raise UserError(
+            "The serving benchmarks' peer is missing: pip install ctranslate2."
+        ) from error
+    with tempfile.TemporaryDirectory() as converted:
+        ctranslate2.converters.TransformersConverter(str(folder)).convert(
+            converted, quantization="int8", force=True
+        )
+        return ctranslate2.Translator(
+            converted, device.type, compute_type="int8", intra_threads=torch.get_num_threads()
+        )

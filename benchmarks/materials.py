@@ -1,0 +1,125 @@
+"""The stories and models that benchmarks run on. What has to be made is made once, and cached."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from benchmarks.backbone import random_bart_base
+from planners.backbones import BART, find_device, load_backbone
+from planners.bpot.model import Bpot
+from planners.manifest import Manifest, find_model
+from rl.engine import find_dtype
+from rl.launch import graphplan, train
+from stories import sample
+from stories.annotation import Annotator
+from stories.corpus import Corpus, fingerprint, is_prepared
+from stories.errors import UserError
+from stories.files import cache_folder, whole_folder, write_text
+from stories.readers import Found, read
+from stories.story import Story
+from stories.terminal import say, warn
+
+STORIES = 400
+BRIEF_TRAINING = {"steps": 32, "objective": "supervised", "generated_share": 0, "dropout": False}
+"""Untrained, BART-base copies its input at any length, which would flatter drafting."""
+BRIEF_PLANNER = {"planner": {"epochs": 1, "lda_iterations": 20}, "writer": {"steps": 0}}
+
+
+@dataclass(frozen=True)
+class Materials:
+    data: Path | None = None
+    given_model: Path | None = None
+    given_planner: Path | None = None
+    is_random: bool = False
+    runs: int = 3
+
+    @cached_property
+    def device(self) -> torch.device:
+        return find_device()
+
+    @cached_property
+    def stories(self) -> list[Story]:
+        """A prepared corpus's test stories, which a given model has not seen, or a file's first."""
+        if self.data is None:
+            return sample.stories()
+        if is_prepared(self.data):
+            return (Corpus(self.data).test or Corpus(self.data).train)[:STORIES]
+        found = (each.story for each in read([self.data]) if isinstance(each, Found))
+        return Annotator()(list(islice(found, STORIES)))
+
+    def write_stories(self, file: Path, stories: list[Story]) -> Path:
+        write_text(file, "".join(story.model_dump_json() + "\n" for story in stories))
+        return file
+
+    @cached_property
+    def model_folder(self) -> Path:
+        if self.given_model:
+            return find_model(self.given_model)
+        if self.is_random or not _has_bart():
+            return _random_model()
+        # The benchmarks' inputs come from the first half.
+        unused = self.stories[len(self.stories) // 2 :]
+        data = self.write_stories(self._folder / "stories.jsonl", unused)
+        settings = BRIEF_TRAINING | {"data": data, "ray": False, "valid_size": 1}
+        return _made(self._folder / "bpot", lambda out: train(out=out, **settings))
+
+    @cached_property
+    def planner_folder(self) -> Path:
+        if self.given_planner:
+            return find_model(self.given_planner)
+        return _made(
+            self._folder / "graphplan", lambda out: graphplan(self.data, out, **BRIEF_PLANNER)
+        )
+
+    @property
+    def titled(self) -> list[Story]:
+        own = self.planner_folder.with_name("data")
+        folder = self.data if self.data and is_prepared(self.data) else own
+        return Corpus(folder).test if is_prepared(folder) else self.stories
+
+    def model(self) -> Bpot:
+        """A fresh copy, in fp32 on a CPU and bf16 on a GPU."""
+        model = Bpot.load(self.model_folder, Manifest.read(self.model_folder, kind="bpot"))
+        return model.to(self.device, find_dtype("auto", self.device))
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = (
+            cache_folder()
+            / "benchmarks"
+            / fingerprint([self.data] if self.data else sample.files())
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+def _has_bart() -> bool:
+    try:
+        load_backbone(BART)
+    except UserError:
+        warn(f"{BART} cannot be had, so random weights of its shape are used.")
+        return False
+    return True
+
+
+def _random_model() -> Path:
+    if not (folder := cache_folder() / "benchmarks" / "random").exists():
+        with whole_folder(folder) as new:
+            backbone = random_bart_base(new / "backbone")
+            Bpot.from_backbone(backbone, Manifest(kind="bpot", input="opening", length=5)).save(new)
+            shutil.rmtree(backbone)
+    return folder
+
+
+def _made(run: Path, make: Callable[[Path], object]) -> Path:
+    if not (run / "model").exists():
+        say(f"Making {run}, once. It takes some minutes.")
+        shutil.rmtree(run, ignore_errors=True)
+        make(run)
+        shutil.rmtree(run / "checkpoints", ignore_errors=True)
+    return run / "model"

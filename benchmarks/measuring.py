@@ -1,0 +1,86 @@
+"""Clocks, memory, and how much of the machine's arithmetic a piece of work uses."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from statistics import median
+from typing import Any
+
+import psutil
+import torch
+
+from planners.backbones import Network
+from planners.sequences import Output
+from rl.engine import find_dtype
+
+Result = dict[str, Any]
+Work = Callable[[], object]
+
+
+def seconds(work: Work) -> float:
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait()
+    started = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - started
+
+
+def race(runs: int, *sides: Work) -> list[float]:
+    """Each side's median seconds. They take turns, so that a busy moment falls on them all."""
+    rounds = [[seconds(side) for side in sides] for _ in range(runs + 1)]
+    return [median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def result(unit: str, ours: float, peer: float, **details: float) -> Result:
+    figures = {"ours": ours, "peer": peer, "ratio": ours / peer, **details}
+    return {name: float(f"{value:.4g}") for name, value in figures.items()} | {"unit": unit}
+
+
+@cache
+def peak_flops(device: torch.device) -> float:
+    """The best of several large square products, in the learner's precision."""
+    size = 8192 if device.type == "cuda" else 2048
+    square = torch.randn(size, size, device=device, dtype=find_dtype("auto", device))
+    return 2 * size**3 / min(seconds(lambda: square @ square) for _ in range(8))
+
+
+def flops(network: Network, outputs: Sequence[Output]) -> int:
+    """Of the linear layers, in one pass that reads each distinct source once and has no padding."""
+
+    def weights(module: torch.nn.Module) -> int:
+        return sum(
+            each.weight.numel() for each in module.modules() if isinstance(each, torch.nn.Linear)
+        )
+
+    decoder = network.get_decoder()
+    memory = sum(2 * weights(layer.encoder_attn.k_proj) for layer in decoder.layers)
+    read = sum(map(len, {tuple(output.source) for output in outputs}))
+    written = sum(len(output.tokens) for output in outputs)
+    per_read, per_written = weights(network.get_encoder()) + memory, weights(decoder) - memory
+    return 2 * (read * per_read + written * (per_written + weights(network.lm_head)))
+
+
+@contextmanager
+def peak_memory() -> Iterator[Callable[[], float]]:
+    """Yields a reader of the most gigabytes resident in this process and its children together."""
+    me, done, seen = psutil.Process(), threading.Event(), [0]
+
+    def look() -> None:
+        with suppress(psutil.Error):
+            seen.append(sum(each.memory_info().rss for each in (me, *me.children(recursive=True))))
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            look()
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield lambda: max(seen) / 1e9
+    finally:
+        look()
+        done.set()
+        watcher.join()

@@ -1,0 +1,85 @@
+"""GraphPlan's search on arrays, against the same search over networkx, a candidate at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+
+from benchmarks.materials import Materials
+from benchmarks.measuring import Result, peak_memory, race, result, seconds
+from planners.graphplan.lexicon import title_of
+from planners.graphplan.planner import Path, Pins, Plan, Planner, Query
+from planners.graphplan.search import next_scores
+from planners.graphplan.writer import GraphPlan
+
+TITLES, LENGTH = 1000, 5
+
+
+class OneAtATime(Planner):
+    """It shares our choice of graphs, our random starts, and our scorer with its cached vectors."""
+
+    def search(
+        self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
+    ) -> Iterator[Path]:
+        graph, width = self.knowledge.graphs[topic], self.settings.beam
+        leading_on = [set(graph)]
+        for _ in pins[1:]:
+            leading_on.insert(0, {node for later in leading_on[0] for node in graph.pred[later]})
+        starts = {node for node in leading_on[0] if graph.nodes[node]["opens"]} or leading_on[0]
+        for query, title in queries:
+            noise = dict(
+                zip(graph, self._draws(topic, [query], len(graph), pins)[0][0], strict=True)
+            )
+            drawn = [self.extended(Path(topic, [], 0, 0), node, title) for node in starts]
+            drawn.sort(
+                key=lambda path: -noise[path.phrases[0]] - path.score / self.settings.temperature
+            )
+            beam = list(enumerate(drawn[:width]))
+            for allowed in leading_on[1:]:
+                grown = [
+                    (rank, self.extended(path, node, title))
+                    for rank, path in beam
+                    for node in graph.successors(path.phrases[-1])
+                    if node in allowed and node not in path.phrases
+                ]
+                living = [(rank, path) for rank, path in grown if path.score > -math.inf]
+                beam = sorted(living, key=lambda pair: (pair[0], -pair[1].score))[:width]
+            yield beam[0][1] if beam else Path(topic, [], -math.inf, 0)
+
+    def extended(self, path: Path, node: int, title: torch.Tensor) -> Path:
+        phrases, [[fit]] = [*path.phrases, node], self.knowledge.relevance([title], [node])
+        score = fit
+        if path.phrases:
+            coherence, exclusive = self.knowledge.pair_scores(phrases)
+            score = (
+                -math.inf
+                if exclusive[-1].any()
+                else next_scores(coherence[:-1, -1:], fit, self.decay)[0]
+            )
+        return Path(path.topic, phrases, path.score + score, path.fit + fit)
+
+
+def graphplan(materials: Materials) -> Result:
+    model = GraphPlan.open(materials.planner_folder)
+    titles = islice(cycle(map(title_of, materials.titled)), TITLES)
+    queries = [Query(title, seed) for seed, title in enumerate(titles)]
+    ours, peer = (
+        partial(kind(model.knowledge, model.settings, model.decay).plan, queries, [None] * LENGTH)
+        for kind in (Planner, OneAtATime)
+    )
+    with peak_memory() as memory:
+        cold = seconds(ours)
+    plans: list[list[Plan]] = []
+    own, other = race(materials.runs, ours, lambda: plans.append(peer()))
+    return result(
+        "plans/s",
+        TITLES / own,
+        TITLES / other,
+        first_call=TITLES / cold,
+        same_plans=np.mean([a.phrases == b.phrases for a, b in zip(ours(), plans[0], strict=True)]),
+        topics=len(model.knowledge.graphs),
+        peak_gb=memory(),
+    )
