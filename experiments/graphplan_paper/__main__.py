@@ -5,23 +5,20 @@ whatever --size says, and the plans that `plans` left in --work.
 """
 
 import argparse
-import platform
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-
-import torch
 
 from experiments.graphplan_paper import cloze, plans, writing
 from experiments.graphplan_paper.questions import find_file
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import SIZES
-from experiments.graphplan_paper.work import Work, write_json
+from experiments.options import common_options, open_corpus
+from experiments.work import Work
 from planners.backbones import find_device
 from planners.graphplan.writer import PLANNER, GraphPlan
 from planners.manifest import Manifest, find_model
-from stories.corpus import Corpus, fingerprint, is_prepared, part_file
+from stories.corpus import fingerprint, part_file
 from stories.errors import UserError
 from stories.terminal import run_command
 
@@ -43,52 +40,31 @@ def main(argv: Sequence[str] | None = None) -> None:
         run, command = partial(run, folder=arguments.cloze), f"{command} --cloze STORY_CLOZE"
 
     setting.work.claim({"size": size.model_dump(), "inputs": fingerprint(inputs)})
-    with setting.work.timed():
-        table = run(setting, size)
-    result = {
-        "command": command,
-        "size": {"name": arguments.size, **size.model_dump(), **table.counts},
-        "hardware": _hardware(setting.device),
-        "cpu_seconds": setting.work.cpu_seconds,
-        "rows": table.rows,
-        "notes": table.notes,
-    }
-    out = arguments.results / f"graphplan_{name}.json"
-    write_json(out, result)
-    print(out)
+    sizes, out = (
+        {"name": arguments.size, **size.model_dump()},
+        arguments.results / f"graphplan_{name}.json",
+    )
+    setting.work.report(partial(run, setting, size), command, sizes, out)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(PROGRAM, description=__doc__)
     parser.add_argument("experiment", choices=["plans", "stories", "cloze"])
-    parser.add_argument("--data", type=Path, required=True, help="a prepared corpus")
-    parser.add_argument("--planner", type=Path, required=True, metavar="MODEL")
-    parser.add_argument("--work", type=Path, required=True, metavar="DIR", help="for checkpoints")
     parser.add_argument("--cloze", type=Path, metavar="DIR", help="Story Cloze 2016's CSV files")
-    parser.add_argument("--size", choices=list(SIZES), default="cpu")
-    parser.add_argument("--results", type=Path, default=Path("experiments/results"), metavar="DIR")
-    return parser
+    return common_options(parser, SIZES)
 
 
 def _setting(arguments: argparse.Namespace) -> Setting:
-    if not is_prepared(arguments.data):
-        raise UserError(f"{arguments.data} is not a prepared corpus. Run `analepsis prepare`.")
-    corpus, folder, device = Corpus(arguments.data), find_model(arguments.planner), find_device()
+    corpus, folder, device = (
+        open_corpus(arguments.data),
+        find_model(arguments.planner),
+        find_device(),
+    )
     manifest = Manifest.read(folder, kind="graphplan")
     if manifest.data_fingerprint != corpus.fingerprint:
         raise UserError(f"{folder} was not built from {arguments.data}, as the baselines will be.")
-    if min(len(corpus.valid), len(corpus.test)) < 2:
-        raise UserError(f"{arguments.data} needs at least two validation and two test stories.")
     work = Work(arguments.work.resolve() / arguments.experiment)
     return Setting(corpus, GraphPlan(folder, manifest, device), folder, device, work)
-
-
-def _hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    about = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", about.read_text()) if about.exists() else None
-    return f"{named[1] if named else platform.machine()}; threads: {torch.get_num_threads()}"
 
 
 if __name__ == "__main__":

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan_paper import chains
 from experiments.graphplan_paper.classifier import Classifier, Item
 from experiments.graphplan_paper.masked_lm import Chains, MaskedLM
 from experiments.graphplan_paper.questions import find_file, leaks, phrases_in, read_questions
-from experiments.graphplan_paper.setting import Setting, Table, mean_figure, paired
+from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import ClozeSize
 from experiments.graphplan_paper.word_states import word_states
 from stories.errors import UserError

@@ -1,17 +1,13 @@
-"""What every experiment is given, and what it hands back."""
+"""What every experiment is given."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from experiments.graphplan_paper.work import Work
+from experiments.work import Work
 from planners.graphplan.writer import GraphPlan
 from stories.corpus import Corpus
-from stories.judging import Figure, bootstrap
 
 
 @dataclass(frozen=True)
@@ -21,26 +17,3 @@ class Setting:
     model_folder: Path
     device: torch.device
     work: Work
-
-
-class Table(NamedTuple):
-    counts: Mapping[str, int]
-    rows: Mapping[str, Mapping[str, object]]
-    notes: Mapping[str, object]
-
-
-def mean_figure(values: Sequence[float] | np.ndarray) -> Figure:
-    return bootstrap([(value, 1) for value in values], lambda sums: sums[0] / sums[1])
-
-
-def paired(
-    by_row: Mapping[str, Mapping[str, np.ndarray]], first: str
-) -> dict[str, dict[str, Figure]]:
-    """One row's lead over each of the others, from each metric's values on the same items."""
-    return {
-        f"{first} minus {row}": {
-            metric: mean_figure(by_row[first][metric] - values) for metric, values in own.items()
-        }
-        for row, own in by_row.items()
-        if row != first
-    }

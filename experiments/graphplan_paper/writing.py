@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan import LENGTH
 from experiments.graphplan_paper.fitting import batches
 from experiments.graphplan_paper.plans import PLANS
 from experiments.graphplan_paper.rnn_writer import RnnWriter
-from experiments.graphplan_paper.setting import Setting, Table, mean_figure, paired
+from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import StoriesSize
 from experiments.graphplan_paper.unplanned import train_unplanned
-from experiments.graphplan_paper.work import read_json
+from experiments.work import read_json
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.graphplan.model import Outline
 from planners.graphplan.settings import WriterSettings

@@ -21,7 +21,7 @@ from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
 from experiments.graphplan_paper.setting import paired
 from experiments.graphplan_paper.shaping import rewards
-from experiments.graphplan_paper.work import Work
+from experiments.work import Work
 from planners.graphplan.knowledge import Knowledge
 from planners.graphplan.model import Outline
 from planners.graphplan.settings import PlannerSettings, WriterSettings

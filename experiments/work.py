@@ -1,6 +1,8 @@
 """A command's work folder: stages that are done once, and the CPU time that they have taken."""
 
 import json
+import platform
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,6 +11,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from experiments.figures import Table
 from stories.errors import UserError
 from stories.files import write_text
 from stories.terminal import say
@@ -47,6 +52,18 @@ class Work:
             write_json(path, make())
         return read_json(path)
 
+    def report(
+        self, run: Callable[[], Table], command: str, size: Mapping[str, object], out: Path
+    ) -> None:
+        """Run an experiment, and write its figures with all that is needed to judge them."""
+        with self.timed():
+            table = run()
+        about = {"command": command, "size": {**size, **table.counts}, "hardware": _hardware()}
+        write_json(
+            out, about | {"cpu_seconds": self.cpu_seconds, "rows": table.rows, "notes": table.notes}
+        )
+        print(out)
+
     @property
     def cpu_seconds(self) -> float:
         path = self.folder / "cpu_seconds.json"
@@ -72,3 +89,11 @@ class Work:
             done.set()
             clock.join()
             record()
+
+
+def _hardware() -> str:
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    about = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", about.read_text()) if about.exists() else None
+    return f"{named[1] if named else platform.machine()}; threads: {torch.get_num_threads()}"

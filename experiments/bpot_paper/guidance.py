@@ -1,0 +1,69 @@
+"""Guided against unguided sketches. The guide's first try is the unguided sample."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.figures import Table, mean_figure, paired
+from experiments.work import Work
+from planners.bpot.commissions import TEMPERATURE
+from planners.evaluation import BpotJudge, Outcome, figures
+from planners.graphplan.writer import GraphPlan
+from planners.manifest import Manifest
+from stories.judging import Written
+from stories.judging.overlap import rouge_l
+from stories.story import Story
+
+AT_ONCE = 25
+
+
+def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
+    guide, rows, values = GraphPlan.open(planner), {}, {}
+    for name, graph in {"guided": guide, "unguided": None}.items():
+        options = {"graph": graph, "temperature": TEMPERATURE, "seed": 0}
+        judge = BpotJudge(model, Manifest.read(model, kind="bpot"), options)
+        judge.model.ready(judge.model.story_model.device, "auto")
+        outcomes = [
+            _outcome(**fields)
+            for first in range(0, len(stories), AT_ONCE)
+            for fields in work.once(
+                f"{name}-{first}", partial(_judged, judge, stories[first : first + AT_ONCE])
+            )
+        ]
+        each = [_by_story(outcome, guide) for outcome in outcomes]
+        values[name] = {metric: np.array([own[metric] for own in each]) for metric in each[0]}
+        rows[name] = {metric: mean_figure(own) for metric, own in values[name].items()} | figures(
+            outcomes
+        )
+    counts = {"openings": len(outcomes), "steps": Manifest.read(model).config["steps"]}
+    return Table(counts, rows, {"paired": paired(values, "guided")})
+
+
+def _judged(judge: BpotJudge, stories: list[Story]) -> list[dict[str, Any]]:
+    return [
+        {"story": o.story.model_dump(), "written": o.written, "loss": o.loss}
+        for o in judge(stories)
+        if o.story
+    ]
+
+
+def _outcome(story: dict[str, Any], written: dict[str, Any], loss: tuple[float, int]) -> Outcome:
+    return Outcome(Story.model_validate(story), Written(**written), loss)
+
+
+def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:
+    story, written = outcome.story, outcome.written
+    assert story and written and written.reference and outcome.loss
+    scores, clashes = guide.knowledge.judge(
+        story.prompt or story.sentences[0], story.sketch, guide.decay
+    )
+    verbs = [event.verb for event in story.events or ()]
+    return {
+        "loss": outcome.loss[0] / outcome.loss[1],
+        "rouge_l": rouge_l([(written.text.lower(), written.reference.lower())]).value,
+        "repeated_verb": 100.0 * (len(set(verbs)) < len(verbs)),
+        "exclusive_pair": 100.0 * clashes,
+        "plan_score": sum(scores),
+    }

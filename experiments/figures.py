@@ -1,0 +1,31 @@
+"""What an experiment hands back, and the intervals around its figures."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stories.judging import Figure, bootstrap
+
+
+class Table(NamedTuple):
+    counts: Mapping[str, int]
+    rows: Mapping[str, object]
+    notes: Mapping[str, object]
+
+
+def mean_figure(values: Sequence[float] | np.ndarray) -> Figure:
+    return bootstrap([(value, 1) for value in values], lambda sums: sums[0] / sums[1])
+
+
+def paired(
+    by_row: Mapping[str, Mapping[str, np.ndarray]], first: str
+) -> dict[str, dict[str, Figure]]:
+    """One row's lead over each of the others, from each metric's values on the same items."""
+    return {
+        f"{first} minus {row}": {
+            metric: mean_figure(by_row[first][metric] - values) for metric, values in own.items()
+        }
+        for row, own in by_row.items()
+        if row != first
+    }
