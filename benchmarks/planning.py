@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from benchmarks.materials import Materials
 from benchmarks.measuring import Result, peak_memory, race, result, seconds
 from planners.graphplan.lexicon import title_of
-from planners.graphplan.planner import Path, Pins, Plan, Planner, Query
+from planners.graphplan.planner import Pins, Plan, Planner, Query, Route
 from planners.graphplan.search import next_scores
 from planners.graphplan.writer import GraphPlan
 
@@ -19,21 +19,22 @@ TITLES, LENGTH = 1000, 5
 
 
 class OneAtATime(Planner):
-    """It shares our choice of graphs, our random starts, and our scorer with its cached vectors."""
+    """It shares our choice of graphs, our random starts, and our cached phrase vectors."""
 
     def search(
         self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
-    ) -> Iterator[Path]:
+    ) -> Iterator[Route]:
         graph, width = self.knowledge.graphs[topic], self.settings.beam
         leading_on = [set(graph)]
         for _ in pins[1:]:
             leading_on.insert(0, {node for later in leading_on[0] for node in graph.pred[later]})
         starts = {node for node in leading_on[0] if graph.nodes[node]["opens"]} or leading_on[0]
-        for query, title in queries:
+        for query, read in queries:
+            title = read.numpy()
             noise = dict(
                 zip(graph, self._draws(topic, [query], len(graph), pins)[0][0], strict=True)
             )
-            drawn = [self.extended(Path(topic, [], 0, 0), node, title) for node in starts]
+            drawn = [self.extended(Route(topic, [], 0, 0), node, title) for node in starts]
             drawn.sort(
                 key=lambda path: -noise[path.phrases[0]] - path.score / self.settings.temperature
             )
@@ -47,19 +48,26 @@ class OneAtATime(Planner):
                 ]
                 living = [(rank, path) for rank, path in grown if path.score > -math.inf]
                 beam = sorted(living, key=lambda pair: (pair[0], -pair[1].score))[:width]
-            yield beam[0][1] if beam else Path(topic, [], -math.inf, 0)
+            yield beam[0][1] if beam else Route(topic, [], -math.inf, 0)
 
-    def extended(self, path: Path, node: int, title: torch.Tensor) -> Path:
-        phrases, [[fit]] = [*path.phrases, node], self.knowledge.relevance([title], [node])
-        score = fit
+    def extended(self, path: Route, node: int, title: np.ndarray) -> Route:
+        earlier, later, wanted = self.vectors
+        score = fit = -np.logaddexp(0, -title @ wanted[node])
         if path.phrases:
-            coherence, exclusive = self.knowledge.pair_scores(phrases)
-            score = (
-                -math.inf
-                if exclusive[-1].any()
-                else next_scores(coherence[:-1, -1:], fit, self.decay)[0]
-            )
-        return Path(path.topic, phrases, path.score + score, path.fit + fit)
+            forward = -np.logaddexp(0, -earlier[path.phrases] @ later[node])
+            score = next_scores(forward[:, None], fit, self.decay)[0]
+            if (low := forward < self.log_tau).any():
+                backward = -np.logaddexp(0, -later[path.phrases] @ earlier[node])
+                score = -math.inf if (low & (backward < self.log_tau)).any() else score
+        return Route(path.topic, [*path.phrases, node], path.score + score, path.fit + fit)
+
+    @cached_property
+    def vectors(self) -> list[np.ndarray]:
+        return [view.numpy() for view in self.knowledge._views]
+
+    @cached_property
+    def log_tau(self) -> float:
+        return np.log(self.knowledge.measures["tau"])
 
 
 def graphplan(materials: Materials) -> Result:

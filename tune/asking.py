@@ -74,5 +74,5 @@ def _refuse_changes(earlier: Ledger, ledger: Ledger) -> None:
     ]
     if changes:
         raise UserError(
-            f"Cannot resume: {'; '.join(changes)}. Only trials, at_once and the placement may change."
+            f"Cannot resume: {'; '.join(changes)}. Only trials, at_once and placement may change."
         )

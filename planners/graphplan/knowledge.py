@@ -1,5 +1,6 @@
 """All that GraphPlan learns from a corpus: building it, storing it, and scoring phrases with it."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -127,15 +128,23 @@ class Knowledge:
     def _arenas(self) -> dict[int, tuple[list[int], Arena]]:
         return {}
 
-    @torch.no_grad()
     def read(self, text: str) -> torch.Tensor:
         """An input, ready for `relevance`."""
-        terms = padded([contrast.title_terms(self.lexicon, text)], torch.device("cpu"))
-        return self.coherence.read(terms)[0].double()
+        return self.read_all([text])[0]
+
+    @torch.no_grad()
+    def read_all(self, texts: Sequence[str]) -> torch.Tensor:
+        terms = [contrast.title_terms(self.lexicon, text) for text in texts]
+        return self._exact.read(padded(terms, torch.device("cpu"), fill=-1))
+
+    @cached_property
+    def _exact(self) -> Coherence:
+        return copy.deepcopy(self.coherence).double()
 
     def relevance(self, inputs: Sequence[torch.Tensor], phrases: Sequence[int]) -> np.ndarray:
         """log f_input [input, phrase]."""
-        return logsigmoid(torch.stack(list(inputs)) @ self._views[2][list(phrases)].T).numpy()
+        wanted = torch.from_numpy(self._views[2].numpy().take(phrases, 0))
+        return logsigmoid(torch.stack(list(inputs)) @ wanted.T).numpy()
 
     def about(self, topic: int) -> list[str]:
         return [self.lexicon.terms[term] for term in self.topics.about(topic)]
@@ -161,7 +170,7 @@ class Knowledge:
 
 @dataclass(frozen=True)
 class _Coherences:
-    """log f_event between a graph's nodes, on demand: a search reads one pair in a thousand."""
+    """log f_event between a graph's nodes, on demand: a search reads few of the pairs."""
 
     earlier: np.ndarray
     later: np.ndarray
@@ -169,7 +178,8 @@ class _Coherences:
 
     def __getitem__(self, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         first, second = (self.phrases[nodes] for nodes in cells)
-        return -np.logaddexp(0, -np.vecdot(self.earlier[first], self.later[second]))
+        logits = np.vecdot(self.earlier.take(first, 0), self.later.take(second, 0))
+        return logsigmoid(torch.from_numpy(logits)).numpy()
 
 
 def _has_pair(story: Story) -> bool:

@@ -58,7 +58,7 @@ class Query:
     seed: int
 
 
-class Path(NamedTuple):
+class Route(NamedTuple):
     topic: int
     phrases: list[int]
     score: float
@@ -78,12 +78,14 @@ class Planner:
     def plan(self, queries: Sequence[Query], phrases: Sequence[str | None]) -> list[Plan]:
         """A plan for each query that holds the phrases which are not `None`, where they stand."""
         pins = self._pins(phrases)
-        inputs = [self.knowledge.read(query.text) for query in queries]
+        inputs = (
+            self.knowledge.read_all([query.text for query in queries]).unbind() if queries else ()
+        )
         suits = cache(lambda topic: _holds(self.knowledge.graphs[topic], pins))
         terms = map(self.knowledge.lexicon.terms_of, (query.text for query in queries))
         odds = list(map(self.knowledge.topics.scores, terms))
         topics = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
-        best: dict[int, tuple[float, Path]] = {}
+        best: dict[int, tuple[float, Route]] = {}
         width = 1 if self.walk else self.settings.graphs
         while waiting := [index for index in range(len(queries)) if index not in best]:
             by_topic = defaultdict(list)
@@ -132,7 +134,7 @@ class Planner:
 
     def search(
         self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
-    ) -> Iterator[Path]:
+    ) -> Iterator[Route]:
         """Each query's best path in one graph."""
         nodes, arena = self.knowledge.arena(topic)
         blind = self.walk or self.settings.start == "random"
@@ -149,7 +151,7 @@ class Planner:
             )
             fits = np.take_along_axis(relevance, paths, 1).sum(1).tolist()
             for path, score, fit in zip(paths.tolist(), scores.tolist(), fits, strict=True):
-                yield Path(topic, [nodes[node] for node in path], score, fit)
+                yield Route(topic, [nodes[node] for node in path], score, fit)
 
     def _draws(
         self, topic: int, queries: Sequence[Query], nodes: int, pins: Pins
@@ -162,7 +164,7 @@ class Planner:
             for position in (positions if self.walk else positions[:1])
         }
 
-    def _plan(self, text: str, path: Path) -> Plan:
+    def _plan(self, text: str, path: Route) -> Plan:
         lexicon = self.knowledge.lexicon
         phrases = [lexicon.phrases[node] for node in path.phrases]
         return Plan(

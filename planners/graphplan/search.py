@@ -96,6 +96,9 @@ def beam_search(
                 0
             )  # Eq. 2
             parent, node = parent[fits], node[fits]
+            if position not in draws:
+                fits = _contending(titles[parent], handicaps[parent], beam)
+                parent, node = parent[fits], node[fits]
         else:
             parent, node = np.broadcast_to(allowed, relevance.shape).nonzero()
         title = titles[parent]
@@ -106,12 +109,11 @@ def beam_search(
             keys = draws[position][title, node] + totals / temperature
         else:
             keys = totals - handicaps[parent]
-        ranks = np.arange(len(title)) - title.searchsorted(title)
-        kept = np.lexsort((-keys, title))[ranks < beam]
+        kept = np.lexsort((-keys, title))[_places(title) < beam]
         titles, scores, handicaps = title[kept], totals[kept], handicaps[parent[kept]]
         paths = np.concatenate([paths[parent[kept]], node[kept, None]], axis=1)
         if position in draws:
-            handicaps = handicaps + _FALLBACK * ranks[ranks < beam]
+            handicaps = handicaps + _FALLBACK * _places(titles)
 
     best_paths, best_scores = (
         np.zeros((len(relevance), len(pins)), int),
@@ -120,3 +122,16 @@ def beam_search(
     found, firsts = np.unique(titles, return_index=True)
     best_paths[found], best_scores[found] = paths[firsts], scores[firsts]
     return best_paths, best_scores
+
+
+def _places(titles: np.ndarray) -> np.ndarray:
+    """Each entry's place among those of its title."""
+    return np.arange(len(titles)) - titles.searchsorted(titles)
+
+
+def _contending(titles: np.ndarray, handicaps: np.ndarray, beam: int) -> np.ndarray:
+    """Which candidates are worth scoring: not those of a fallback that has a whole beam ahead."""
+    is_first = np.ones(len(titles), bool)
+    is_first[1:] = (titles[1:] != titles[:-1]) | (handicaps[1:] != handicaps[:-1])
+    places = _places(titles)
+    return places[is_first][is_first.cumsum() - 1] < beam

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import analepsis as api
+from experiments.figures import paired
 from experiments.graphplan_paper import __main__ as command
 from experiments.graphplan_paper import chains, plans, questions, sizes
 from experiments.graphplan_paper.classifier import Classifier, Item
@@ -19,7 +20,6 @@ from experiments.graphplan_paper.masked_lm import MaskedLM
 from experiments.graphplan_paper.rnn_writer import RnnWriter
 from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
-from experiments.graphplan_paper.setting import paired
 from experiments.graphplan_paper.shaping import rewards
 from experiments.work import Work
 from planners.graphplan.knowledge import Knowledge
