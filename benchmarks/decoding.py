@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from benchmarks.materials import Materials
-from benchmarks.measuring import Result, flops, peak_flops, peak_memory, race, result
+from benchmarks.measuring import Result, flops, peak_memory, race, result
 from planners.backbones import Network
 from planners.bpot.commissions import TEMPERATURE
 from planners.bpot.model import STORY, Brief
@@ -52,7 +52,7 @@ def rollout(materials: Materials) -> Result:
         length * len(outputs) / other,
         seconds=own,
         quantising=quantising,
-        share_of_peak=flops(network, outputs) / own / peak_flops(materials.device),
+        share_of_peak=flops(network, outputs) / own / materials.peak_flops,
         peak_gb=memory(),
     )
 
@@ -83,7 +83,7 @@ def serve_single(materials: Materials) -> Result:
 
 def _stories(materials: Materials, count: int, at_once: int) -> Result:
     """Greedy stories from generated sketches. The peer is given the opening as its prefix."""
-    model = materials.model().ready(materials.device, "auto")
+    model = materials.model(torch.float32).ready(materials.device, "auto")
     network, stories = model.story_model, materials.stories[:count]
     asked = [
         Brief(model.input_of(s), Sketch.blank(s.sketch.order), SAMPLED, n, True)
@@ -124,7 +124,7 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
         sum(len(output.tokens) for output in outputs) / own,
         peers_tokens / other,
         seconds=own / len(batches),
-        share_of_peak=flops(network, outputs) / own / peak_flops(materials.device),
+        share_of_peak=flops(network, outputs) / own / materials.peak_flops,
         peak_gb=memory(),
     )
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import torch
 
 from benchmarks.backbone import random_bart_base
+from benchmarks.measuring import seconds
 from planners.backbones import BART, find_device, load_backbone
 from planners.bpot.model import Bpot
 from planners.manifest import Manifest, find_model
-from rl.engine import find_dtype
+from rl.engine import find_dtype, has_deepspeed
 from rl.launch import graphplan, train
 from stories import sample
 from stories.annotation import Annotator
@@ -82,10 +83,21 @@ class Materials:
         folder = self.data if self.data and is_prepared(self.data) else own
         return Corpus(folder).test if is_prepared(folder) else self.stories
 
-    def model(self) -> Bpot:
-        """A fresh copy, in fp32 on a CPU and bf16 on a GPU."""
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """The learner's, for us and the peers: bf16 needs a GPU and DeepSpeed."""
+        return find_dtype("auto" if has_deepspeed() else "fp32", self.device)
+
+    @cached_property
+    def peak_flops(self) -> float:
+        """The best of several large square products."""
+        size = 8192 if self.device.type == "cuda" else 2048
+        square = torch.randn(size, size, device=self.device, dtype=self.dtype)
+        return 2 * size**3 / min(seconds(lambda: square @ square) for _ in range(8))
+
+    def model(self, dtype: torch.dtype | None = None) -> Bpot:
         model = Bpot.load(self.model_folder, Manifest.read(self.model_folder, kind="bpot"))
-        return model.to(self.device, find_dtype("auto", self.device))
+        return model.to(self.device, dtype or self.dtype)
 
     @cached_property
     def _folder(self) -> Path:

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from statistics import median
 from typing import Any
 
@@ -13,7 +12,6 @@ import torch
 
 from planners.backbones import Network
 from planners.sequences import Output
-from rl.engine import find_dtype
 
 Result = dict[str, Any]
 Work = Callable[[], object]
@@ -37,14 +35,6 @@ def race(runs: int, *sides: Work) -> list[float]:
 def result(unit: str, ours: float, peer: float, **details: float) -> Result:
     figures = {"ours": ours, "peer": peer, "ratio": ours / peer, **details}
     return {name: float(f"{value:.4g}") for name, value in figures.items()} | {"unit": unit}
-
-
-@cache
-def peak_flops(device: torch.device) -> float:
-    """The best of several large square products, in the learner's precision."""
-    size = 8192 if device.type == "cuda" else 2048
-    square = torch.randn(size, size, device=device, dtype=find_dtype("auto", device))
-    return 2 * size**3 / min(seconds(lambda: square @ square) for _ in range(8))
 
 
 def flops(network: Network, outputs: Sequence[Output]) -> int:

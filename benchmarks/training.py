@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.materials import Materials
-from benchmarks.measuring import Result, flops, peak_flops, peak_memory, result, seconds
+from benchmarks.measuring import Result, flops, peak_memory, result, seconds
 from benchmarks.plain_loop import PlainLoop
 from rl.bpot_task import BpotTask
 from rl.epochs import Epochs
@@ -67,7 +67,7 @@ def train(materials: Materials) -> Result:
         told = [model.story_output(e.story, e.training_sketch) for e in batch]
         work.append(3 * (flops(model.sketch_model, sketches) + flops(model.story_model, told)))
 
-    peak = peak_flops(materials.device)
+    peak = materials.peak_flops
     return result(
         "stories/s",
         BATCH / step,

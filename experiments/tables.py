@@ -52,6 +52,15 @@ BPOT_METRICS = (
     "labeller_after_accuracy",
 )
 
+BASELINES = {
+    "supervised|weighted|policy_gradient|warm start|supervised .*": "supervised",
+    "reward=.*": "eta=0",
+    "pretraining.tasks=.*": "pretraining.tasks=autoregressive",
+    "eta=0": "weighted",
+    ".*": "policy_gradient",
+}
+"""The row that each is held against: the one from which it differs in one thing."""
+
 Result = Mapping[str, Any]
 Rows = Iterator[Sequence[str]]
 
@@ -148,10 +157,10 @@ def _with_intervals(
 
 
 def _seeded(result: Result, split: str) -> Iterator[tuple[str, list[Any], list[str]]]:
-    """Each row against `supervised`, by a t-test on the spread that all repeated rows show."""
+    """Each row against its baseline, by a t-test on the spread that all repeated rows show."""
     rows = {name: runs for name, runs in result["rows"].items() if split in runs[0]}
     for name, runs in rows.items():
-        cells = []
+        cells, base = [], next(b for rule, b in BASELINES.items() if re.fullmatch(rule, name))
         for metric in BPOT_METRICS:
             values = {
                 key: [run[split][metric] for run in own]
@@ -159,7 +168,7 @@ def _seeded(result: Result, split: str) -> Iterator[tuple[str, list[Any], list[s
                 if metric in own[0][split]
             }
             is_marked = name in values and exceeds_noise(
-                values[name], values["supervised"], values.values()
+                values[name], values[base], values.values()
             )
             cells.append(_spread(values[name]) + BEYOND_NOISE * is_marked if name in values else "")
         yield name, runs, cells
@@ -189,7 +198,7 @@ def _spread(values: Sequence[float]) -> str:
 
 
 def _minutes(runs: Sequence[Result]) -> str:
-    return f"{fmean(run['cpu_seconds'] for run in runs) / 60:.1f}"
+    return f"{fmean(run['seconds'] for run in runs) / 60:.1f}"
 
 
 def _listed(values: Iterable[object]) -> str:

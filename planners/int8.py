@@ -31,10 +31,14 @@ def quantise(network: Network) -> None:
         network.int8 = Int8Weights(list(projections(network)))
 
 
+def is_quantised(network: Network) -> bool:
+    return getattr(network, "int8", None) is not None
+
+
 def for_decoding(network: Network) -> Bart:
-    if weights := getattr(network, "int8", None):
+    if is_quantised(network):
         # Padding changes attention's rounding in fp32, and quantising would magnify that.
-        return Bart(network, weights, torch.float64)
+        return Bart(network, network.int8, torch.float64)
     return Bart(network)
 
 

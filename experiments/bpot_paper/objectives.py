@@ -1,10 +1,9 @@
 """Tables 2 and 5: objectives, rewards and pretraining, from one warm start and with equal steps."""
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from experiments.bpot_paper.runs import Runs
@@ -66,18 +65,21 @@ def run(runs: Runs, planner: Path) -> Table:
 
 
 def _warm(runs: Runs) -> dict[str, Any]:
-    """It is the first stage, so all the time recorded so far is its own."""
-    run = runs.warm
-    return {"cpu_seconds": runs.work.cpu_seconds, "test": _judged(runs, run, "test")}
+    return {"seconds": _seconds(runs.warm), "test": _judged(runs, runs.warm, "test")}
+
+
+def _seconds(run: Run) -> float:
+    """Its steps at their median time, which neither a restart nor a busy machine moves much."""
+    times = [line["time/step"] for line in read_lines(run.metrics)]
+    return len(times) * median(times)
 
 
 def _trial(
     runs: Runs, name: str, settings: dict[str, Any], splits: Sequence[str]
 ) -> dict[str, Any]:
     def make() -> dict[str, Any]:
-        started = time.process_time()
         run = runs.trained(stage, settings)
-        seconds, lines = time.process_time() - started, read_lines(run.metrics)
+        lines = read_lines(run.metrics)
         quarter = max(1, len(lines) // 4)
         curves = {
             key: [fmean(line[key] for line in part) for part in (lines[:quarter], lines[-quarter:])]
@@ -85,7 +87,7 @@ def _trial(
             if all(key in line for line in lines)
         }
         judged = {split: _judged(runs, run, split) for split in splits}
-        return {"cpu_seconds": seconds, "first_and_last_quarter": curves, **judged}
+        return {"seconds": _seconds(run), "first_and_last_quarter": curves, **judged}
 
     stage = name.replace(" ", "_")
     return runs.work.once(stage, make)

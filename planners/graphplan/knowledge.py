@@ -29,6 +29,8 @@ from stories.terminal import say, warn
 
 TITLE_WEIGHT = 2
 """How many of a story's words a word of its title counts for, in finding topics."""
+CANDIDATES_AT_ONCE = 128
+"""Their vectors then stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,12 @@ class _Coherences:
 
     def __getitem__(self, cells: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         first, second = (self.phrases[nodes] for nodes in cells)
-        logits = np.vecdot(self.earlier.take(first, 0), self.later.take(second, 0))
+        logits = np.empty(first.shape)
+        for start in range(0, len(second), CANDIDATES_AT_ONCE):
+            few = ..., slice(start, start + CANDIDATES_AT_ONCE)
+            logits[few] = np.vecdot(
+                self.earlier.take(first[few], 0), self.later.take(second[few], 0)
+            )
         return logsigmoid(torch.from_numpy(logits)).numpy()
 
 
