@@ -27,7 +27,7 @@ SIZES = {
     "cpu": Size(
         model=SMALL,
         shared={"ray": False, "dropout": False, "valid_size": 8},
-        warm={"steps": 3000, "batch_size": 24, "learning_rate": 1.5e-3},
+        warm={"steps": 2400, "batch_size": 24, "learning_rate": 1.5e-3},
         pretraining={"steps": 150, "batch_size": 24, "learning_rate": 3e-4},
         run={"steps": 120, "batch_size": 12, "learning_rate": 3e-4},
         stories=400,
