@@ -149,7 +149,7 @@ class Config(Section):
     ray: bool = True
     """`false` runs one learner and its rollouts in this process, as for a debugger."""
     learners: int | None = Field(None, ge=1)
-    """Learner processes. Unset: one, or three of every four GPUs."""
+    """Learner processes. Unset: one, 3 in 4 GPUs, or all those of a `learner` node."""
     actors: int | None = Field(None, ge=0)
     """Rollout actors; 0 decodes in the first learner. Unset: one, or one for each GPU left."""
     learner_gpus: float | None = Field(None, ge=0, le=1)

@@ -13,6 +13,7 @@ from rl.report.reading import DATA_HASH, Record
 # The seed, where a run ran and how often it saved: none of them makes another experiment.
 INCIDENTAL = {
     *("seed", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "zero", "device"),
+    *("threads", "gradient_accumulation", "activation_checkpointing"),
     *("checkpoint_every", "keep_checkpoints", "validate_every"),
 }
 COLOURS = "#2f7ed0", "#d9622b", "#1d9a78", "#a765c9", "#b8900f", "#d6558c", "#3aa6bd", "#858585"

@@ -77,7 +77,7 @@ def test_seeds_and_placements_form_one_group(make_run, report):
     runs = [
         make_run("ot-0", best=10.0, epochs=2),
         make_run("ot-1", best=14.0, epochs=2.0, seed=1, learners=2, checkpoint_every=7),
-        make_run("plain", best=30.0, reward="story"),
+        make_run("plain", best=30.0, reward="story", threads=1, gradient_accumulation=2),
     ]
     groups = group_runs(read_runs(runs))
     assert [group.name for group in groups] == ["ot-*", "plain"]
