@@ -6,6 +6,7 @@ Each side runs in turn, in this process and with the same threads. A GPU is used
 import argparse
 import gc
 import json
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -65,6 +66,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parent.parent)  # As in rl/train.py.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # As in our Ray workers; for all sides.
 
     from stories.terminal import run_command
 

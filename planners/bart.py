@@ -5,7 +5,6 @@ share its encoder pass. Tests hold the results to those of `transformers`.
 """
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -63,11 +62,15 @@ class Grid:
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, rows: Sequence[int], count: int, device: torch.device) -> Self:
-        """From the row of each token, among `count` rows."""
-        width = max(Counter(rows).values())
-        free = [iter(range(row * width, (row + 1) * width)) for row in range(count)]
-        return cls(torch.tensor([next(free[row]) for row in rows], device=device), (count, width))
+    def of(cls, rows: Rows, device: torch.device) -> Self:
+        width = max(map(len, rows))
+        cells = [n * width + column for n, row in enumerate(rows) for column in range(len(row))]
+        return cls(torch.tensor(cells, device=device), (len(rows), width))
+
+    @property
+    def places(self) -> tuple[Tensor, Tensor]:
+        """Each token's row and column."""
+        return self.cells // self.shape[1], self.cells % self.shape[1]
 
     def spread(self, run: Tensor) -> Tensor:
         grid = run.new_zeros(self.shape[0] * self.shape[1], *run.shape[1:])
@@ -76,7 +79,7 @@ class Grid:
     def by_head(self, run: Tensor, attention: Any) -> Tensor:
         return self.spread(run).unflatten(-1, (attention.num_heads, -1)).transpose(1, 2)
 
-    def attend(self, attention: Any, queries: Tensor, memory: Memory) -> Tensor:
+    def attend(self, attention: Any, memory: Memory, queries: Tensor) -> Tensor:
         spread = self.by_head(queries.to(memory.keys.dtype), attention)
         dropout = attention.dropout if attention.training else 0.0
         mixed = functional.scaled_dot_product_attention(spread, *memory, dropout)
@@ -101,25 +104,24 @@ class Bart:
         owners = torch.tensor([distinct[tuple(source)] for source in sources], device=device)
         hidden, grid = self._whole(decoder, inputs)
         earlier = torch.ones(grid.shape[1], grid.shape[1], dtype=torch.bool, device=device).tril()
-        for layer, read in zip(decoder.layers, self.read(list(distinct)), strict=True):
+        encoded, source_grid = self.encode(list(distinct))
+        mask = present(list(distinct), device)[:, None, None] > 0
+        for layer in decoder.layers:
+            cross = layer.encoder_attn
+            projected = self.project(encoded, cross.k_proj, cross.v_proj)
+            read = self._memory(cross, source_grid, mask, *projected)
             read = read.rows(owners) if len(distinct) < len(sources) else read
-            remember = partial(self._memory, layer.self_attn, grid, earlier)
-            hidden = self.layer(layer, hidden, grid, remember, (grid, read))
+            own = partial(self._attend, layer.self_attn, grid, earlier)
+            hidden = self.layer(layer, hidden, own, partial(grid.attend, cross, read))
         return hidden
 
-    def read(self, sources: Rows) -> list[Memory]:
-        """The sources, as each decoder layer attends to them."""
+    def encode(self, sources: Rows) -> tuple[Tensor, Grid]:
         encoder = self.network.get_encoder()
         hidden, grid = self._whole(encoder, sources)
         mask = present(sources, hidden.device)[:, None, None] > 0
         for layer in encoder.layers:
-            hidden = self.layer(
-                layer, hidden, grid, partial(self._memory, layer.self_attn, grid, mask)
-            )
-        crosses = (layer.encoder_attn for layer in self.network.get_decoder().layers)
-        return [
-            self._memory(c, grid, mask, *self.project(hidden, c.k_proj, c.v_proj)) for c in crosses
-        ]
+            hidden = self.layer(layer, hidden, partial(self._attend, layer.self_attn, grid, mask))
+        return hidden, grid
 
     def embed(self, stack: Any, tokens: Tensor, places: Tensor) -> Tensor:
         hidden = stack.embed_tokens(tokens) + stack.embed_positions(tokens, position_ids=places)[0]
@@ -129,11 +131,10 @@ class Bart:
         self,
         layer: Any,
         hidden: Tensor,
-        grid: Grid,
-        remember: Callable[[Tensor, Tensor], Memory],
-        source: tuple[Grid, Memory] | None = None,
+        attend: Callable[[Tensor, Tensor, Tensor], Tensor],
+        read: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """`remember` turns the tokens' keys and values into all that they may attend to."""
+        """`attend` takes the tokens' queries, keys and values, and `read` their queries alone."""
         project, own = self.project, layer.self_attn
 
         def added(hidden: Tensor, change: Tensor, linear: nn.Module, norm: nn.Module) -> Tensor:
@@ -141,12 +142,11 @@ class Bart:
             return norm(hidden + functional.dropout(change, layer.dropout, layer.training))
 
         def run(hidden: Tensor) -> Tensor:
-            queries, keys, values = project(hidden, own.q_proj, own.k_proj, own.v_proj)
-            mixed = grid.attend(own, queries, remember(keys, values))
+            mixed = attend(*project(hidden, own.q_proj, own.k_proj, own.v_proj))
             hidden = added(hidden, mixed, own.out_proj, layer.self_attn_layer_norm)
-            if source:
-                cross, (readers, read) = layer.encoder_attn, source
-                mixed = readers.attend(cross, project(hidden, cross.q_proj)[0], read)
+            if read:
+                cross = layer.encoder_attn
+                mixed = read(*project(hidden, cross.q_proj))
                 hidden = added(hidden, mixed, cross.out_proj, layer.encoder_attn_layer_norm)
             wide = layer.activation_fn(project(hidden, layer.fc1)[0])
             wide = functional.dropout(wide, layer.activation_dropout, layer.training)
@@ -156,13 +156,18 @@ class Bart:
         return getattr(layer, "recompute", operator.call)(run, hidden)
 
     def logits(self, states: Tensor) -> Tensor:
-        return self.project(states, self.network.lm_head)[0] + self.network.final_logits_bias
+        return self.project(states, self.network.lm_head)[0].add_(self.network.final_logits_bias)
 
     def _whole(self, stack: Any, rows: Rows) -> tuple[Tensor, Grid]:
         device = self.network.device
-        grid = Grid.of([n for n, row in enumerate(rows) for _ in row], len(rows), device)
+        grid = Grid.of(rows, device)
         tokens = torch.tensor([token for row in rows for token in row], device=device)
-        return self.embed(stack, tokens, grid.cells % grid.shape[1]), grid
+        return self.embed(stack, tokens, grid.places[1]), grid
+
+    def _attend(
+        self, attention: Any, grid: Grid, mask: Tensor, queries: Tensor, *runs: Tensor
+    ) -> Tensor:
+        return grid.attend(attention, self._memory(attention, grid, mask, *runs), queries)
 
     def _memory(self, attention: Any, grid: Grid, mask: Tensor, *runs: Tensor) -> Memory:
         keys, values = (

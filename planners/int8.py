@@ -31,13 +31,9 @@ def quantise(network: Network) -> None:
         network.int8 = Int8Weights(list(projections(network)))
 
 
-def is_quantised(network: Network) -> bool:
-    return getattr(network, "int8", None) is not None
-
-
 def for_decoding(network: Network) -> Bart:
-    if is_quantised(network):
-        # Padding changes attention's rounding in fp32, and quantising would magnify that.
+    if getattr(network, "int8", None):
+        # Padding changes the encoder's rounding in fp32, and quantising would magnify that.
         return Bart(network, network.int8, torch.float64)
     return Bart(network)
 

@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from planners.backbones import Network
-from planners.bart import Grid, Memory
+from planners.decoding.cache import Cache
 from planners.decoding.request import Feed
 from planners.int8 import for_decoding
 
 FIRST_CAPACITY = 64
 """Positions. The cache doubles when it is full."""
-KEPT_SHARE = 0.75
-"""Finished sources are dropped once fewer than this share of them is still read."""
+TOKENS_AT_ONCE = 512
+"""Bounds the memory that a long given text takes."""
 
 
 class _Line(NamedTuple):
@@ -44,12 +43,13 @@ class BartStepper:
         self.device, self.start = network.device, network.config.decoder_start_token_id
         distinct = list(dict.fromkeys(map(tuple, sources)))
         self.lines = [_Line(n, distinct.index(tuple(s)), [], 0) for n, s in enumerate(sources)]
-        self.read = self.bart.read(distinct)
-        self.sources = list(range(len(distinct)))
-        """Those that `read` still holds."""
-        _, heads, _, width = (keys := self.read[0].keys).shape
-        self.written = keys.new_zeros(len(self.read), 2, most_rows, heads, FIRST_CAPACITY, width)
-        """[layer, key or value, slot, head, position, width]"""
+        self.lasts = torch.tensor([len(source) - 1 for source in distinct], device=self.device)
+        encoded, grid = self.bart.encode(distinct)
+        heads, self.read = network.config.decoder_attention_heads, []
+        for cross in (layer.encoder_attn for layer in self.decoder.layers):
+            self.read.append(cache := Cache.empty(len(distinct), heads, grid.shape[1], encoded))
+            cache.write(*grid.places, *self.bart.project(encoded, cross.k_proj, cross.v_proj))
+        self.written = [Cache.empty(most_rows, heads, FIRST_CAPACITY, encoded) for _ in self.read]
 
     def logits(self, feeds: Sequence[Feed]) -> Tensor:
         parents = [self.lines[feed.parent] for feed in feeds]
@@ -61,31 +61,29 @@ class BartStepper:
             run += [(tokens[place], slot, place, parent.source) for place in new]
             wanted += range(len(run) - len(feed.draft) - 1, len(run))
             self.lines.append(_Line(slot, parent.source, tokens, settled))
-        length = max(len(line.tokens) for line in self.lines)
-        while length > (capacity := self.written.shape[-2]):
-            self.written = functional.pad(self.written, (0, 0, 0, capacity))
+        self._make_room(len(feeds), max(len(line.tokens) for line in self.lines))
+        pieces = torch.tensor(run, device=self.device).split(TOKENS_AT_ONCE)
+        hidden = torch.cat([self._states(*piece.T) for piece in pieces])
+        return self.bart.logits(hidden if len(wanted) == len(run) else hidden[wanted])
 
-        ids, slots, places, _ = torch.tensor(run, device=self.device).T
-        grid = Grid.of([slot for _, slot, _, _ in run], len(feeds), self.device)
-        readers = self._readers([source for *_, source in run])
-        earlier = torch.arange(length, device=self.device) <= grid.spread(places)[:, None, :, None]
+    def _states(self, ids: Tensor, slots: Tensor, places: Tensor, sources: Tensor) -> Tensor:
+        earlier = self.written[0].reach(slots, places)
+        source = self.read[0].reach(sources, self.lasts[sources])
 
-        def remember(written: Tensor, keys: Tensor, values: Tensor) -> Memory:
-            both = torch.stack([keys, values], 1).to(written.dtype)
-            written[:, slots, :, places] = both.unflatten(-1, (written.shape[2], -1))
-            return Memory(
-                written[0, : len(feeds), :, :length], written[1, : len(feeds), :, :length], earlier
-            )
+        def remember(cache: Cache, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            cache.write(slots, places, keys, values)
+            return cache.attend(earlier, queries)
 
         hidden = self.bart.embed(self.decoder, ids, places)
         for layer, written, read in zip(self.decoder.layers, self.written, self.read, strict=True):
             hidden = self.bart.layer(
-                layer, hidden, grid, partial(remember, written), (readers, read)
+                layer, hidden, partial(remember, written), partial(read.attend, source)
             )
-        return self.bart.logits(hidden if len(wanted) == len(run) else hidden[wanted])
+        return hidden
 
     def _seat(self, parents: list[_Line]) -> list[int]:
         """A slot for each row, among the first ones: its parent's if it can, or else a copy."""
+        self._make_room(len(parents), 0)
         heirs = {line.slot: row for row, line in enumerate(parents) if line.slot < len(parents)}
         free = (slot for slot in range(len(parents)) if slot not in heirs)
         slots = [
@@ -93,13 +91,15 @@ class BartStepper:
         ]
         # A slot that is copied from is never one that is copied to.
         for slot, parent in zip(slots, parents, strict=True):
-            if slot != parent.slot:
-                filled = self.written[..., : len(parent.tokens), :]
-                filled[:, :, slot] = filled[:, :, parent.slot]
+            for cache in self.written if slot != parent.slot and parent.tokens else ():
+                cache.copy(parent.slot, slot)
         return slots
 
-    def _readers(self, sources: list[int]) -> Grid:
-        if len(live := sorted(set(sources))) < KEPT_SHARE * len(self.sources):
-            kept = torch.tensor(list(map(self.sources.index, live)), device=self.device)
-            self.read, self.sources = [memory.rows(kept) for memory in self.read], live
-        return Grid.of(list(map(self.sources.index, sources)), len(self.sources), self.device)
+    def _make_room(self, rows: int, length: int) -> None:
+        """The cache grows longer only for the rows that are left."""
+        slots, _, _, capacity = self.written[0].keys.shape
+        if rows > slots or length > capacity:
+            while length > capacity:
+                capacity *= 2
+            for cache in self.written:
+                cache.resize(rows, capacity)

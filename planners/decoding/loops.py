@@ -12,7 +12,6 @@ from planners.decoding.choosing import choose, policy
 from planners.decoding.request import Feed, Request
 from planners.decoding.rows import Row
 from planners.decoding.steppers import start
-from planners.int8 import is_quantised
 from planners.sequences import Output
 
 ROWS_AT_ONCE = {"cpu": 64, "cuda": 256}
@@ -25,7 +24,6 @@ LONGEST_DRAFT = 5
 def decode(network: Network, actions: Actions, requests: Sequence[Request]) -> list[Output]:
     assert not network.training, "decode without dropout"
     most = ROWS_AT_ONCE.get(network.device.type, ROWS_AT_ONCE["cpu"])
-    most //= 2 if is_quantised(network) else 1  # Its caches are twice the size.
     outputs: dict[int, Output] = {}
     for width in {request.strategy.width for request in requests}:
         places = [place for place, r in enumerate(requests) if r.strategy.width == width]

@@ -69,6 +69,20 @@ def test_drafts_right_and_wrong_save_steps_and_change_nothing(
     assert len(steps) < 0.75 * max(output.scored_from(1) for output in expected)
 
 
+@torch.no_grad()
+def test_the_cache_grows_for_one_row_then_for_its_forks(tiny, monkeypatch):
+    monkeypatch.setattr("planners.decoding.bart.FIRST_CAPACITY", 16)
+    monkeypatch.setattr("planners.decoding.bart.TOKENS_AT_ONCE", 7)
+    network, sources, tokens = tiny.story_model, [[9, 8, 7], [5, 6, 7, 8]], list(range(10, 50))
+    stepper = BartStepper(network, sources, 3)
+    stepper.logits([Feed(0, tokens[:3]), Feed(1, tokens[:9])])
+    stepper.logits([Feed(1, tokens)])
+    found = stepper.logits([Feed(0, [*tokens, last]) for last in (5, 6, 7)])
+    inputs = [[network.config.decoder_start_token_id, *tokens, last] for last in (5, 6, 7)]
+    wanted = network(torch.tensor([sources[1]] * 3), decoder_input_ids=torch.tensor(inputs))
+    torch.testing.assert_close(found, wanted.logits[:, -1], atol=1e-5, rtol=1e-4)
+
+
 def test_a_draft_follows_the_event_past_words_of_the_sentences_own(tiny, stories):
     vocabulary, events = tiny.markup.vocabulary, [None, "She | found | the key", "He | left |"]
     sketch = Sketch.model_validate(
