@@ -53,10 +53,6 @@ class Materials:
         found = (each.story for each in read([self.data]) if isinstance(each, Found))
         return Annotator()(list(islice(found, STORIES)))
 
-    def write_stories(self, file: Path, stories: list[Story]) -> Path:
-        write_text(file, "".join(story.model_dump_json() + "\n" for story in stories))
-        return file
-
     @cached_property
     def model_folder(self) -> Path:
         if self.given_model:
@@ -65,7 +61,7 @@ class Materials:
             return _random_model()
         # The benchmarks' inputs come from the first half.
         unused = self.stories[len(self.stories) // 2 :]
-        data = self.write_stories(self._folder / "stories.jsonl", unused)
+        data = write_corpus(self._folder / "stories", unused)
         settings = BRIEF_TRAINING | {"data": data, "ray": False, "valid_size": 1}
         return _made(self._folder / "bpot", lambda out: train(out=out, **settings))
 
@@ -108,6 +104,14 @@ class Materials:
         )
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+
+def write_corpus(folder: Path, stories: list[Story]) -> Path:
+    """Split already, or stories from a test split would all be put there again."""
+    folder.mkdir(exist_ok=True)
+    for part, own in {"train": stories[1:], "valid": stories[:1]}.items():
+        write_text(folder / f"{part}.jsonl", "".join(s.model_dump_json() + "\n" for s in own))
+    return folder
 
 
 def _has_bart() -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.materials import Materials
+from benchmarks.materials import Materials, write_corpus
 from benchmarks.measuring import Result, flops, peak_memory, result, seconds
 from benchmarks.plain_loop import PlainLoop
 from rl.bpot_task import BpotTask
@@ -35,19 +35,13 @@ def train(materials: Materials) -> Result:
     has_ray, steps = importlib.util.find_spec("ray") is not None, WARM_UP + materials.runs
     with tempfile.TemporaryDirectory() as name:
         stories = materials.stories[: len(materials.stories) // 2]
-        data, run = (
-            materials.write_stories(Path(name, "stories.jsonl"), stories),
-            Run(Path(name, "run")),
-        )
+        data, run = write_corpus(Path(name, "stories"), stories), Run(Path(name, "run"))
         with peak_memory() as memory:
             train_bpot(
                 data, run.folder, init=materials.model_folder, steps=steps, ray=has_ray, **SETTINGS
             )
-        lines, config, stories = (
-            read_lines(run.metrics)[WARM_UP:],
-            run.config(),
-            Corpus(run.data).train,
-        )
+        lines, config = read_lines(run.metrics)[WARM_UP:], run.config()
+        stories = Corpus(run.data).train
     gc.collect()
     step, waiting, sending = (
         median(line[f"time/{k}"] for line in lines) for k in ("step", "rollouts", "sending")
