@@ -81,14 +81,23 @@ class Grid:
 
     def attend(self, attention: Any, memory: Memory, queries: Tensor) -> Tensor:
         spread = self.by_head(queries.to(memory.keys.dtype), attention)
-        dropout = attention.dropout if attention.training else 0.0
-        mixed = functional.scaled_dot_product_attention(spread, *memory, dropout)
+        dropped = attention.dropout if attention.training else 0.0
+        mixed = functional.scaled_dot_product_attention(spread, *memory, dropped)
         run = mixed.transpose(1, 2).reshape(-1, queries.shape[1]).index_select(0, self.cells)
         return run.to(queries.dtype)
 
 
 def plainly(states: Tensor, *layers: nn.Module) -> list[Tensor]:
     return [layer(states) for layer in layers]
+
+
+def dropout(hidden: Tensor, share: float, training: bool) -> Tensor:
+    """On a CPU torch draws a number for each element, on one thread. Here one serves four."""
+    if not (training and 0 < share < 1 and hidden.is_cpu):
+        return functional.dropout(hidden, share, training)
+    bits = torch.empty(-(-hidden.numel() // 4), dtype=torch.long).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[: hidden.numel()] >= int((share - 0.5) * 2**16)
+    return hidden * kept.view_as(hidden).to(hidden.dtype).div_(1 - share)
 
 
 @dataclass(frozen=True)
@@ -125,7 +134,7 @@ class Bart:
 
     def embed(self, stack: Any, tokens: Tensor, places: Tensor) -> Tensor:
         hidden = stack.embed_tokens(tokens) + stack.embed_positions(tokens, position_ids=places)[0]
-        return functional.dropout(stack.layernorm_embedding(hidden), stack.dropout, stack.training)
+        return dropout(stack.layernorm_embedding(hidden), stack.dropout, stack.training)
 
     def layer(
         self,
@@ -139,7 +148,7 @@ class Bart:
 
         def added(hidden: Tensor, change: Tensor, linear: nn.Module, norm: nn.Module) -> Tensor:
             [change] = project(change, linear)
-            return norm(hidden + functional.dropout(change, layer.dropout, layer.training))
+            return norm(hidden + dropout(change, layer.dropout, layer.training))
 
         def run(hidden: Tensor) -> Tensor:
             mixed = attend(*project(hidden, own.q_proj, own.k_proj, own.v_proj))
@@ -149,7 +158,7 @@ class Bart:
                 mixed = read(*project(hidden, cross.q_proj))
                 hidden = added(hidden, mixed, cross.out_proj, layer.encoder_attn_layer_norm)
             wide = layer.activation_fn(project(hidden, layer.fc1)[0])
-            wide = functional.dropout(wide, layer.activation_dropout, layer.training)
+            wide = dropout(wide, layer.activation_dropout, layer.training)
             return added(hidden, wide, layer.fc2, layer.final_layer_norm)
 
         # Activation checkpointing gives a layer this attribute.

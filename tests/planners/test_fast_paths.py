@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.int8 import perplexities
 from planners import int8, scoring
+from planners.bart import dropout
 from planners.bpot.model import Brief
 from planners.decoding import Strategy, decode, loops
 from planners.decoding.bart import BartStepper
@@ -33,6 +34,15 @@ def test_the_unpadded_pass_has_transformers_logits_and_gradients(new_model, stor
     ours = scored()
     monkeypatch.setattr(scoring, "is_bart", lambda _: False)
     torch.testing.assert_close(ours, scored(), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(50_001, 4), share, training=True)
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([share] * 4, abs=0.01)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+    assert dropout(torch.ones(3), share, training=False).tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
