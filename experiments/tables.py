@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 from typing import Any
 
 from scipy.stats import t as student
@@ -198,7 +198,7 @@ def _spread(values: Sequence[float]) -> str:
 
 
 def _minutes(runs: Sequence[Result]) -> str:
-    return f"{fmean(run['seconds'] for run in runs) / 60:.1f}"
+    return f"{median(run['seconds'] for run in runs) / 60:.1f}"
 
 
 def _listed(values: Iterable[object]) -> str:

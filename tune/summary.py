@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from matplotlib.figure import Figure
 
@@ -69,6 +70,10 @@ def _plots(ledger: Ledger, best: Trial, metrics: list[str]) -> bytes:
                 axes.set_xlabel(key)
                 if isinstance(entry, Range) and entry.log:
                     axes.set_xscale("log")
+                    # Over a decade or so, matplotlib's own labels run into each other.
+                    axes.minorticks_off()
+                    ticks = np.geomspace(entry.low, entry.high, 4)
+                    axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
             if has_course:
                 row[-1].plot([result.step for result in trial.results], course, lw=1, **style)
                 row[-1].set_xlabel("step (best checkpoint so far)")
