@@ -5,16 +5,19 @@ the constraints and the last, nearly empty steps.
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
 import transformers
 
 from benchmarks.materials import Materials
-from benchmarks.measuring import Result, flops, peak_memory, race, result
+from benchmarks.measuring import Result, flops, peak_memory, race, result, seconds
 from planners.backbones import Network
 from planners.bpot.commissions import TEMPERATURE
 from planners.bpot.model import STORY, Brief
@@ -98,15 +101,14 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
             decode(network, model.actions, list(map(model.story_request, b))) for b in batches
         ]
 
-    translator = _translator(materials.model_folder / STORY, materials.device)
     spell = model.markup.vocabulary.tokenizer.convert_ids_to_tokens
     calls = []
     for outputs in written:
         given = [len(o.tokens) - o.scored_from(model.markup.first) for o in outputs]
         length = round(sum(len(output.tokens) for output in outputs) / len(outputs))
         calls.append(
-            partial(
-                translator.translate_batch,
+            methodcaller(
+                "translate_batch",
                 [spell(list(output.source)) for output in outputs],
                 [spell(output.tokens[:n]) for output, n in zip(outputs, given, strict=True)],
                 beam_size=1,
@@ -115,10 +117,20 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
             )
         )
     outputs = [output for batch in written for output in batch]
-    peers_tokens = sum(len(found.hypotheses[0]) for call in calls for found in call())
-    own, other = race(
-        materials.runs, lambda: list(map(model.write, batches)), lambda: [call() for call in calls]
-    )
+
+    def peers_turn(translator: Any) -> tuple[int, float]:
+        calls[0](translator)  # A warm-up.
+        found: list[Any] = []
+        taken = seconds(lambda: [found.extend(call(translator)) for call in calls])
+        return sum(len(each.hypotheses[0]) for each in found), taken
+
+    # A translator lives for one turn: while its idle threads exist, torch's are slower.
+    with _converted(materials.model_folder / STORY, materials.device) as new_translator:
+        turns = [
+            (seconds(lambda: list(map(model.write, batches))), *peers_turn(new_translator()))
+            for _ in range(materials.runs)
+        ]
+    own, peers_tokens, other = map(median, zip(*turns, strict=True))
     return result(
         "tokens/s",
         sum(len(output.tokens) for output in outputs) / own,
@@ -129,7 +141,8 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
     )
 
 
-def _translator(folder: Path, device: torch.device) -> Any:
+@contextmanager
+def _converted(folder: Path, device: torch.device) -> Iterator[Callable[[], Any]]:
     try:
         import ctranslate2
     except ImportError as error:
@@ -140,6 +153,6 @@ def _translator(folder: Path, device: torch.device) -> Any:
         ctranslate2.converters.TransformersConverter(str(folder)).convert(
             converted, quantization="int8", force=True
         )
-        return ctranslate2.Translator(
+        yield lambda: ctranslate2.Translator(
             converted, device.type, compute_type="int8", intra_threads=torch.get_num_threads()
         )

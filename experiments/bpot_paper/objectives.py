@@ -56,7 +56,9 @@ def run(runs: Runs, planner: Path) -> Table:
             splits = ("test", "valid") if name != "weighted" else ("test",)
             found = _trial(runs, f"{name}-{seed}", settings | {"seed": seed}, splits)
             rows.setdefault(name, []).append(found)
-    for name, settings in (REMEDIES | CONTROL).items():
+    # All warm-up: no policy gradient, but the story model learns from sampled sketches.
+    sampled = {"supervised on samples": POLICY | {"warmup": runs.size.run["steps"]}}
+    for name, settings in (REMEDIES | CONTROL | sampled).items():
         rows[name] = [_trial(runs, f"remedy {name}", settings, ("valid",))]
     for name, settings in variants.items():
         rows[name] = [_trial(runs, name, settings, ("test",))]
