@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from basics.errors import UserError
     from planners.graphplan.planner import Plan
-    from rl.extra_rewards import RewardBatch
-    from rl.launch import graphplan, pretrain, train
-    from rl.loading import load
-    from stories.errors import UserError
+    from rl.rewards.functions import RewardBatch
+    from rl.runs.launch import graphplan, pretrain, train
+    from rl.runs.loading import load
     from stories.story import Event, Sketch, Story
 
 __all__ = [
@@ -31,14 +31,14 @@ __all__ = [
 _HOMES = {
     "Event": "stories.story",
     "Plan": "planners.graphplan.planner",
-    "RewardBatch": "rl.extra_rewards",
+    "RewardBatch": "rl.rewards.functions",
     "Sketch": "stories.story",
     "Story": "stories.story",
-    "UserError": "stories.errors",
-    "graphplan": "rl.launch",
-    "load": "rl.loading",
-    "pretrain": "rl.launch",
-    "train": "rl.launch",
+    "UserError": "basics.errors",
+    "graphplan": "rl.runs.launch",
+    "load": "rl.runs.loading",
+    "pretrain": "rl.runs.launch",
+    "train": "rl.runs.launch",
 }
 
 

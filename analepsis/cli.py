@@ -9,10 +9,10 @@ import planners.commands
 import rl.commands
 import serve.commands
 import stories.commands
-import stories.sheets.commands
+import stories.human_eval.commands
 import tune.commands
+from basics.terminal import run_command
 from cluster.commands import reading_uris
-from stories.terminal import run_command
 
 app = typer.Typer(
     help="Train story writers that plan first and write second.",
@@ -36,8 +36,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "evaluate": reading_uris(rl.commands.evaluate),
     "score": reading_uris(stories.commands.score),
     "report": reading_uris(rl.commands.report),
-    "sheet": reading_uris(stories.sheets.commands.sheet),
-    "tally": reading_uris(stories.sheets.commands.tally),
+    "sheet": reading_uris(stories.human_eval.commands.sheet),
+    "tally": reading_uris(stories.human_eval.commands.tally),
     "serve": serve.commands.serve,
     "train-order": reading_uris(stories.commands.train_order),
     "setup": rl.commands.setup,

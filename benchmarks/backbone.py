@@ -6,7 +6,7 @@ import torch
 import transformers
 from tokenizers import models
 
-from planners.backbones import TINY, load_backbone
+from planners.models.backbones import TINY, load_backbone
 
 TOKENS = 50265
 END_BIAS = 6.9

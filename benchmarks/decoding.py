@@ -16,16 +16,16 @@ from typing import Any
 import torch
 import transformers
 
+from basics.errors import UserError
 from benchmarks.materials import Materials
 from benchmarks.measuring import Result, flops, peak_memory, race, result, seconds
-from planners.backbones import Network
 from planners.bpot.commissions import TEMPERATURE
 from planners.bpot.model import STORY, Brief
 from planners.decoding import Strategy, decode
-from planners.int8 import quantise
+from planners.models.backbones import Network
+from planners.models.int8 import quantise
 from planners.sequences import Output, padded, present
-from rl.rollouts import Example, roll_out
-from stories.errors import UserError
+from rl.tasks.bpot_rollouts import Example, roll_out
 from stories.story import Sketch
 
 INPUTS, SAMPLES, BATCH, SINGLES = 8, 4, 32, 8

@@ -11,13 +11,13 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
+from basics.terminal import run_command
 from benchmarks.materials import Materials
-from planners.backbones import Network
-from planners.bart import Bart
-from planners.int8 import for_decoding, quantise
+from planners.models.backbones import Network
+from planners.models.bart import Bart
+from planners.models.int8 import for_decoding, quantise
 from planners.sequences import Output
 from stories.story import Sketch
-from stories.terminal import run_command
 
 STORIES, AT_ONCE = 200, 10
 

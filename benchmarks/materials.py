@@ -9,21 +9,21 @@ from pathlib import Path
 
 import torch
 
+from basics.errors import UserError
+from basics.files import cache_folder, whole_folder, write_text
+from basics.terminal import say, warn
 from benchmarks.backbone import random_bart_base
 from benchmarks.measuring import seconds
-from planners.backbones import BART, find_device, load_backbone
 from planners.bpot.model import Bpot
-from planners.manifest import Manifest, find_model
-from rl.engine import find_dtype, has_deepspeed
-from rl.launch import graphplan, train
+from planners.models.backbones import BART, find_device, load_backbone
+from planners.models.manifest import Manifest, find_model
+from rl.runs.launch import graphplan, train
+from rl.trainer.engine import find_dtype, has_deepspeed
 from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, fingerprint, is_prepared
-from stories.errors import UserError
-from stories.files import cache_folder, whole_folder, write_text
 from stories.readers import Found, read
 from stories.story import Story
-from stories.terminal import say, warn
 
 STORIES = 400
 BRIEF_TRAINING = {"steps": 32, "objective": "supervised", "generated_share": 0, "dropout": False}

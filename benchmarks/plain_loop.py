@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.decoding import generate
-from planners.backbones import Network
 from planners.bpot.model import Bpot
+from planners.models.backbones import Network
 from planners.sequences import Output, padded, present
-from rl.bpot_task import AUTHORS_ETA
 from rl.config import Config
-from rl.rollouts import Example
+from rl.tasks.bpot import AUTHORS_ETA
+from rl.tasks.bpot_rollouts import Example
 from rl.transport import ipot, rbf_cost
 
 

@@ -24,7 +24,7 @@ class OneAtATime(Planner):
     def search(
         self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
     ) -> Iterator[Route]:
-        graph, width = self.knowledge.graphs[topic], self.settings.beam
+        graph, width = self.event_graphs.graphs[topic], self.settings.beam
         leading_on = [set(graph)]
         for _ in pins[1:]:
             leading_on.insert(0, {node for later in leading_on[0] for node in graph.pred[later]})
@@ -63,11 +63,11 @@ class OneAtATime(Planner):
 
     @cached_property
     def vectors(self) -> list[np.ndarray]:
-        return [view.numpy() for view in self.knowledge._views]
+        return [view.numpy() for view in self.event_graphs._views]
 
     @cached_property
     def log_tau(self) -> float:
-        return np.log(self.knowledge.measures["tau"])
+        return np.log(self.event_graphs.measures["tau"])
 
 
 def graphplan(materials: Materials) -> Result:
@@ -75,7 +75,9 @@ def graphplan(materials: Materials) -> Result:
     titles = islice(cycle(map(title_of, materials.titled)), TITLES)
     queries = [Query(title, seed) for seed, title in enumerate(titles)]
     ours, peer = (
-        partial(kind(model.knowledge, model.settings, model.decay).plan, queries, [None] * LENGTH)
+        partial(
+            kind(model.event_graphs, model.settings, model.decay).plan, queries, [None] * LENGTH
+        )
         for kind in (Planner, OneAtATime)
     )
     with peak_memory() as memory:
@@ -88,6 +90,6 @@ def graphplan(materials: Materials) -> Result:
         TITLES / other,
         first_call=TITLES / cold,
         same_plans=np.mean([a.phrases == b.phrases for a, b in zip(ours(), plans[0], strict=True)]),
-        topics=len(model.knowledge.graphs),
+        topics=len(model.event_graphs.graphs),
         peak_gb=memory(),
     )

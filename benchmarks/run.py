@@ -22,8 +22,8 @@ MODULES = {
 
 
 def main() -> None:
-    from stories.errors import UserError
-    from stories.terminal import say
+    from basics.errors import UserError
+    from basics.terminal import say
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(MODULES)}")
@@ -68,6 +68,6 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parent.parent)  # As in rl/train.py.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # As in our Ray workers; for all sides.
 
-    from stories.terminal import run_command
+    from basics.terminal import run_command
 
     run_command(main)

@@ -10,12 +10,12 @@ from statistics import median
 from benchmarks.materials import Materials, write_corpus
 from benchmarks.measuring import Result, flops, peak_memory, result, seconds
 from benchmarks.plain_loop import PlainLoop
-from rl.bpot_task import BpotTask
-from rl.epochs import Epochs
-from rl.launch import train as train_bpot
-from rl.replica import Replica
-from rl.rollouts import roll_out
-from rl.run import Run, read_lines
+from rl.rollout.engine import Replica
+from rl.runs.folder import Run, read_lines
+from rl.runs.launch import train as train_bpot
+from rl.tasks.bpot import BpotTask
+from rl.tasks.bpot_rollouts import roll_out
+from rl.tasks.epochs import Epochs
 from stories.corpus import Corpus
 
 BATCH, WARM_UP = 10, 2

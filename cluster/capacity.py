@@ -9,10 +9,10 @@ from pathlib import Path
 
 import yaml
 
+from basics.errors import UserError
+from basics.terminal import say
 from cluster.connection import NODE_TYPES_VARIABLE
 from cluster.placement import MARKS, Node, Placement
-from stories.errors import UserError
-from stories.terminal import say
 
 MOST_NODES = 1000
 QUIET_SECONDS, REMINDER_SECONDS = 5, 60

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
+from basics.errors import UserError
 from cluster.storage import as_uri, local
 from stories.commands import Columns, EventsOption, OrderModel, SrlArchive
-from stories.errors import UserError
 
 Given = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="This part of an already split corpus.")
@@ -37,13 +37,13 @@ def prepare(
     order: OrderModel = None,
 ) -> None:
     """Annotate a corpus, remove its duplicates and split it."""
+    from basics.files import check_vacant
     from cluster.capacity import launchable, nodes
     from cluster.connection import connect, lasting
     from cluster.mapping import map_on_cluster
     from cluster.mirror import mirrored
     from stories.annotation import Annotator
     from stories.corpus import PARTS
-    from stories.files import check_vacant
     from stories.preparation import Sources, gather, given_parts
 
     parts = {part: paths for part, paths in zip(PARTS, (train, valid, test), strict=True) if paths}

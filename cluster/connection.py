@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psutil
 
+from basics.errors import UserError
+from basics.terminal import chatter_to, say
 from cluster.storage import as_uri
-from stories.errors import UserError
-from stories.terminal import chatter_to, say
 
 STORAGE_VARIABLE, NODE_TYPES_VARIABLE = "ANALEPSIS_STORAGE", "ANALEPSIS_NODE_TYPES"
 PRIVATE = {

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from stories.files import cache_folder, whole_folder, write_text
+from basics.files import cache_folder, whole_folder, write_text
 
 Listing = Mapping[str, str]
 """Each file's relative name, and a stamp that changes with it. A lone file is named ``."""

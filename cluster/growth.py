@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 
+from basics.errors import UserError
 from cluster.placement import LEARNER, MARKS, NO_SHARING, ROLLOUT, Node, Placement, Role, place
-from stories.errors import UserError
 
 
 @dataclass(frozen=True)

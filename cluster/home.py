@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from basics.files import cache_folder
 from cluster.copies import copy_of, list_files, origin
-from stories.files import cache_folder
 
 T = TypeVar("T")
 

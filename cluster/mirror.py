@@ -14,11 +14,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from basics.errors import Failure, UserError
+from basics.files import cache_folder, write_text
+from basics.terminal import say, warn
 from cluster.copies import is_in_checkpoint, list_files, stamp
 from cluster.storage import Prefix
-from stories.errors import Failure, UserError
-from stories.files import cache_folder, write_text
-from stories.terminal import say, warn
 
 SECONDS_BETWEEN = 10
 MANIFEST = "model/manifest.json"

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stories.errors import UserError
+from basics.errors import UserError
 
 WORKER_CPUS = 0.5
 """What each worker reserves. Its threads are set apart from this, to use the cores there are."""

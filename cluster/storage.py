@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from basics.errors import UserError
 from cluster.copies import copy_of
-from stories.errors import UserError
 
 TRIES = 3
 

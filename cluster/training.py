@@ -13,9 +13,9 @@ import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
+from basics.errors import Failure
 from cluster.capacity import launchable, nodes
 from cluster.placement import Role
-from stories.errors import Failure
 
 # The other learners wait this long, at most, while the first one validates.
 PATIENCE_SECONDS = 4 * 3600

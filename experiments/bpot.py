@@ -16,7 +16,7 @@ from typing import Any
 import analepsis
 from stories.annotation import order_of
 from stories.corpus import Corpus
-from stories.metrics import verbs_used
+from stories.metrics.text import verbs_used
 from stories.sentences import split
 from stories.story import Sketch, Story
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stories.judging import Figure, bootstrap
+from stories.metrics.intervals import Figure, bootstrap
 
 
 class Table(NamedTuple):

@@ -16,7 +16,7 @@ from planners.graphplan.lexicon import title_of
 from planners.graphplan.planner import Plan
 from planners.graphplan.writer import GraphPlan
 from stories.corpus import Corpus
-from stories.metrics import distinct
+from stories.metrics.text import distinct
 from stories.story import Story
 
 LENGTH = 5
@@ -24,10 +24,10 @@ WAYS = {"default": {}, "start=random": {"start": "random"}, "walk": {"walk": Tru
 
 
 def is_valid(model: GraphPlan, plan: Plan) -> bool:
-    knowledge = model.knowledge
-    path = [knowledge.lexicon.numbers[str(phrase)] for phrase in plan.phrases]
-    follows = all(knowledge.graphs[plan.topic or 0].has_edge(*pair) for pair in pairwise(path))
-    return len(set(path)) == LENGTH and follows and not knowledge.pair_scores(path)[1].any()
+    event_graphs = model.event_graphs
+    path = [event_graphs.lexicon.numbers[str(phrase)] for phrase in plan.phrases]
+    follows = all(event_graphs.graphs[plan.topic or 0].has_edge(*pair) for pair in pairwise(path))
+    return len(set(path)) == LENGTH and follows and not event_graphs.pair_scores(path)[1].any()
 
 
 def diversity(chains: list[list[str]]) -> dict[str, float]:
@@ -54,7 +54,7 @@ def writer_figures(model: GraphPlan, stories: list[Story]) -> dict[str, float]:
     written = model.write(list(map(title_of, stories)), length=LENGTH, seed=0)
 
     def used(planned: list[Story]) -> float:
-        pairs, lexicon = zip(planned, written, strict=True), model.knowledge.lexicon
+        pairs, lexicon = zip(planned, written, strict=True), model.event_graphs.lexicon
         return fmean(u for p, w in pairs for u in lexicon.verbs_used(p.phrases or (), w.sentences))
 
     return {"faithfulness": used(written), "shuffled": used(written[1:] + written[:1])}
@@ -69,11 +69,11 @@ def main() -> None:
     arguments = parser.parse_args()
 
     model, test = GraphPlan.open(arguments.model), Corpus(arguments.data).test
-    knowledge, stories = model.knowledge, test[: arguments.limit]
+    event_graphs, stories = model.event_graphs, test[: arguments.limit]
     torch.manual_seed(0)
-    tau = knowledge.measures["tau"]
+    tau = event_graphs.measures["tau"]
     figures = {
-        "coherence": contrast.measure(knowledge.coherence, test, knowledge.lexicon, tau),
+        "coherence": contrast.measure(event_graphs.coherence, test, event_graphs.lexicon, tau),
         "gold": diversity([(story.phrases or [])[:LENGTH] for story in stories]),
     } | {name: plan_figures(model, stories, **options) for name, options in WAYS.items()}
     if arguments.stories:

@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 from collections.abc import Iterable
 from pathlib import Path
 
+from basics.errors import UserError
 from stories.corpus import Corpus, is_prepared
-from stories.errors import UserError
 
 RESULTS = Path(__file__).with_name("results")
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from scipy.stats import t as student
 
+from basics.files import write_text
 from experiments import papers
 from experiments.options import RESULTS
 from experiments.work import read_json
-from stories.files import write_text
 
 PAGE = Path(__file__).parent.parent / "docs" / "results.md"
 BLOCK = re.compile(r"(<!-- (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -13,10 +13,10 @@ from typing import Any
 
 import torch
 
+from basics.errors import UserError
+from basics.files import write_text
+from basics.terminal import say
 from experiments.figures import Table
-from stories.errors import UserError
-from stories.files import write_text
-from stories.terminal import say
 
 CLOCK_EVERY = 30
 """Seconds; at most this much goes uncounted when the process is killed."""

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from basics.errors import UserError, excerpt, explain
+from basics.seeds import derive, fresh_seed
 from planners.decoding.request import Strategy
 from planners.limits import MAX_BANNED, MAX_BANNED_LENGTH, MAX_BEAMS, MAX_LENGTH, MAX_N, MAX_TEXT
-from stories.errors import UserError, excerpt, explain
 from stories.readers.cleaning import clean
-from stories.seeds import derive, fresh_seed
 
 T = TypeVar("T")
 P = TypeVar("P", bound=BaseModel)

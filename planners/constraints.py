@@ -13,7 +13,7 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
-from planners.vocabulary import Vocabulary
+from planners.models.vocabulary import Vocabulary
 from stories.sentences import ends_sentence
 from stories.story import squeeze
 

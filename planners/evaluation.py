@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from planners.backbones import find_device
+from basics.errors import UserError
 from planners.bpot import commissions
 from planners.bpot.model import Bpot
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.writer import GraphPlan
 from planners.limits import MAX_LENGTH, MAX_TEXT
-from planners.manifest import Manifest
+from planners.models.backbones import find_device
+from planners.models.manifest import Manifest
 from stories.annotation import order_of
-from stories.errors import UserError
-from stories.judging import Figure, Written, bootstrap, distinct_figure, measure
-from stories.metrics import verbs_used
+from stories.metrics.intervals import Figure, bootstrap, distinct_figure
+from stories.metrics.measures import Written, measure
+from stories.metrics.text import verbs_used
 from stories.story import Sketch, Story
 
 AUTHORS_BATCH = 10
@@ -96,7 +97,7 @@ class GraphPlanJudge:
 
     @torch.no_grad()
     def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
-        model, lexicon = self.model, self.model.knowledge.lexicon
+        model, lexicon = self.model, self.model.event_graphs.lexicon
         titles = [title_of(story)[:MAX_TEXT] for story in stories]
         plans = model.plan(
             titles, seed=self.options["seed"], temperature=self.options["temperature"]

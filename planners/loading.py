@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from planners.manifest import Manifest, find_model
+from planners.models.manifest import Manifest, find_model
 
 
 def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
@@ -11,7 +11,7 @@ def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any
     folder = find_model(path)
     manifest = Manifest.read(folder)
     # torch takes seconds to import, so a wrong folder is refused first.
-    from planners.backbones import find_device
+    from planners.models.backbones import find_device
 
     if manifest.kind == "graphplan":
         from planners.graphplan.writer import GraphPlan

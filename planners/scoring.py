@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planners.backbones import Network, is_causal
-from planners.bart import Bart, is_bart
 from planners.constraints import Actions
+from planners.models.backbones import Network, is_causal
+from planners.models.bart import Bart, is_bart
 from planners.sequences import Output, padded, present
 
 
@@ -64,7 +64,7 @@ class Scores:
         losses = self.losses[actions.is_text(self.tokens)]
         return losses.sum().item(), len(losses)
 
-    def meanings(self) -> Tensor:
+    def embeddings(self) -> Tensor:
         """Each segment's mean state, at unit length: [row, segment, width].
 
         Raw BART-base states lie so far apart that every cost of eq. 7 would be exactly 1.

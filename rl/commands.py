@@ -41,8 +41,8 @@ def _training_command(
         dry_run: DryRun = False,
         columns: Columns = None,
     ) -> None:
-        from rl.launch import launch
-        from rl.recipe_files import parse_overrides
+        from rl.recipes import parse_overrides
+        from rl.runs.launch import launch
 
         options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
         run = launch(kind, out, recipe, resume, dry_run, parse_overrides(overrides or ()) | options)
@@ -85,8 +85,8 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Measure a model on held-out stories, as the papers do."""
-    from rl.evaluating import evaluate_model, held_out
-    from stories.judging import report
+    from rl.runs.evaluation import evaluate_model, held_out
+    from stories.metrics.display import report
 
     stories = held_out(data, split, limit, columns)
     options = {"temperature": temperature, "beams": beams, "graph": graph, "seed": seed}
@@ -98,7 +98,7 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("report.html"),
 ) -> None:
     """Write one HTML page of curves, tables and samples."""
-    from rl.report import write_report
+    from rl.runs.report import write_report
 
     write_report(runs, out)
     print(out)
@@ -116,7 +116,7 @@ def setup(
     if what == "allennlp":
         print(allennlp.install())
         return
-    from planners.backbones import load_backbone
+    from planners.models.backbones import load_backbone
     from rl.config import Config
 
     parser.load()

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
+from basics.errors import UserError, excerpt, explain, suggest
+from basics.settings import Section
 from planners.graphplan.settings import DECAY, PlannerSettings, WriterSettings
-from planners.manifest import MaskUnit, PlanKind
-from stories.errors import UserError, excerpt, explain, suggest
-from stories.settings import Section
+from planners.models.manifest import MaskUnit, PlanKind
 
 MAIN_REWARDS = ("ot", "sentence", "story")
 

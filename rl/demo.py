@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from basics.terminal import say
 from planners.display import show_story
 from planners.loading import load
-from rl.launch import train
-from rl.run import Run
+from rl.runs.folder import Run
+from rl.runs.launch import train
 from stories.story import Order
-from stories.terminal import say
 
 OPENING = "Maya could not open her front door."
 ORDERS: list[list[Order]] = [

@@ -29,8 +29,8 @@ def serve(
     log: Annotated[Path | None, typer.Option(metavar="FILE", show_default="in the cache")] = None,
 ) -> None:
     """Serve models over HTTP, with a playground for writers."""
+    from basics.files import cache_folder
     from serve.running import run_server
-    from stories.files import cache_folder
 
     origins = [origin.rstrip("/") for origin in cors or ()]
     args = {"models": models, "allow_no_key": allow_no_key, "cors": origins}

@@ -5,18 +5,18 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, Protocol
 
-from planners.backbones import find_device
+from basics.errors import UserError
 from planners.bpot import commissions as bpot
 from planners.bpot.model import Bpot
 from planners.display import story_answer
 from planners.graphplan import commissions as graphplan
 from planners.graphplan.writer import GraphPlan
+from planners.models.backbones import find_device
 from serve.errors import Refusal
 from serve.jobs import Job
 from serve.schemas import Ask, NextAsk
 from serve.settings import Hosted
 from stories.annotation import Annotator
-from stories.errors import UserError
 
 Answer = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi.exceptions import RequestValidationError
 from starlette.responses import Response
 
-from stories.errors import excerpt, suggest
+from basics.errors import excerpt, suggest
 
 RETRY_SECONDS = 2
 MAX_MESSAGE = 500

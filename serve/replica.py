@@ -11,12 +11,12 @@ from typing import Any
 import ray
 from ray import serve
 
+from basics.errors import UserError, excerpt
+from basics.seeds import fresh_seed
 from serve.errors import Refusal
 from serve.jobs import Job
 from serve.schemas import Ask, Message, Wording
 from serve.settings import Hosted
-from stories.errors import UserError, excerpt
-from stories.seeds import fresh_seed
 
 BATCH_SIZE = 32
 """Stories."""

@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from basics.errors import Failure, UserError
+from basics.terminal import say, warn
 from cluster.capacity import launchable, nodes
 from cluster.connection import connect
 from serve.settings import ServerSettings, find_hosted, key_digest
-from stories.errors import Failure, UserError
-from stories.terminal import say, warn
 
 NAME = "analepsis"
 GPU_SHARE = 0.25

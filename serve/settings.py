@@ -9,10 +9,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError
 
+from basics.errors import UserError, explain
+from basics.settings import Section
 from cluster.storage import as_uri, local
-from planners.manifest import Manifest, find_model
-from stories.errors import UserError, explain
-from stories.settings import Section
+from planners.models.manifest import Manifest, find_model
 
 KEY_VARIABLE = "ANALEPSIS_API_KEY"
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from stories.errors import UserError
-from stories.terminal import warn
+from basics.errors import UserError
+from basics.terminal import warn
 
 if TYPE_CHECKING:
     from stories.readers import Found
@@ -88,8 +88,9 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure any system's stories, with a 95% interval for each figure."""
-    from stories.judging import measure, report
-    from stories.judging.pairing import read_written
+    from stories.metrics.display import report
+    from stories.metrics.measures import measure
+    from stories.metrics.pairing import read_written
 
     written = read_written(file, references, skip_opening)
     print(report(measure(written), len(written), as_json))

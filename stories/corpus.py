@@ -10,8 +10,8 @@ from typing import Literal, get_args
 
 from pydantic import ValidationError
 
-from stories.errors import UserError, explain
-from stories.files import check_format
+from basics.errors import UserError, explain
+from basics.files import check_format
 from stories.story import Story
 
 FORMAT = 1

@@ -14,16 +14,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from basics.errors import UserError, excerpt
+from basics.files import check_vacant, whole_folder, write_text
+from basics.seeds import derive
+from basics.terminal import progress, say
 from stories.annotation import Annotator
 from stories.corpus import PARTS, REPORT, Part, part_file
-from stories.errors import UserError, excerpt
-from stories.files import check_vacant, whole_folder, write_text
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
 from stories.report import Report, describe
-from stories.seeds import derive
 from stories.story import Story
-from stories.terminal import progress, say
 
 Map = Callable[[Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]]
 

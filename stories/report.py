@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from basics.errors import UserError
 from stories.corpus import FORMAT, PARTS, Part
-from stories.errors import UserError
 from stories.readers import Skipped
 from stories.readers.results import BAD_ANNOTATION, BAD_ORDER
 from stories.story import ORDERS, Story

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from stories.errors import UserError, excerpt
+from basics.errors import UserError, excerpt
 
 Order = Literal["before", "after", "vague"]
 """When an event happened relative to the next one told: `after` makes the next a flashback."""

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from benchmarks.planning import OneAtATime
-from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.planner import Planner, Query
 from planners.graphplan.settings import PlannerSettings
 
@@ -21,10 +21,11 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 def test_the_search_over_networkx_finds_our_plans(stories):
     settings = PlannerSettings(width=16, epochs=1, topics=2, lda_iterations=5, beam=3)
-    knowledge = Knowledge.build(stories, stories[1::9], settings, seed=0)
+    event_graphs = EventGraphs.build(stories, stories[1::9], settings, seed=0)
     queries = [Query(story.title, seed) for seed, story in enumerate(stories[:40])]
     ours, peers = (
-        kind(knowledge, settings, 0.5).plan(queries, [None] * 5) for kind in (Planner, OneAtATime)
+        kind(event_graphs, settings, 0.5).plan(queries, [None] * 5)
+        for kind in (Planner, OneAtATime)
     )
     assert ours == peers
 

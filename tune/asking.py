@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from basics.errors import UserError
+from basics.files import is_vacant
 from cluster.storage import as_uri, local
-from planners.manifest import Manifest, find_model
-from rl import inputs
+from planners.models.manifest import Manifest, find_model
+from rl import paths as inputs
 from rl.config import configure, flatten
-from rl.folders import recipe_settings
-from stories.errors import UserError
-from stories.files import is_vacant
+from rl.runs.resume import recipe_settings
 from tune import effects
 from tune.ledger import FILE, Ledger
 from tune.space import DEFAULT, read_space, typed

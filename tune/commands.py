@@ -34,7 +34,7 @@ def tune(
     columns: Columns = None,
 ) -> None:
     """Search for the best settings, and write them as a recipe. trials=N sets how many to try."""
-    from rl.recipe_files import parse_overrides
+    from rl.recipes import parse_overrides
     from tune.launch import sweep
 
     given = {"data": data, "columns": columns, "planner_model": planner}

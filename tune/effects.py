@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
+from basics.errors import UserError
 from rl.config import MAIN_REWARDS, Config, configure
-from stories.errors import UserError
 from tune.space import Range, Space
 
 SHARED = ("data", "columns", "max_words", "model", "init", "input", "plan", "mask_unit", "graph")

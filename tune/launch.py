@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from basics.errors import Failure
+from basics.terminal import say
 from cluster.connection import connect
 from cluster.mapping import map_on_cluster
 from cluster.mirror import mirrored
 from cluster.storage import as_uri, local
-from rl import folders, inputs
+from rl import paths as inputs
 from rl.config import Config, configure
-from rl.launch import read_data
-from rl.provenance import describe_code
-from rl.run import Run
+from rl.runs import resume as folders
+from rl.runs.folder import Run
+from rl.runs.launch import read_data
+from rl.runs.provenance import describe_code
 from stories.annotation import Annotator
-from stories.errors import Failure
-from stories.terminal import say
 from tune.asking import open_ledger
 from tune.ledger import FILE, Ledger
 from tune.space import first_point
@@ -104,7 +105,7 @@ class _Plan:
         return cls(ledger, folder, inputs.downloaded(configure(ledger.settings, graph)), builds)
 
     def check(self) -> None:
-        from rl.bpot_task import METHOD
+        from rl.tasks.bpot import METHOD
 
         if not self.ledger.planner_model:
             others = [entry for entry in self.config.extra_rewards if entry.name != "graph"]
@@ -112,7 +113,7 @@ class _Plan:
             METHOD.check(self.config.model_copy(update=unbuilt))
 
     def check_room(self) -> None:
-        from rl.sizing import place_run
+        from rl.runs.placement import place_run
 
         if not self.ledger.planner_model:
             say(f"For one trial: {place_run(self.config.where_unset(learners=1, actors=0))}.")
@@ -132,7 +133,7 @@ class _Plan:
 
 
 def _search(plan: _Plan, data: Path, shared: Run) -> str:
-    from rl.bpot_task import AUTHORS_ETA
+    from rl.tasks.bpot import AUTHORS_ETA
     from tune.search import search
     from tune.summary import summarise
 

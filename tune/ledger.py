@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from stories.errors import UserError, explain
-from stories.files import check_format, write_text
+from basics.errors import UserError, explain
+from basics.files import check_format, write_text
 from tune.space import Choice, Space
 
 FORMAT = 1

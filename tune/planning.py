@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from planners.graphplan.knowledge import Knowledge
+from basics.errors import UserError
+from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.search import next_scores
 from planners.graphplan.writer import GraphPlan
 from stories.corpus import Corpus
-from stories.errors import UserError
 from stories.story import Story
 from tune.ledger import Result
 from tune.space import Choice
@@ -33,19 +33,21 @@ class PlannerStudy:
         return Result(step=step, score=-rank, metrics={"valid/rank": rank})
 
 
-def true_rank(knowledge: Knowledge, stories: list[Story], decay: float) -> float:
+def true_rank(event_graphs: EventGraphs, stories: list[Story], decay: float) -> float:
     """The per cent of all these stories' events that outscore the true next one, on average.
 
     Rivals thus count by their frequency. A story's own earlier events are none.
     """
-    numbers = knowledge.lexicon.numbers
+    numbers = event_graphs.lexicon.numbers
     chains = [[numbers[p] for p in s.phrases or () if p in numbers][:MOST_EVENTS] for s in stories]
     # λ weighs earlier events against each other, so it acts from the third on.
     if not any(len(set(chain)) > 2 for chain in chains):
         raise UserError("No validation story has three known events, so lambda can have no effect.")
     nodes, counts = np.unique([node for chain in chains for node in chain], return_counts=True)
-    coherence, _ = knowledge.pair_scores(nodes.tolist())
-    relevances = knowledge.relevance([knowledge.read(title_of(s)) for s in stories], nodes.tolist())
+    coherence, _ = event_graphs.pair_scores(nodes.tolist())
+    relevances = event_graphs.relevance(
+        [event_graphs.read(title_of(s)) for s in stories], nodes.tolist()
+    )
     ranks = []
     for chain, relevance in zip(chains, relevances, strict=True):
         path = np.searchsorted(nodes, list(dict.fromkeys(chain)))
@@ -60,5 +62,5 @@ def true_rank(knowledge: Knowledge, stories: list[Story], decay: float) -> float
 
 
 @lru_cache(maxsize=1)
-def _opened(study: PlannerStudy) -> tuple[Knowledge, list[Story]]:
-    return GraphPlan.open(study.model).knowledge, Corpus(study.data).valid[:MOST_STORIES]
+def _opened(study: PlannerStudy) -> tuple[EventGraphs, list[Story]]:
+    return GraphPlan.open(study.model).event_graphs, Corpus(study.data).valid[:MOST_STORIES]

@@ -16,10 +16,10 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
+from basics.seeds import derive
+from basics.terminal import say, warn
 from cluster.connection import environment
 from cluster.home import Home
-from stories.seeds import derive
-from stories.terminal import say, warn
 from tune.ledger import Ledger, Result, Trial, trial_folder
 from tune.space import Choice, Range
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
+from basics.errors import UserError, excerpt, explain, suggest
+from basics.settings import Section
 from rl.config import Config, configure, flatten
-from rl.recipe_files import read_yaml
-from stories.errors import UserError, excerpt, explain, suggest
-from stories.settings import Section
+from rl.recipes import read_yaml
 
 Choice = bool | int | float | str
 

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 from matplotlib.figure import Figure
 
-from stories.files import write_bytes, write_text
+from basics.files import write_bytes, write_text
 from tune.ledger import Ledger, Trial
 from tune.space import Range
 

@@ -7,7 +7,7 @@ if __name__ == "__main__":
     # The code around this file wins over an installed copy, here and on Ray's workers.
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-    from stories.terminal import run_alone
+    from basics.terminal import run_alone
     from tune.commands import tune
 
     run_alone(tune)

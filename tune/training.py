@@ -9,15 +9,15 @@ from typing import Any
 
 import psutil
 
+from basics.errors import Failure
+from basics.terminal import say
 from cluster.capacity import launchable, nodes
 from cluster.placement import ROLLOUT
-from planners.manifest import Kind, Manifest, find_model
+from planners.models.manifest import Kind, Manifest, find_model
 from rl.config import Config, configure
-from rl.launch import launch
-from rl.run import Run
-from rl.task import FAITHFUL_ENOUGH
-from stories.errors import Failure
-from stories.terminal import say
+from rl.runs.folder import Run
+from rl.runs.launch import launch
+from rl.trainer.task import FAITHFUL_ENOUGH
 from tune.ledger import Result, trial_folder
 from tune.search import Seats
 from tune.space import Choice

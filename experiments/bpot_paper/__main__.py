@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from basics.errors import UserError
+from basics.terminal import run_command
 from experiments.bpot_paper import guidance, objectives
 from experiments.bpot_paper.runs import Runs
 from experiments.bpot_paper.sizes import SIZES
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
 from planners.graphplan.writer import PLANNER
-from planners.manifest import Manifest, find_model
+from planners.models.manifest import Manifest, find_model
 from stories.corpus import fingerprint, part_file
-from stories.errors import UserError
-from stories.terminal import run_command
 
 PROGRAM = "python -m experiments.bpot_paper"
 

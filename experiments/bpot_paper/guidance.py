@@ -11,9 +11,9 @@ from experiments.work import Work
 from planners.bpot.commissions import TEMPERATURE
 from planners.evaluation import BpotJudge, Outcome, figures
 from planners.graphplan.writer import GraphPlan
-from planners.manifest import Manifest
-from stories.judging import Written
-from stories.judging.overlap import rouge_l
+from planners.models.manifest import Manifest
+from stories.metrics.measures import Written
+from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
 AT_ONCE = 25
@@ -56,7 +56,7 @@ def _outcome(story: dict[str, Any], written: dict[str, Any], loss: tuple[float, 
 def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:
     story, written = outcome.story, outcome.written
     assert story and written and written.reference and outcome.loss
-    scores, clashes = guide.knowledge.judge(
+    scores, clashes = guide.event_graphs.score_sketch(
         story.prompt or story.sentences[0], story.sketch, guide.decay
     )
     verbs = [event.verb for event in story.events or ()]

@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
+from basics.files import write_text
 from experiments.bpot_paper.runs import Runs
 from experiments.figures import Table
 from planners.evaluation import BpotJudge, figures
-from planners.manifest import Manifest
-from rl.run import Run, read_lines
-from stories.files import write_text
+from planners.models.manifest import Manifest
+from rl.runs.folder import Run, read_lines
 from stories.story import Story
 
 SEEDS = 3

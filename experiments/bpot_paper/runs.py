@@ -10,9 +10,9 @@ from experiments.bpot_paper.sizes import SMALL, Size
 from experiments.bpot_paper.small_model import write_small_model
 from experiments.work import Work
 from planners.bpot.model import STORY
-from planners.manifest import Kind
-from rl.launch import launch
-from rl.run import Run
+from planners.models.manifest import Kind
+from rl.runs.folder import Run
+from rl.runs.launch import launch
 from stories.corpus import Corpus
 
 CHECKPOINT_EVERY = 500

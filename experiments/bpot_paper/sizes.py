@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from planners.backbones import BART
-from stories.settings import Section
+from basics.settings import Section
+from planners.models.backbones import BART
 
 SMALL = "small"
 

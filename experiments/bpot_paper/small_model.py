@@ -10,9 +10,9 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from planners.backbones import BART, load_backbone
+from basics.files import whole_folder
+from planners.models.backbones import BART, load_backbone
 from stories.corpus import Corpus
-from stories.files import whole_folder
 
 WIDTH, LAYERS, HEADS, TOKENS, POSITIONS = 128, 3, 4, 4096, 256
 SPECIAL = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}

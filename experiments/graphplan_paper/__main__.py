@@ -9,18 +9,18 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from basics.errors import UserError
+from basics.terminal import run_command
 from experiments.graphplan_paper import cloze, plans, writing
 from experiments.graphplan_paper.questions import find_file
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import SIZES
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
-from planners.backbones import find_device
 from planners.graphplan.writer import PLANNER, GraphPlan
-from planners.manifest import Manifest, find_model
+from planners.models.backbones import find_device
+from planners.models.manifest import Manifest, find_model
 from stories.corpus import fingerprint, part_file
-from stories.errors import UserError
-from stories.terminal import run_command
 
 PROGRAM = "python -m experiments.graphplan_paper"
 

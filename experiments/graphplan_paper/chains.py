@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import networkx as nx
 import numpy as np
 
+from basics.errors import UserError
 from experiments.graphplan import LENGTH
 from experiments.graphplan_paper.fitting import batches
 from planners.graphplan.search import Arena, beam_search
 from planners.graphplan.writer import GraphPlan
-from stories.errors import UserError
 from stories.story import Story
 
 AT_ONCE = 64
@@ -26,7 +26,7 @@ def from_graphs(model: GraphPlan, count: int, walk: bool) -> list[list[str]]:
     Both heed exclusive sets. A topic is drawn in proportion to its stories, and drawn again where
     a chain meets a dead end.
     """
-    graphs, phrases = model.knowledge.graphs, model.knowledge.lexicon.phrases
+    graphs, phrases = model.event_graphs.graphs, model.event_graphs.lexicon.phrases
     stories = np.array([sum(opens for _, opens in graph.nodes(data="opens")) for graph in graphs])
     chance, chains = np.random.default_rng(0), []
     while missing := count - len(chains):
@@ -43,7 +43,7 @@ def _search(
     model: GraphPlan, graph: nx.DiGraph, count: int, walk: bool, chance: np.random.Generator
 ) -> list[list[int]]:
     nodes = np.array(graph)
-    coherence, exclusive = model.knowledge.pair_scores(nodes.tolist())
+    coherence, exclusive = model.event_graphs.pair_scores(nodes.tolist())
     anywhere = np.ones(len(nodes), bool)
     arena = Arena(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, anywhere)
     beam, drawn = (1, LENGTH) if walk else (model.settings.beam, 1)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from basics.errors import UserError
 from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan_paper import chains
 from experiments.graphplan_paper.classifier import Classifier, Item
@@ -18,7 +19,6 @@ from experiments.graphplan_paper.questions import find_file, leaks, phrases_in, 
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import ClozeSize
 from experiments.graphplan_paper.word_states import word_states
-from stories.errors import UserError
 
 ROWS = {
     "DiffNet": None,
@@ -59,7 +59,9 @@ def run(setting: Setting, size: ClozeSize, folder: Path) -> Table:
         events, found = torch.zeros(len(questions), 2, 0), {}
         if train_chains:
             torch.manual_seed(seed)
-            masked_lm = MaskedLM(setting.model.knowledge.lexicon, size.masked_lm).to(setting.device)
+            masked_lm = MaskedLM(setting.model.event_graphs.lexicon, size.masked_lm).to(
+                setting.device
+            )
             path = work.folder / f"masked-lm-{name}.pt"
             curve = masked_lm.learn(train_chains, chains.from_corpus(corpus.valid), path, seed)
             events = masked_lm.features(phrases)

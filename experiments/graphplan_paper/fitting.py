@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from basics.errors import Failure
+from basics.files import write_bytes
+from basics.seeds import derive
+from basics.terminal import say
 from experiments.graphplan_paper.sizes import Schedule
-from rl.learner import learning_rate
-from stories.errors import Failure
-from stories.files import write_bytes
-from stories.seeds import derive
-from stories.terminal import say
+from rl.trainer.trainer import learning_rate
 
 T = TypeVar("T")
 

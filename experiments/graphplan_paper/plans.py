@@ -13,7 +13,7 @@ from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.shaping import Reading
 from experiments.graphplan_paper.sizes import PlansSize
 from planners.graphplan.lexicon import title_of
-from stories.judging import distinct_figure
+from stories.metrics.intervals import distinct_figure
 from stories.story import Story
 
 Chains = list[list[str]]
@@ -76,7 +76,7 @@ def run(setting: Setting, size: PlansSize) -> Table:
         "train_stories": len(corpus.train),
         "valid_stories": len(corpus.valid),
         "test_titles": len(test),
-        "graphplan_phrases": len(setting.model.knowledge.lexicon.phrases),
+        "graphplan_phrases": len(setting.model.event_graphs.lexicon.phrases),
         "s2s_phrases": baselines["S2S"]["phrases"],
     }
     measured = {"validation": validation | {"GraphPlan": target}}
@@ -110,7 +110,7 @@ def _baseline(
     setting: Setting, size: PlansSize, reading: Reading | None, dist_2: float
 ) -> dict[str, Any]:
     corpus = setting.corpus
-    planner = S2SPlanner(setting.model.knowledge, corpus.train, size, setting.device)
+    planner = S2SPlanner(setting.model.event_graphs, corpus.train, size, setting.device)
     checkpoint = setting.work.folder / f"s2s-{reading or 'plain'}.pt"
     curve = planner.learn(corpus.train, corpus.valid, reading, checkpoint)
     valid, test = (list(map(title_of, part[: size.titles])) for part in (corpus.valid, corpus.test))

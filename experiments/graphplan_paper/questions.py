@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from basics.errors import UserError
 from stories.annotation import Annotator
-from stories.errors import UserError
-from stories.metrics import words
+from stories.metrics.text import words
 from stories.story import Story
 
 CONTEXT = [f"InputSentence{number}" for number in (1, 2, 3, 4)]

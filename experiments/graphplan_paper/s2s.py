@@ -12,9 +12,9 @@ from experiments.graphplan_paper.fitting import fit
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
 from experiments.graphplan_paper.shaping import Reading, rewards
 from experiments.graphplan_paper.sizes import PlansSize
-from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import title_of
-from stories.metrics import words
+from stories.metrics.text import words
 from stories.story import Story
 
 UNKNOWN, RESERVED = 1, 2
@@ -23,9 +23,13 @@ UNKNOWN, RESERVED = 1, 2
 
 class S2SPlanner:
     def __init__(
-        self, knowledge: Knowledge, train: Sequence[Story], size: PlansSize, device: torch.device
+        self,
+        event_graphs: EventGraphs,
+        train: Sequence[Story],
+        size: PlansSize,
+        device: torch.device,
     ) -> None:
-        self.knowledge, self.size, lexicon = knowledge, size, knowledge.lexicon
+        self.event_graphs, self.size, lexicon = event_graphs, size, event_graphs.lexicon
         seen = Counter(root for story in train for root in self._roots(title_of(story)))
         roots = [root for root, count in seen.items() if count >= size.least_count]
         self.phrases = lexicon.phrases[: sum(count >= size.least_count for count in lexicon.counts)]
@@ -75,11 +79,11 @@ class S2SPlanner:
         target = [self._targets.get(phrase, UNKNOWN) for phrase in phrases[:LENGTH]]
         weights = [1.0] * len(target)
         if reading:
-            weights = rewards(self.knowledge, title, phrases, reading)[:LENGTH].tolist()
+            weights = rewards(self.event_graphs, title, phrases, reading)[:LENGTH].tolist()
         return Example(self._source(title), target, weights)
 
     def _source(self, title: str) -> list[int]:
         return [self._sources.get(root, UNKNOWN) for root in self._roots(title)] or [UNKNOWN]
 
     def _roots(self, title: str) -> list[str]:
-        return list(map(self.knowledge.lexicon.root, words(title)))
+        return list(map(self.event_graphs.lexicon.root, words(title)))

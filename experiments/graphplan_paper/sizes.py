@@ -1,6 +1,6 @@
 """How large each experiment is. The paper publishes its numbers of titles, and no network size."""
 
-from stories.settings import Section
+from basics.settings import Section
 
 
 class Schedule(Section):

@@ -7,13 +7,13 @@ writing, so all that it is told besides the title is how many sentences to write
 import shutil
 from pathlib import Path
 
+from basics.files import whole_folder
 from planners.graphplan.writer import PLANNER
-from planners.manifest import Manifest
+from planners.models.manifest import Manifest
 from rl.config import configure
-from rl.launch import graphplan
-from rl.run import Run
+from rl.runs.folder import Run
+from rl.runs.launch import graphplan
 from stories.corpus import Corpus
-from stories.files import whole_folder
 
 CHECKPOINT_EVERY = 50
 

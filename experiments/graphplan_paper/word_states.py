@@ -7,11 +7,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from basics.files import write_bytes
 from experiments.graphplan_paper.fitting import batches
 from experiments.graphplan_paper.questions import Question
-from planners.graphplan.meanings import load_encoder
+from planners.graphplan.embeddings import load_encoder
 from planners.sequences import padded, present
-from stories.files import write_bytes
 
 AT_ONCE = 64
 

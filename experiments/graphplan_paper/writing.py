@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from basics.errors import UserError
+from basics.files import write_text
 from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan import LENGTH
 from experiments.graphplan_paper.fitting import batches
@@ -20,11 +22,9 @@ from planners.graphplan.lexicon import Lexicon, title_of
 from planners.graphplan.model import Outline
 from planners.graphplan.settings import WriterSettings
 from planners.loading import load
-from stories.errors import UserError
-from stories.files import write_text
-from stories.judging import Figure, Written, measure
-from stories.judging.intervals import ngrams
-from stories.judging.overlap import rouge_l
+from stories.metrics.intervals import Figure, ngrams
+from stories.metrics.measures import Written, measure
+from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
 Plans = Sequence[Sequence[str | None]]
@@ -48,7 +48,7 @@ def run(setting: Setting, size: StoriesSize) -> Table:
     saved = work.folder.with_name("plans") / f"{PLANS}.json"
     if not saved.exists():
         raise UserError(f"There are no plans in {saved.parent}. Run `plans` with this --work.")
-    found, writer, lexicon = read_json(saved), model.writer, model.knowledge.lexicon
+    found, writer, lexicon = read_json(saved), model.writer, model.event_graphs.lexicon
     test = corpus.test[: min(size.titles, len(found["GraphPlan"]))]
     plans = {name: found[name][: len(test)] for name in PLANNERS}
     plans["Gold plan"] = list(map(lexicon.phrases_of, test))
@@ -122,7 +122,7 @@ def _figures(
 def _stories(
     setting: Setting, name: str, real: Sequence[Story], write: Write, plans: Plans
 ) -> list[Story]:
-    spell = setting.model.knowledge.lexicon.spell
+    spell = setting.model.event_graphs.lexicon.spell
     outlines = [
         Outline(title_of(story), [phrase and spell(phrase) for phrase in plan])
         for story, plan in zip(real, plans, strict=True)

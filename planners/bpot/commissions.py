@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from basics.errors import UserError
+from basics.seeds import derive
 from planners import asking
 from planners.bpot.guidance import guided_sketches
 from planners.bpot.model import Bpot, Brief
@@ -13,9 +15,7 @@ from planners.decoding import Strategy
 from planners.limits import MAX_LENGTH
 from planners.listening import Listener
 from stories.annotation import events_of
-from stories.errors import UserError
 from stories.readers.cleaning import clean
-from stories.seeds import derive
 from stories.story import Sketch, Story
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from basics.seeds import derive
 from planners.bpot.model import Bpot, Brief
-from stories.seeds import derive
 from stories.story import Sketch
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ def guided_sketches(model: Bpot, briefs: Sequence[Brief], guide: "GraphPlan") ->
     sketches = [sketch for sketch, _ in model.plan(tries)]
 
     def merit(place: int) -> tuple[bool, float]:
-        scores, clashes = guide.knowledge.judge(tries[place].text, sketches[place], guide.decay)
+        scores, clashes = guide.event_graphs.score_sketch(
+            tries[place].text, sketches[place], guide.decay
+        )
         return not clashes, sum(scores)
 
     for start in range(0, len(tries), CANDIDATES):

@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from planners.backbones import Likeness
 from planners.constraints import Slot, finished_sentence
-from planners.manifest import Manifest
+from planners.models.backbones import Likeness
+from planners.models.manifest import Manifest
+from planners.models.vocabulary import Vocabulary
 from planners.sequences import Output
-from planners.vocabulary import Vocabulary
 from stories.story import ORDERS, Event, Order, Sketch, parse_order, squeeze
 
 MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64

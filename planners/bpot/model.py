@@ -10,16 +10,16 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from planners.backbones import Network, add_markup, load_backbone, positions
+from basics.errors import UserError, excerpt
 from planners.bpot.markup import Markup, markup_tokens
 from planners.constraints import Actions, Slot
 from planners.decoding import GREEDY, Request, Strategy, decode
-from planners.int8 import quantise
 from planners.listening import Listener
-from planners.manifest import Manifest
+from planners.models.backbones import Network, add_markup, load_backbone, positions
+from planners.models.int8 import quantise
+from planners.models.manifest import Manifest
 from planners.scoring import Scores, score
 from planners.sequences import Output, longest_fitting
-from stories.errors import UserError, excerpt
 from stories.story import Sketch, Story
 
 SKETCH, STORY = "sketch", "story"

@@ -8,18 +8,18 @@ from typing import Self
 
 from torch import nn
 
+from basics.errors import UserError
 from planners import asking
-from planners.backbones import add_markup, load_backbone, positions
 from planners.bpot.markup import Markup, markup_tokens
 from planners.bpot.model import SKETCH
 from planners.bpot.wishes import Events, read_events, wanted_sketch
 from planners.constraints import Actions
 from planners.decoding import Request, decode
 from planners.limits import MAX_LENGTH
-from planners.manifest import Manifest
+from planners.models.backbones import add_markup, load_backbone, positions
+from planners.models.manifest import Manifest
 from planners.scoring import Scores, score
 from planners.sequences import Output
-from stories.errors import UserError
 from stories.story import Order, Sketch
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import ValidationError
 
+from basics.errors import UserError, excerpt, explain
 from planners import asking
 from planners.limits import MAX_LENGTH
-from stories.errors import UserError, excerpt, explain
 from stories.story import Event, Order, Sketch, parse_order
 
 Events = Sequence[Event | Mapping[str, str] | str | None]

@@ -6,7 +6,7 @@ from typing import Any
 from planners import asking
 from planners.bpot.commissions import commission, plan_all, write_all
 from planners.bpot.model import Bpot
-from planners.manifest import Manifest
+from planners.models.manifest import Manifest
 from stories.story import Sketch, Story
 
 

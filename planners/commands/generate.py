@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from basics.errors import UserError, excerpt
+from basics.seeds import fresh_seed
+from basics.terminal import warn
 from planners.limits import MAX_LENGTH
-from stories.errors import UserError, excerpt
-from stories.seeds import fresh_seed
-from stories.terminal import warn
 
 INPUTS_AT_ONCE = 32
 
@@ -77,7 +77,7 @@ def generate(
     """Plan and write stories with a trained model."""
     from planners import asking
     from planners.loading import load
-    from planners.manifest import Manifest, find_model
+    from planners.models.manifest import Manifest, find_model
 
     if (text is None) == (input_file is None):
         raise UserError("Give either TEXT or --input FILE.")

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from stories.errors import UserError
-from stories.terminal import warn
+from basics.errors import UserError
+from basics.terminal import warn
 
 
 def next_phrases(
@@ -61,7 +61,7 @@ def order(
     """Fill in the order in time of given events."""
     from planners.display import show_plan
     from planners.loading import load
-    from planners.manifest import Manifest, find_model
+    from planners.models.manifest import Manifest, find_model
     from stories.story import Event, Sketch
 
     Manifest.read(find_model(model), kind="pretrained")

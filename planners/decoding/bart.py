@@ -10,10 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from planners.backbones import Network
 from planners.decoding.cache import Cache
 from planners.decoding.request import Feed
-from planners.int8 import for_decoding
+from planners.models.backbones import Network
+from planners.models.int8 import for_decoding
 
 FIRST_CAPACITY = 64
 """Positions. The cache doubles when it is full."""

@@ -6,12 +6,12 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from planners.backbones import Network
 from planners.constraints import Actions
 from planners.decoding.choosing import choose, policy
 from planners.decoding.request import Feed, Request
 from planners.decoding.rows import Row
 from planners.decoding.steppers import start
+from planners.models.backbones import Network
 from planners.sequences import Output
 
 ROWS_AT_ONCE = {"cpu": 64, "cuda": 256}

@@ -8,7 +8,7 @@ import numpy as np
 from planners.constraints import Actions, Rule, Slot, rule_after
 from planners.decoding.request import Request
 from planners.sequences import Output
-from stories.metrics import main_verb
+from stories.metrics.text import main_verb
 
 FRESH_SLOTS = 4
 LOOK_AHEAD = 4

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from planners.backbones import Network, is_causal
-from planners.bart import is_bart
 from planners.decoding.bart import BartStepper
 from planners.decoding.request import Feed
+from planners.models.backbones import Network, is_causal
+from planners.models.bart import is_bart
 from planners.sequences import padded, present
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, Self
 
+from basics.errors import UserError, excerpt
+from basics.seeds import derive, fresh_seed
 from planners import asking
 from planners.graphplan.model import Outline
 from planners.graphplan.planner import Plan
 from planners.limits import MAX_LENGTH
 from planners.listening import Listener
 from stories.annotation import events_of
-from stories.errors import UserError, excerpt
-from stories.seeds import derive, fresh_seed
 from stories.story import Story
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def commission(
     """Takes what `GraphPlan.write` does."""
     inspect.signature(model.plan).bind(text, **planning)  # Also where no planning is left to do.
     [strategy] = asking.strategies([story_temperature], top_k, top_p, beams)
-    writer, lexicon = model.writer, model.knowledge.lexicon
+    writer, lexicon = model.writer, model.event_graphs.lexicon
     titles, count = asking.read_texts(text), n or 1
     so_far, banned = asking.read_sentences(sentences), asking.read_banned(banned_words)
     seed = fresh_seed() if seed is None else seed
@@ -128,7 +128,7 @@ def _plans(
         return [plan for plans in model.plan(titles, phrases=phrases, **planning) for plan in plans]
 
     if None in pins[: len(so_far)]:
-        told = list(map(model.knowledge.lexicon.phrase_of, events_of(so_far[: len(pins)])))
+        told = list(map(model.event_graphs.lexicon.phrase_of, events_of(so_far[: len(pins)])))
         for attempt in (told, [*[None] * (len(told) - 1), told[-1]]):
             with suppress(UserError):
                 return planned(attempt)

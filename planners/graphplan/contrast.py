@@ -14,13 +14,13 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 from torch.nn.utils import parametrize
 
+from basics.terminal import progress
 from planners.graphplan.coherence import Coherence
+from planners.graphplan.embeddings import WithMeanings, meanings
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.meanings import WithMeanings, meanings
 from planners.graphplan.settings import PlannerSettings
 from planners.sequences import padded
 from stories.story import Story
-from stories.terminal import progress
 
 BATCH_SIZE = 256
 MIN_STEPS = 150

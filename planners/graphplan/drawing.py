@@ -7,8 +7,8 @@ from pathlib import Path
 
 import networkx as nx
 
-from stories.errors import UserError
-from stories.files import write_bytes
+from basics.errors import UserError
+from basics.files import write_bytes
 
 PICTURES = (".png", ".svg", ".pdf")
 NODES_DRAWN = 36

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
-from stories.errors import UserError, excerpt
-from stories.metrics import main_verb, stem, words
+from basics.errors import UserError, excerpt
+from stories.metrics.text import main_verb, stem, words
 from stories.story import Event, Story, squeeze
 
 NOT = "(not)"

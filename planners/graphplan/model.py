@@ -15,14 +15,14 @@ from typing import Any, Self
 
 from torch import nn
 
-from planners.backbones import Likeness, Network, add_markup, load_backbone, positions
 from planners.constraints import Actions, Slot, finished_sentence
 from planners.decoding import GREEDY, Request, Strategy, decode
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.listening import Listener
+from planners.models.backbones import Likeness, Network, add_markup, load_backbone, positions
+from planners.models.vocabulary import Vocabulary
 from planners.scoring import Scores, score
 from planners.sequences import Output, longest_fitting
-from planners.vocabulary import Vocabulary
 from stories.story import Story
 
 MAX_SENTENCE, MAX_TITLE = 64, 256

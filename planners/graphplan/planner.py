@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from pydantic import BaseModel
 
-from planners.graphplan.knowledge import Knowledge
+from basics.errors import UserError, excerpt
+from basics.seeds import derive
+from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.search import beam_search, next_scores
 from planners.graphplan.settings import PlannerSettings
-from stories.errors import UserError, excerpt
-from stories.seeds import derive
 
 Pins = Sequence[int | None]
 
@@ -69,7 +69,7 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
-    knowledge: Knowledge
+    event_graphs: EventGraphs
     settings: PlannerSettings
     decay: float
     walk: bool = False
@@ -79,11 +79,13 @@ class Planner:
         """A plan for each query that holds the phrases which are not `None`, where they stand."""
         pins = self._pins(phrases)
         inputs = (
-            self.knowledge.read_all([query.text for query in queries]).unbind() if queries else ()
+            self.event_graphs.read_all([query.text for query in queries]).unbind()
+            if queries
+            else ()
         )
-        suits = cache(lambda topic: _holds(self.knowledge.graphs[topic], pins))
-        terms = map(self.knowledge.lexicon.terms_of, (query.text for query in queries))
-        odds = list(map(self.knowledge.topics.scores, terms))
+        suits = cache(lambda topic: _holds(self.event_graphs.graphs[topic], pins))
+        terms = map(self.event_graphs.lexicon.terms_of, (query.text for query in queries))
+        odds = list(map(self.event_graphs.topics.scores, terms))
         topics = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
         best: dict[int, tuple[float, Route]] = {}
         width = 1 if self.walk else self.settings.graphs
@@ -105,9 +107,9 @@ class Planner:
 
     def next(self, text: str, phrases: Sequence[str]) -> Choices:
         """The candidates of eq. 2 after these phrases, in the title's best graphs with them."""
-        knowledge, lexicon = self.knowledge, self.knowledge.lexicon
+        event_graphs, lexicon = self.event_graphs, self.event_graphs.lexicon
         path = [pin for pin in self._pins(phrases) if pin is not None]
-        graphs = (knowledge.graphs[topic] for topic in self._ranked_topics(text))
+        graphs = (event_graphs.graphs[topic] for topic in self._ranked_topics(text))
         offers = [
             set(graph.successors(path[-1]) if path else _openers(graph)) - set(path)
             for graph in graphs
@@ -117,8 +119,8 @@ class Planner:
             raise UserError(self._no_path(path))
         offered = set().union(*islice(filter(None, offers), self.settings.graphs))
         nodes = path + sorted(offered)
-        coherence, exclusive = knowledge.pair_scores(nodes)
-        relevance = knowledge.relevance([knowledge.read(text)], nodes)[0]
+        coherence, exclusive = event_graphs.pair_scores(nodes)
+        relevance = event_graphs.relevance([event_graphs.read(text)], nodes)[0]
         scores = next_scores(coherence[: len(path)], relevance, self.decay)
         answer = Choices(choices=[], excluded=[], warning=self._warning(text))
         if not offered:
@@ -136,7 +138,7 @@ class Planner:
         self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
     ) -> Iterator[Route]:
         """Each query's best path in one graph."""
-        nodes, arena = self.knowledge.arena(topic)
+        nodes, arena = self.event_graphs.arena(topic)
         blind = self.walk or self.settings.start == "random"
         arena = replace(arena, starts=np.ones(len(nodes), bool)) if blind else arena
         temperature = math.inf if blind else self.settings.temperature
@@ -144,7 +146,7 @@ class Planner:
         beam = 1 if self.walk else self.settings.beam
         for start in range(0, len(queries), TITLES_AT_ONCE):
             asked, inputs = zip(*queries[start : start + TITLES_AT_ONCE], strict=True)
-            relevance = self.knowledge.relevance(inputs, nodes)
+            relevance = self.event_graphs.relevance(inputs, nodes)
             draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
             paths, scores = beam_search(
                 arena, relevance, local, self.decay, beam, draws, temperature
@@ -165,7 +167,7 @@ class Planner:
         }
 
     def _plan(self, text: str, path: Route) -> Plan:
-        lexicon = self.knowledge.lexicon
+        lexicon = self.event_graphs.lexicon
         phrases = [lexicon.phrases[node] for node in path.phrases]
         return Plan(
             phrases=list(phrases),
@@ -176,31 +178,33 @@ class Planner:
         )
 
     def _warning(self, text: str) -> str | None:
-        if self.knowledge.lexicon.terms_of(text):
+        if self.event_graphs.lexicon.terms_of(text):
             return None
         return f"No word of {excerpt(text)} is known, so the plan is not about it."
 
     def _ranked_topics(self, text: str) -> list[int]:
-        return self.knowledge.topics.ranked(self.knowledge.lexicon.terms_of(text))
+        return self.event_graphs.topics.ranked(self.event_graphs.lexicon.terms_of(text))
 
     def _pins(self, phrases: Sequence[str | None]) -> list[int | None]:
         """The phrases' numbers, if they can stand in one plan."""
-        lexicon = self.knowledge.lexicon
+        lexicon = self.event_graphs.lexicon
         pins = [None if p is None else lexicon.numbers[lexicon.find(p)] for p in phrases]
         pinned = [pin for pin in pins if pin is not None]
         if twice := [pin for pin in pinned if pinned.count(pin) > 1]:
             raise UserError(f"{self._show(twice[0])} is pinned twice; no phrase recurs in a plan.")
-        scores, exclusive = self.knowledge.pair_scores(pinned)
+        scores, exclusive = self.event_graphs.pair_scores(pinned)
         for first, second in np.argwhere(exclusive)[:1]:
             score = np.exp(max(scores[first, second], scores[second, first]))
             others = [pin for pin in pinned if pin != pinned[second]]
             common = [n for n in range(min(len(lexicon.phrases), 2000)) if n not in pinned]
-            clashes = self.knowledge.pair_scores(others + common)[1][: len(others), len(others) :]
+            clashes = self.event_graphs.pair_scores(others + common)[1][
+                : len(others), len(others) :
+            ]
             fitting = [lexicon.phrases[n] for n in np.array(common)[~clashes.any(0)]]
             raise UserError(
                 f"{self._show(pinned[first])} and {self._show(pinned[second])} are mutually "
                 f"exclusive: their coherence, {score:.3f}, is below tau, "
-                f"{self.knowledge.measures['tau']:.3f}. "
+                f"{self.event_graphs.measures['tau']:.3f}. "
                 f"{lexicon.nearest(lexicon.phrases[pinned[second]], fitting)}"
             )
         return pins
@@ -212,7 +216,7 @@ class Planner:
         return f"No graph has a path {wanted}. Pin fewer phrases, or leave more room between them."
 
     def _show(self, pin: int) -> str:
-        return self.knowledge.lexicon.show(self.knowledge.lexicon.phrases[pin])
+        return self.event_graphs.lexicon.show(self.event_graphs.lexicon.phrases[pin])
 
 
 def _holds(graph: nx.DiGraph, pins: Pins) -> bool:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from stories.settings import Section
+from basics.settings import Section
 
 DECAY = 0.5
 """λ of eq. 3."""

@@ -10,14 +10,14 @@ import networkx as nx
 import torch
 from pydantic import ValidationError
 
+from basics.errors import UserError, explain
 from planners import asking
 from planners.graphplan.commissions import commission, read_phrases, read_pins, write_all
-from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.model import PlanWriter
 from planners.graphplan.planner import Choices, Plan, Planner, Query
 from planners.graphplan.settings import DECAY, PlannerSettings, Start
-from planners.manifest import Manifest, find_model
-from stories.errors import UserError, explain
+from planners.models.manifest import Manifest, find_model
 from stories.story import Story
 
 PLANNER, WRITER = "planner", "writer"
@@ -35,7 +35,7 @@ class GraphPlan:
         self, folder: Path, manifest: Manifest, device: torch.device | str = "cpu"
     ) -> None:
         self.manifest, self._folder, self._device = manifest, folder, device
-        self.knowledge = Knowledge.load(folder / PLANNER)
+        self.event_graphs = EventGraphs.load(folder / PLANNER)
         self.settings = PlannerSettings.model_validate(manifest.config.get("planner", {}))
         self.decay: float = manifest.config.get("lambda", DECAY)
 
@@ -119,11 +119,11 @@ class GraphPlan:
 
     def graph(self, topic: int) -> nx.DiGraph:
         """A topic's event graph, with phrases as nodes."""
-        asking.check_count("topic", topic, 0, len(self.knowledge.graphs) - 1)
-        lexicon = self.knowledge.lexicon
-        graph = nx.relabel_nodes(self.knowledge.graphs[topic], lexicon.phrases.__getitem__)
+        asking.check_count("topic", topic, 0, len(self.event_graphs.graphs) - 1)
+        lexicon = self.event_graphs.lexicon
+        graph = nx.relabel_nodes(self.event_graphs.graphs[topic], lexicon.phrases.__getitem__)
         nx.set_node_attributes(graph, {phrase: lexicon.show(phrase) for phrase in graph}, "label")
-        graph.graph.update(topic=topic, about=", ".join(self.knowledge.about(topic)))
+        graph.graph.update(topic=topic, about=", ".join(self.event_graphs.about(topic)))
         return graph
 
     @property
@@ -156,4 +156,4 @@ class GraphPlan:
             raise UserError(explain(error)) from error
         if decay is not None and not 0 <= decay <= 1:
             raise UserError(f"lambda must be from 0 to 1, not {decay}.")
-        return Planner(self.knowledge, settings, self.decay if decay is None else decay, walk)
+        return Planner(self.event_graphs, settings, self.decay if decay is None else decay, walk)

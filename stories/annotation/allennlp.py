@@ -17,12 +17,12 @@ from pathlib import Path
 from filelock import FileLock
 from spacy.tokens import Doc, Span, Token
 
+from basics.errors import UserError
+from basics.files import cache_folder, write_text
+from basics.terminal import say
 from stories.annotation import clause, conda
 from stories.annotation.events import verb_text
-from stories.errors import UserError
-from stories.files import cache_folder, write_text
 from stories.story import Event
-from stories.terminal import say
 
 PUBLISHED_ARCHIVE = (
     "https://storage.googleapis.com/allennlp-public-models/"

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from stories.errors import UserError, excerpt
+from basics.errors import UserError, excerpt
 from stories.story import Event, Order, Story
 
 if TYPE_CHECKING:

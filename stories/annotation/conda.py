@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from stories.errors import UserError
+from basics.errors import UserError
 
 INSTALLERS = ("micromamba", "mamba", "conda")
 

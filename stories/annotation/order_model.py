@@ -23,10 +23,10 @@ from transformers import (
     get_linear_schedule_with_warmup,
 )
 
-from stories.errors import UserError, excerpt
-from stories.files import check_format, check_vacant, whole_folder, write_text
+from basics.errors import UserError, excerpt
+from basics.files import check_format, check_vacant, whole_folder, write_text
+from basics.terminal import say
 from stories.story import ORDERS, Order, Story
-from stories.terminal import say
 
 FORMAT = 1
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -16,10 +16,10 @@ from filelock import FileLock
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from basics.errors import UserError
+from basics.files import cache_folder, whole_folder
+from basics.terminal import say
 from stories.annotation import conda
-from stories.errors import UserError
-from stories.files import cache_folder, whole_folder
-from stories.terminal import say
 
 MODEL, VERSION = "en_core_web_sm", "3.8.0"
 RELEASE = f"{MODEL}-{VERSION}"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.readers import releases
 from stories.readers.columns import Choice
 from stories.readers.delimited import is_table, read_delimited

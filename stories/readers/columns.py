@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from stories.errors import UserError, excerpt, suggest
+from basics.errors import UserError, excerpt, suggest
 
 Layout = dict[str, list[int]]
 """The positions of each field's columns. Only `sentences` and `endings` have several."""

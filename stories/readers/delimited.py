@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.readers import limits
 from stories.readers.columns import Choice
 from stories.readers.results import Found, Skipped

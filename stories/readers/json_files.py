@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from stories.errors import UserError, excerpt
+from basics.errors import UserError, excerpt
 from stories.readers import limits, records
 from stories.readers.columns import Choice, by_name, has_text
 from stories.readers.results import BROKEN_JSON, NO_TEXT, NOT_A_STORY, Found, NotACorpus, Skipped

@@ -1,6 +1,6 @@
 """Sizes past which input is refused. WritingPrompts' stories average under 4,000 characters."""
 
-from stories.errors import UserError
+from basics.errors import UserError
 
 MAX_STORY_CHARACTERS = 200_000
 MAX_STORY_SENTENCES = 10_000

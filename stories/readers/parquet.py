@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.readers.columns import Choice
 from stories.readers.results import Found, Skipped
 from stories.readers.tables import Row, read_table

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from stories.errors import UserError, excerpt
+from basics.errors import UserError, excerpt
 from stories.readers import limits
 from stories.readers.cleaning import clean, detokenise, is_tokenised, normalise
 from stories.readers.columns import Layout

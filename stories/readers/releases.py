@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.readers import records
 from stories.readers.cleaning import detokenise
 from stories.readers.results import NOT_A_STORY, Found, Skipped

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.story import Story
 
 NO_TEXT = "no text"

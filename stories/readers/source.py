@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.readers import limits
 from stories.readers.results import NotACorpus
 

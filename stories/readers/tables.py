@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from stories.errors import excerpt
+from basics.errors import excerpt
 from stories.readers import records
 from stories.readers.columns import Choice, by_name, has_text
 from stories.readers.guessing import guess_layout, is_prose

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from stories.errors import UserError
+from basics.errors import UserError
 from stories.readers import limits
 from stories.readers.columns import Choice
 from stories.readers.results import NOT_A_CORPUS, Found, NotACorpus, Skipped

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from basics.errors import UserError
 from cluster import capacity
 from cluster.growth import Wishes, place_again, place_growing
 from cluster.placement import Node
-from stories.errors import UserError
 
 OPEN = Wishes(None, None, None, None, overlap=False, most_learners=8)
 HEAD, BIG, SPOT, PLAIN = Node(0), Node(48, 4, "learner"), Node(8, 1, "rollout"), Node(8, 1)

@@ -1,7 +1,7 @@
 import pytest
 
+from basics.errors import UserError
 from cluster.placement import Node, place
-from stories.errors import UserError
 
 
 @pytest.mark.parametrize(

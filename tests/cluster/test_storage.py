@@ -7,11 +7,11 @@ import pytest
 import yaml
 
 import analepsis as api
+from basics.errors import Failure, UserError
 from cluster import mirror
 from cluster.connection import lasting
 from cluster.storage import Prefix, local
 from serve.settings import find_hosted
-from stories.errors import Failure, UserError
 
 QUICK = ["--recipe", "smoke", "ray=false", "steps=2", "batch_size=2", "valid_size=2"]
 

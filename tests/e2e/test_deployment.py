@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cluster.connection import PRIVATE, private_home
-from rl.run import read_lines
+from rl.runs.folder import read_lines
 
 pytestmark = pytest.mark.slow
 

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import analepsis as api
+from basics.errors import UserError
 from experiments.figures import paired
 from experiments.graphplan_paper import __main__ as command
 from experiments.graphplan_paper import chains, plans, questions, sizes
@@ -22,11 +23,10 @@ from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
 from experiments.graphplan_paper.shaping import rewards
 from experiments.work import Work
-from planners.graphplan.knowledge import Knowledge
+from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.model import Outline
 from planners.graphplan.settings import PlannerSettings, WriterSettings
-from rl.run import read_lines
-from stories.errors import UserError
+from rl.runs.folder import read_lines
 from stories.story import Story
 
 CPU = torch.device("cpu")
@@ -41,9 +41,9 @@ def recurrent(dropout=0.0, **training):
 
 
 @pytest.fixture(scope="module")
-def knowledge(stories):
+def event_graphs(stories):
     settings = PlannerSettings(width=16, epochs=1, topics=3, lda_iterations=5)
-    return Knowledge.build(stories[::3], stories[1::9], settings, seed=0)
+    return EventGraphs.build(stories[::3], stories[1::9], settings, seed=0)
 
 
 def test_a_stopped_training_ends_as_an_unbroken_one_does_and_at_its_best_check(tmp_path):
@@ -110,19 +110,19 @@ def test_eq_4_as_printed_favours_the_incoherent_phrase_and_our_reading_does_not(
     assert rewards(scorer, "", "a", "printed") == pytest.approx([1])
 
 
-def test_s2s_learns_each_titles_chain_and_sampling_repeats_nothing(knowledge, tmp_path):
-    a, b, c, d, e = knowledge.lexicon.phrases[:5]
+def test_s2s_learns_each_titles_chain_and_sampling_repeats_nothing(event_graphs, tmp_path):
+    a, b, c, d, e = event_graphs.lexicon.phrases[:5]
     wanted = {"red": [a, a, b, a, c], "blue": [e, d, c, b, a]}
     train = [Story(title=title, sentences=["."], phrases=own) for title, own in wanted.items()]
     size = sizes.PlansSize(titles=2, least_count=1, network=recurrent(epochs=80))
-    planner = S2SPlanner(knowledge, train, size, CPU)
+    planner = S2SPlanner(event_graphs, train, size, CPU)
     planner.learn(train, train, None, tmp_path / "s2s")
     assert planner.plan(list(wanted)) == list(wanted.values())
     assert all(len(set(chain)) == 5 for chain in planner.plan(["red", "", "unheard"], 0.3))
 
 
-def test_the_rnn_writes_back_stories_that_it_learned_by_heart(knowledge, stories, tmp_path):
-    lexicon, train = knowledge.lexicon, [stories[0].beginning(2), stories[3].beginning(1)]
+def test_the_rnn_writes_back_stories_that_it_learned_by_heart(event_graphs, stories, tmp_path):
+    lexicon, train = event_graphs.lexicon, [stories[0].beginning(2), stories[3].beginning(1)]
     size = sizes.StoriesSize(titles=2, tokens=400, valid_stories=2, network=recurrent(epochs=120))
     writer = RnnWriter(lexicon, train * 2, size, CPU)
     outlines = [
@@ -145,25 +145,27 @@ def test_overlap_is_held_against_other_titles_only_and_differences_are_paired():
     assert (lead.low, lead.value, lead.high) == (1, 1, 1)
 
 
-def test_graph_chains_are_as_many_as_asked_valid_and_more_coherent_when_searched(knowledge):
-    model = SimpleNamespace(knowledge=knowledge, settings=PlannerSettings(), decay=0.5)
+def test_graph_chains_are_as_many_as_asked_valid_and_more_coherent_when_searched(event_graphs):
+    model = SimpleNamespace(event_graphs=event_graphs, settings=PlannerSettings(), decay=0.5)
     coherence = {}
     for walk in (True, False):
         found = chains.from_graphs(model, 70, walk)
-        paths = [[knowledge.lexicon.numbers[phrase] for phrase in chain] for chain in found]
+        paths = [[event_graphs.lexicon.numbers[phrase] for phrase in chain] for chain in found]
         assert len(paths) == 70 and len({path[0] for path in paths}) > 20
         for path in paths:
-            assert len(set(path)) == 5 and not knowledge.pair_scores(path)[1].any()
-            assert any(all(g.has_edge(*pair) for pair in pairwise(path)) for g in knowledge.graphs)
-        coherence[walk] = np.mean([np.diag(knowledge.pair_scores(p)[0], 1) for p in paths])
+            assert len(set(path)) == 5 and not event_graphs.pair_scores(path)[1].any()
+            assert any(
+                all(g.has_edge(*pair) for pair in pairwise(path)) for g in event_graphs.graphs
+            )
+        coherence[walk] = np.mean([np.diag(event_graphs.pair_scores(p)[0], 1) for p in paths])
     assert coherence[False] > coherence[True]
 
 
-def test_the_masked_model_prefers_the_ending_that_its_context_had(knowledge, tmp_path):
-    first, second = knowledge.lexicon.phrases[:5], knowledge.lexicon.phrases[5:10]
+def test_the_masked_model_prefers_the_ending_that_its_context_had(event_graphs, tmp_path):
+    first, second = event_graphs.lexicon.phrases[:5], event_graphs.lexicon.phrases[5:10]
     size = sizes.ChainsSize(phrases=10, width=16, layers=1, schedule=schedule(epochs=60))
     torch.manual_seed(0)
-    model = MaskedLM(knowledge.lexicon, size)
+    model = MaskedLM(event_graphs.lexicon, size)
     model.learn([first, second] * 16, [first, second], tmp_path / "lm", seed=0)
     asked = [[chain[:4], first[4:], second[4:]] for chain in (first, second)]
     gains = model.features([*asked, [[], [], ["unheard(of)"]]])[..., -1]

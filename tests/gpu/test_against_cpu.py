@@ -14,14 +14,14 @@ from benchmarks.backbone import random_bart_base
 from planners.bpot.model import Brief
 from planners.decoding import Strategy
 from planners.graphplan.model import Outline, PlanWriter
-from planners.manifest import Manifest
-from rl.bpot_task import BpotTask
+from planners.models.manifest import Manifest
 from rl.config import configure
-from rl.engine import DeepSpeedEngine
-from rl.epochs import Epochs
-from rl.group import Group
-from rl.run import Run, read_lines
-from rl.starting import starting_model
+from rl.runs.folder import Run, read_lines
+from rl.tasks.bpot import BpotTask
+from rl.tasks.epochs import Epochs
+from rl.tasks.initial_model import starting_model
+from rl.trainer.engine import DeepSpeedEngine
+from rl.trainer.learner_group import Group
 from rl.transport import ipot
 from stories.story import Sketch
 

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import analepsis as api
-from planners.backbones import load_backbone
 from planners.bpot.model import Bpot
-from planners.manifest import Manifest
+from planners.models.backbones import load_backbone
+from planners.models.manifest import Manifest
 from rl.config import configure
-from rl.recipe_files import bundled_recipes, read_recipe
-from rl.run import Run, read_lines
+from rl.recipes import bundled_recipes, read_recipe
+from rl.runs.folder import Run, read_lines
 from stories.story import Sketch
 
 SMALL = {"model": "tiny", "ray": False, "steps": 2, "batch_size": 2, "valid_size": 1}

@@ -5,7 +5,7 @@ import pytest
 
 from stories.annotation import Annotator
 from stories.corpus import PARTS, Corpus
-from stories.metrics import verbs_used
+from stories.metrics.text import verbs_used
 from stories.preparation import Sources, gather
 from stories.sentences import split
 

@@ -1,0 +1,1 @@
+"""What every package uses: errors, terminal output, atomic files, seeds and settings."""

@@ -1,0 +1,74 @@
+"""Files and folders that are written whole or not at all, and where downloads are kept."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from basics.errors import UserError
+
+
+def cache_folder() -> Path:
+    """Where Analepsis keeps what it can fetch or build again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "analepsis"
+
+
+def check_format(path: Path, fields: object, newest: int) -> None:
+    """Refuse a stored JSON object whose `format` this release cannot know."""
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{path} has no format version, so Analepsis did not write it.")
+    if version > newest:
+        raise UserError(
+            f"{path} has format {version}, and this release reads up to {newest}. "
+            "Upgrade Analepsis to open it."
+        )
+
+
+def is_vacant(path: Path) -> bool:
+    """Whether a folder can be made at `path` without losing anything."""
+    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+
+
+def check_vacant(out: Path) -> None:
+    if not is_vacant(out):
+        raise UserError(f"{out} already exists. Choose another --out, or remove it first.")
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    partial = _beside(path, "partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `path` if the block ends without an error."""
+    partial, old = _beside(path, "partial"), _beside(path, "old")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if path.exists():
+            path.rename(old)
+        partial.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def _beside(path: Path, role: str) -> Path:
+    return path.with_name(f".{path.name}.{role}-{uuid.uuid4().hex[:8]}")

@@ -1,0 +1,73 @@
+"""What a pretrained sentence encoder knows of the corpus's words, as a start for their embeddings.
+
+It is used in training only, and then folded into the embeddings.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional
+
+from basics.errors import UserError
+from planners.graphplan.lexicon import Lexicon, title_of
+from stories.metrics.text import words
+from stories.story import Story
+
+AT_ONCE = 512
+
+transformers.logging.disable_progress_bar()
+
+
+class WithMeanings(nn.Module):
+    """A parametrisation of an embedding table: it adds a learned map of fixed features."""
+
+    def __init__(self, features: Tensor, width: int) -> None:
+        super().__init__()
+        self.features = features
+        self.map = nn.Parameter(torch.eye(features.shape[1], width) / 2)
+
+    def forward(self, table: Tensor) -> Tensor:
+        return table.addmm(self.features, self.map)
+
+
+@torch.no_grad()
+def meanings(
+    encoder: str, stems: Sequence[str], stories: Sequence[Story], lexicon: Lexicon, width: int
+) -> Tensor:
+    """[1 + stem, feature]: the main components of each stem's commonest word. Row 0 is empty."""
+    network, tokenizer = load_encoder(encoder)
+    seen = Counter(word for story in stories for word in words(f"{title_of(story)} {story.text}"))
+    forms = {lexicon.root(word): word for word, _ in reversed(seen.most_common())}
+    texts, vectors = [forms.get(stem, stem) for stem in stems], []
+    for start in range(0, len(texts), AT_ONCE):
+        inputs = tokenizer(
+            texts[start : start + AT_ONCE],
+            padding=True,
+            truncation=True,
+            max_length=6,
+            return_tensors="pt",
+        )
+        states = network(**inputs).last_hidden_state * inputs["attention_mask"][..., None]
+        vectors.append(functional.normalize(states.sum(1)))
+    centred = (stacked := torch.cat(vectors)) - stacked.mean(0)
+    axes = torch.linalg.svd(centred, full_matrices=False).Vh[:width]
+    return functional.pad(functional.normalize(centred @ axes.T), (0, 0, 1, 0))
+
+
+def load_encoder(name: str) -> tuple[Any, Any]:
+    def both(**options: bool) -> tuple[Any, Any]:
+        network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **options)
+        return network, transformers.AutoTokenizer.from_pretrained(name, **options)
+
+    try:
+        try:
+            return both(local_files_only=True)
+        except OSError:
+            return both()
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(f"Cannot load planner.encoder={name}. ({cause})") from error

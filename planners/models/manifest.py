@@ -1,0 +1,81 @@
+"""`manifest.json`: what a model folder holds."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from basics.errors import UserError, explain
+from basics.files import check_format, write_text
+
+FORMAT = 2
+"""Only pretrained models and BPOT's variants need it; the others are still written in format 1."""
+FILE = "manifest.json"
+MAX_USUAL_LENGTH = 20
+"""Sentences that leave each other room in 1,024 positions."""
+
+Kind = Literal["bpot", "graphplan", "pretrained"]
+PlanKind = Literal["sketch", "events", "none"]
+MaskUnit = Literal["event", "argument"]
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    kind: Kind
+    input: Literal["opening", "prompt", "title", "events"]
+    """What the model is given to start from."""
+    length: int
+    """The training stories' median number of sentences, capped: the default for new ones."""
+    plan: PlanKind = "sketch"
+    mask_unit: MaskUnit = "event"
+    """BPOT's variants, as the configuration keys of these names describe them."""
+    config: dict[str, Any] = {}
+    data_fingerprint: str = ""
+    metrics: dict[str, float] = {}
+
+    def after(self, config: dict[str, Any], metrics: dict[str, float]) -> Self:
+        """The manifest once training with these settings has reached these metrics."""
+        return self.model_copy(update={"config": config, "metrics": self.metrics | metrics})
+
+    def write(self, folder: Path) -> None:
+        is_plain = self.kind != "pretrained" and (self.plan, self.mask_unit) == ("sketch", "event")
+        oldest = self.model_copy(update={"format": 1 if is_plain else 2})
+        write_text(folder / FILE, oldest.model_dump_json(indent=2) + "\n")
+
+    @classmethod
+    def read(cls, folder: Path, kind: Kind | None = None) -> Self:
+        path = folder / FILE
+        try:
+            fields = json.loads(path.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise UserError(f"{path} is damaged: {error}.") from error
+        check_format(path, fields, FORMAT)
+        try:
+            manifest = cls.model_validate(fields)
+        except ValidationError as error:
+            raise UserError(f"{path} is not a story writer's manifest: {explain(error)}") from error
+        if kind not in (None, manifest.kind):
+            raise UserError(f"{folder} holds a {manifest.kind} model, and a {kind} one is needed.")
+        return manifest
+
+    @classmethod
+    def read_writer(cls, folder: Path) -> Self:
+        """The manifest of a model that makes stories or their plans."""
+        manifest = cls.read(folder)
+        if manifest.kind == "pretrained":
+            raise UserError(
+                f"{folder} is only pretrained, and writes no stories. "
+                f"Go on with `analepsis train init={folder}`."
+            )
+        return manifest
+
+
+def find_model(path: str | Path) -> Path:
+    """The model folder at `path`, which may also be the run that holds it."""
+    path = Path(path).expanduser()
+    for folder in (path, path / "model"):
+        if (folder / FILE).is_file():
+            return folder
+    problem = f"it has no {FILE}" if path.exists() else "it does not exist"
+    raise UserError(f"{path} is not a model folder: {problem}. Training writes one to RUN/model.")

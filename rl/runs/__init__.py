@@ -1,0 +1,1 @@
+"""A run from start to end: launching, its folder, resuming, evaluation and reports."""

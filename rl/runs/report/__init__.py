@@ -1,0 +1,28 @@
+"""`analepsis report`: runs as one HTML page that needs no script and asks no host for anything."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from basics.errors import UserError
+from basics.files import write_bytes
+from rl.runs.report.page import is_report, render
+from rl.runs.report.reading import read_runs
+
+__all__ = ["write_report"]
+
+
+def write_report(runs: Sequence[Path], out: Path) -> None:
+    """Write the page for these run folders. An earlier report at `out` is replaced."""
+    if out.is_dir():
+        raise UserError(f"{out} is a folder. Give --out a file, such as {out / 'report.html'}.")
+    if out.exists() and not is_report(out):
+        raise UserError(
+            f"{out} already exists and is not a report. Choose another --out, or remove it first."
+        )
+    # A path that is not UTF-8 arrives with lone surrogates.
+    page = render(read_runs(runs)).encode(errors="replace")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(out, page)
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error

@@ -1,0 +1,74 @@
+"""Which metrics are drawn, under which headings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rl.runs.report.curves import combine
+from rl.runs.report.drawing import draw
+from rl.runs.report.groups import Group
+from rl.runs.report.reading import THROUGHPUT
+
+SECTIONS = {
+    "Losses": ("loss/",),
+    "Rewards": ("reward/",),
+    "Validation": ("valid/",),
+    "Transport": ("ot/plan_entropy", "ot/diagonal"),
+    "Throughput": (THROUGHPUT,),
+}
+"""Each heading, and how its keys begin."""
+
+MEANINGS = {
+    "loss/total": "What is minimised",
+    "loss/sketch": "Cross-entropy of the gold sketch, a token",
+    "loss/story": "Cross-entropy of the gold story, a token",
+    "loss/ot": "The transport loss, before η",
+    "loss/policy": "The policy gradient's surrogate",
+    "loss/infilling": "Cross-entropy of the masked events",
+    "loss/order": "Cross-entropy of the order labels",
+    "reward/mean": "Higher is better; it drops when sampling starts",
+    "valid/ppl": "Perplexity of the gold sentences",
+    "valid/faithfulness": "The share of planned verbs that are used",
+    "valid/faithfulness_shuffled": "The same against another story's plan",
+    "valid/infilling_loss": "Cross-entropy of the masked events",
+    "valid/order_f1": "F1 of the predicted order labels",
+    "ot/plan_entropy": "1 for a flat plan, 0 for a one-to-one plan",
+    "ot/diagonal": "The mass that events send to their own sentences",
+    THROUGHPUT: "Stories a second",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    key: str
+    meaning: str
+    svg: str
+    logarithmic: bool
+    summary: str
+    """For those who cannot see it."""
+
+
+def chart_sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
+    """The headings that have a curve to show, with their charts."""
+    found = {key for group in groups for run in group.runs for key in run.series}
+    keys = [key for key in MEANINGS if key in found] + sorted(found - MEANINGS.keys())
+    sections = {
+        heading: [_chart(key, groups) for key in keys if key.startswith(beginnings)]
+        for heading, beginnings in SECTIONS.items()
+    }
+    return {heading: charts for heading, charts in sections.items() if charts}
+
+
+def _chart(key: str, groups: Sequence[Group]) -> Chart:
+    drawn = [
+        (group, combine(series))
+        for group in groups
+        if (series := [run.series[key] for run in group.runs if key in run.series])
+    ]
+    last_step = max(run.step for group, _ in drawn for run in group.runs)
+    curves = [(curve, group.colour) for group, curve in drawn]
+    svg, logarithmic = draw(curves, max(last_step, 1), salt=ascii(key))
+    summary = "; ".join(
+        f"{group.name} goes from {curve.mean[0]:.3g} to {curve.mean[-1]:.3g}"
+        for group, curve in drawn
+    )
+    return Chart(key, MEANINGS.get(key, ""), svg, logarithmic, f"{key} by step: {summary}.")

@@ -1,0 +1,150 @@
+"""Which run folder a command means, with which settings, and the right to write to it."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from basics.errors import UserError
+from basics.files import is_vacant
+from basics.terminal import say
+from cluster.connection import lasting
+from cluster.storage import as_uri, local
+from planners.models.manifest import Kind
+from rl.config import Config, configure, flatten
+from rl.paths import absolute
+from rl.recipes import read_recipe
+from rl.runs.folder import Run
+
+RECIPE_VARIABLE = "ANALEPSIS_RECIPE"
+
+# What a resumed run may change: how long it goes on and where, but not what it learns.
+CHANGEABLE = {
+    *("data", "steps", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "staleness"),
+    *("device", "checkpoint_every", "keep_checkpoints", "validate_every", "writer.steps"),
+    *("gradient_accumulation", "activation_checkpointing", "zero", "threads"),
+    *("planner.beam", "planner.graphs", "planner.start", "planner.temperature"),
+}
+
+
+def destination(out: str | Path | None, resume: bool) -> Path | str:
+    if resume and out is None:
+        raise UserError("--resume needs --out RUN, the run to continue.")
+    return lasting(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}", is_default=out is None)
+
+
+def recipe_settings(recipe: str | Path | None, resume: bool) -> dict[str, Any]:
+    if recipe is None and not resume and (recipe := os.environ.get(RECIPE_VARIABLE) or None):
+        say(f"Recipe: {recipe}, from {RECIPE_VARIABLE}.")
+    return read_recipe(local(recipe) if recipe and as_uri(recipe) else recipe)
+
+
+def choose(
+    kind: Kind, run: Run, recipe: str | Path | None, resume: bool, overrides: Mapping[str, Any]
+) -> Config:
+    if resume and not run.has_begun:
+        raise UserError(f"There is no run to resume in {run}. Leave out --resume to start.")
+    if resume and (other := run.facts()["kind"]) != kind:
+        raise UserError(f"{run} is a {other} run, which this command does not train.")
+    earlier = run.config().as_dict() if resume else {}
+    layers = [recipe_settings(recipe, resume), dict(flatten(overrides))]
+    if kind == "pretrained":
+        layers = list(map(_for_pretraining, layers))
+    config = absolute(configure(earlier, *layers))
+    if (
+        kind == "graphplan" and config.writer.steps
+    ):  # The writer is all that this run's steps train.
+        config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
+    if resume:
+        _check_resume(kind, run, dict(flatten(earlier)), config)
+    elif not is_vacant(run.folder):
+        advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"
+        raise UserError(f"{run} already exists. {advice} another --out.")
+    return config
+
+
+def _for_pretraining(layer: dict[str, Any]) -> dict[str, Any]:
+    """The layer with its `pretraining.*` keys in place of their top-level namesakes."""
+    own = {
+        key: layer.get(f"pretraining.{key}")
+        for key in ("data", "steps", "batch_size", "learning_rate")
+    }
+    return layer | {key: value for key, value in own.items() if value is not None}
+
+
+def _check_resume(kind: Kind, run: Run, earlier: dict[str, Any], config: Config) -> None:
+    checkpoint = run.checkpoints.last()
+
+    # Before the first checkpoint, only a planner or a pretrained model can have been made.
+    early: tuple[str, ...] = ("seed", "planner.")
+    if run.pretraining.saved_step:
+        early += ("model", "plan", "mask_unit", "pretraining.")
+    # The other commands pass over these, and store what they did instead.
+    free = CHANGEABLE if kind == "bpot" else CHANGEABLE | {"objective", "reward", "lambda"}
+
+    def is_fixed(key: str) -> bool:
+        return key not in free and bool(checkpoint or key.startswith(early))
+
+    changes = [
+        f"{key} was {earlier[key]} and is now {value}"
+        for key, value in flatten(config.as_dict())
+        if is_fixed(key)
+        and (value is not None or key in ("graph", "init"))
+        and value != earlier[key]
+    ]
+    if checkpoint and not checkpoint.is_portable:
+        is_resharded = config.zero and config.learners != checkpoint.learners
+        if is_resharded or config.zero != earlier["zero"]:
+            changes.append(
+                f"its format 1 checkpoint takes zero={earlier['zero']} and learners="
+                f"{checkpoint.learners}, which are free to change from its next one on"
+            )
+    if changes:
+        raise UserError(
+            f"Cannot resume {run}: {'; '.join(changes)}. "
+            f"Keep its settings, or start a new run with init={run}/model."
+        )
+    if checkpoint and config.steps and config.steps < checkpoint.step:
+        raise UserError(f"{run} is at step {checkpoint.step}, past steps={config.steps}.")
+
+
+@contextmanager
+def claim(run: Run, dry_run: bool) -> Iterator[Path]:
+    """Hold the run against other processes, and yield its log file.
+
+    If the block ends before the run has begun, the folder is left as it was found.
+    """
+    if dry_run:
+        with tempfile.NamedTemporaryFile() as log:
+            yield Path(log.name)
+        return
+    existed = run.folder.exists()
+    run.folder.mkdir(parents=True, exist_ok=True)
+    with lock(run):
+        try:
+            run.tidy()
+            yield run.log
+        finally:
+            run.tidy()
+            if not run.has_begun:
+                shutil.rmtree(run.data, ignore_errors=True)
+                run.log.unlink()
+                if not existed and is_vacant(run.folder):
+                    run.folder.rmdir()
+
+
+@contextmanager
+def lock(run: Run) -> Iterator[None]:
+    with run.log.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another process is training in {run}.") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+        yield

@@ -1,0 +1,41 @@
+"""Ctrl-C and SIGTERM: the step in hand is finished and saved first."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from basics.terminal import say
+
+ECHO_SECONDS = 1
+"""A wrapper may pass on the signal that we have just had from the terminal."""
+
+
+@contextmanager
+def saving_first(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
+    """`ask_to_stop` tells the block to save and end, or is false if there is nothing to save."""
+    received: list[tuple[int, float]] = []
+
+    def handle(number: int, _: object) -> None:
+        received.append((number, time.monotonic()))
+        if len(received) == 1 and ask_to_stop():
+            say("Stopping after this step, with a checkpoint. Ctrl-C again stops at once.")
+        elif len(received) == 1 or (
+            number == signal.SIGINT and time.monotonic() > received[0][1] + ECHO_SECONDS
+        ):
+            raise KeyboardInterrupt
+
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before = signal.signal(number, handle)
+                undo.callback(signal.signal, number, before or signal.SIG_DFL)
+        try:
+            yield
+        except KeyboardInterrupt:
+            if not received:
+                raise
+    if received:
+        is_term = received[0][0] == signal.SIGTERM
+        raise SystemExit(128 + signal.SIGTERM) if is_term else KeyboardInterrupt

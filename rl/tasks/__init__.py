@@ -1,0 +1,1 @@
+"""What can be trained: BPOT, its pretraining, and GraphPlan's writer."""

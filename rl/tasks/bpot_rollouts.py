@@ -1,0 +1,70 @@
+"""What actors do for BPOT: decode sketches for examples, and stories from the sketches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from basics.seeds import derive
+from planners.bpot.model import Bpot, Brief
+from planners.decoding import Strategy
+from planners.sequences import Output
+from stories.story import Sketch, Story
+
+
+@dataclass(frozen=True)
+class Rollout:
+    sketch: Sketch
+    output: Output
+    version: int
+    """How many updates the weights that decoded it had had."""
+    sentences: list[str] | None = None
+
+    @property
+    def story(self) -> Story:
+        events = [event for event in self.sketch.events if event]
+        return Story(sentences=self.sentences or [], events=events, order=self.sketch.order)
+
+
+@dataclass(frozen=True)
+class Example:
+    story: Story
+    known: Sketch
+    """What the sketch model is told: the order, and any events revealed."""
+    seed: int = 0
+    wanted: int = 0
+    """How many rollouts it needs."""
+    generated: bool = False
+    """Whether the story model learns from its first rollout in place of the gold sketch."""
+    rollouts: list[Rollout] = field(default_factory=list)
+
+    @property
+    def training_sketch(self) -> Sketch:
+        return self.rollouts[0].sketch if self.generated else self.story.sketch
+
+
+def roll_out(
+    model: Bpot,
+    version: int,
+    examples: Sequence[Example],
+    temperature: float = 0.0,
+    write: bool = False,
+) -> list[Example]:
+    """The examples with their rollouts. Stories are written only if something will read them."""
+    briefs = [
+        Brief(
+            model.input_of(example.story),
+            example.known,
+            Strategy(temperature),
+            derive(example.seed, k),
+        )
+        for example in examples
+        for k in range(example.wanted)
+    ]
+    rollouts = [Rollout(sketch, output, version) for sketch, output in model.plan(briefs)]
+    if write:
+        stories = model.write(
+            [Brief(b.text, r.sketch) for b, r in zip(briefs, rollouts, strict=True)]
+        )
+        rollouts = [replace(r, sentences=s) for r, s in zip(rollouts, stories, strict=True)]
+    remaining = iter(rollouts)
+    return [replace(e, rollouts=list(islice(remaining, e.wanted))) for e in examples]

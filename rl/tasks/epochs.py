@@ -1,0 +1,38 @@
+"""Which stories make up each step's batch."""
+
+import random
+from collections.abc import Sequence
+from functools import lru_cache
+
+from basics.seeds import derive
+from stories.story import Story
+
+MAX_REPEATS = 10
+"""How often one story may come up in an epoch; more would only teach it by heart."""
+
+
+class Epochs:
+    """An endless, seeded stream of shuffled epochs, with flashbacks oversampled."""
+
+    def __init__(self, stories: Sequence[Story], seed: int, flashback_share: float = 0) -> None:
+        self.stories, self.seed = stories, seed
+        self.rare = [index for index, story in enumerate(stories) if story.flashbacks]
+        wanted = flashback_share / (1 - flashback_share) * (len(stories) - len(self.rare))
+        self.extra = max(0, min(round(wanted), MAX_REPEATS * len(self.rare)) - len(self.rare))
+
+    def __len__(self) -> int:
+        return len(self.stories) + self.extra
+
+    def batch(self, step: int, size: int) -> list[Story]:
+        """The stories of a step, counted from 1."""
+        places = (divmod(place, len(self)) for place in range((step - 1) * size, step * size))
+        return [self.stories[_shuffled(self, epoch)[index]] for epoch, index in places]
+
+
+@lru_cache(maxsize=2)
+def _shuffled(epochs: Epochs, epoch: int) -> list[int]:
+    chance = random.Random(derive(epochs.seed, "epoch", epoch))
+    repeats, rest = divmod(epochs.extra, len(epochs.rare) or 1)
+    order = [*range(len(epochs.stories)), *epochs.rare * repeats, *chance.sample(epochs.rare, rest)]
+    chance.shuffle(order)
+    return order

@@ -1,0 +1,83 @@
+"""The networks that a BPOT run starts from: a backbone, or whatever `init` names."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from basics.errors import UserError
+from basics.seeds import derive
+from basics.terminal import warn
+from planners.bpot.markup import markup_tokens
+from planners.bpot.model import SKETCH, Bpot
+from planners.models.backbones import Network, add_markup, load_backbone
+from planners.models.manifest import Manifest, find_model
+from rl.config import Config
+from rl.paths import downloaded
+
+
+def check_start(config: Config, needs_story_model: bool = True) -> Config:
+    """Refuse a start that cannot work. A pretrained model brings its backbone as the default."""
+    earlier = _manifest(config.init) if config.init else None
+    if earlier and earlier.kind == "bpot" and config.plan == "none":
+        return config
+    if config.init and config.plan == "none":
+        raise UserError(f"init={config.init} starts the sketch model, and plan=none has none.")
+    if earlier and earlier.kind == "bpot" and earlier.plan != "none":
+        return config
+    network, tokenizer = load_backbone(sketch_backbone(config))
+    if earlier and config.model == Config().model:
+        config = downloaded(
+            config.model_copy(update={"model": earlier.config.get("model", config.model)})
+        )
+    if config.init and needs_story_model:
+        add_markup(network, tokenizer, markup_tokens(tokenizer))
+        if _partner(network, tokenizer, config.model) is None:
+            warn(
+                f"model={config.model} has another tokenizer or width than init={config.init}, so "
+                "the story model starts from init too."
+            )
+    return config
+
+
+def sketch_backbone(config: Config) -> str:
+    if config.init is None:
+        return config.model
+    if (earlier := _manifest(config.init)) is None:
+        return config.init
+    if earlier.kind == "graphplan" or earlier.plan == "none":
+        raise UserError(f"{config.init} holds a {earlier.kind} model with no sketch model.")
+    return str(find_model(config.init).absolute() / SKETCH)
+
+
+def starting_model(config: Config, manifest: Manifest) -> Bpot:
+    torch.manual_seed(derive(config.seed, "weights"))
+    if config.init is None:
+        return Bpot.from_backbone(config.model, manifest)
+    if (earlier := _manifest(config.init)) and earlier.kind == "bpot":
+        return Bpot.load(find_model(config.init), manifest)
+    network, tokenizer = load_backbone(sketch_backbone(config))
+    add_markup(network, tokenizer, markup_tokens(tokenizer))
+    partner = _partner(network, tokenizer, config.model)
+    return Bpot(
+        network, copy.deepcopy(network) if partner is None else partner, tokenizer, manifest
+    )
+
+
+def _manifest(init: str) -> Manifest | None:
+    """Nothing for a plain Hugging Face folder."""
+    return None if (Path(init) / "config.json").is_file() else Manifest.read(find_model(init))
+
+
+def _partner(sketch_model: Network, tokenizer: Any, name: str) -> Network | None:
+    """The backbone as a story model, if it can share the sketch model's tokens and state space."""
+    network, own = load_backbone(name)
+    tokens, markup = tokenizer.get_vocab(), markup_tokens(tokenizer)
+    if not own.get_vocab().items() <= tokens.items():
+        return None
+    # TemporalBART, for one, has tokens of its own.
+    own.add_tokens(sorted(tokens.keys() - own.get_vocab().keys() - markup.keys(), key=tokens.get))
+    add_markup(network, own, markup)
+    shapes = (each.get_input_embeddings().weight.shape for each in (network, sketch_model))
+    return network if own.get_vocab() == tokens and len(set(shapes)) == 1 else None

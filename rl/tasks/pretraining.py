@@ -1,0 +1,207 @@
+"""BPOT's bidirectional pretraining (eq. 4) as a task for the learner loop.
+
+The paper's eq. 10 and 11 contradict its prose. We follow the prose: the weight of order prediction
+falls from 3 to 1 as that of infilling rises from 1 to 3.
+"""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from basics.errors import UserError
+from basics.seeds import derive
+from basics.terminal import warn
+from planners.bpot.pretrained import EventModel, Puzzle
+from planners.models.manifest import MAX_USUAL_LENGTH, Manifest
+from planners.scoring import Scores
+from planners.sequences import longest_fitting, padded
+from rl.config import Config
+from rl.paths import as_given
+from rl.runs.folder import Run
+from rl.tasks.epochs import Epochs
+from rl.tasks.initial_model import check_start, sketch_backbone
+from rl.tasks.method import Method
+from rl.trainer.task import Metrics, Sizes, Validation, Work
+from stories.corpus import Corpus
+from stories.metrics.text import macro_f1
+from stories.story import Sketch, Story
+
+AT_ONCE = 8
+
+Exercise = dict[str, Puzzle]
+"""One sketch, set as each of the tasks."""
+
+
+def exercise(sketch: Sketch, chance: random.Random, mask: float) -> Exercise:
+    places = range(len(sketch.events))
+    masked = [place for place in places if chance.random() < mask] or [chance.choice(places)]
+    return {
+        "infilling": Puzzle(sketch, frozenset(masked)),
+        "order": Puzzle(sketch, frozenset([chance.choice(places)]), hide_order=True),
+        "autoregressive": Puzzle(sketch, frozenset(places[1:])),
+    }
+
+
+def task_weights(tasks: str, progress: float) -> dict[str, float]:
+    return (
+        {"infilling": 1 + 2 * progress, "order": 3 - 2 * progress}
+        if tasks == "joint"
+        else {tasks: 1}
+    )
+
+
+def hidden_losses(model: EventModel, puzzles: Sequence[Puzzle], scores: Scores) -> Tensor:
+    """The losses of what was asked for. The rest of eq. 4 is copying."""
+    masked = [[place in p.masked for place in range(len(p.sketch.events))] for p in puzzles]
+    in_masked = padded(masked, scores.tokens.device).bool()[scores.cells]
+    if puzzles[0].hide_order:
+        labels = torch.tensor(model.markup.order_tokens, device=in_masked.device)
+        return scores.losses[torch.isin(scores.tokens, labels) & ~in_masked]
+    return scores.losses[in_masked & model.actions.is_text(scores.tokens)]
+
+
+@dataclass(frozen=True)
+class PretrainingTask:
+    model: EventModel
+    config: Config
+    epochs: Epochs
+    valid: Sequence[Story]
+
+    def batch(self, step: int) -> list[Exercise]:
+        stories = enumerate(self.epochs.batch(step, self.config.batch_size))
+        return [self._exercise(s, derive(self.config.seed, "masks", step, i)) for i, s in stories]
+
+    def rollouts(self, step: int, batch: list[Exercise]) -> None:
+        return None
+
+    def sizes(self, step: int, part: list[Exercise]) -> Sizes:
+        return {"tokens": sum(self.model.output(each["order"]).scored_from(0) for each in part)}
+
+    def loss(self, step: int, part: list[Exercise], sizes: Sizes) -> tuple[Tensor, Metrics]:
+        terms, metrics = [], {}
+        for name, weight in self._weights(step).items():
+            puzzles = [each[name] for each in part]
+            scores = self.model.score(puzzles)
+            terms.append(weight * scores.losses.sum() / sizes["tokens"])
+            metrics[f"loss/{name}"] = hidden_losses(self.model, puzzles, scores)
+        return torch.stack(terms).sum(), metrics
+
+    def describe(self, step: int, batch: list[Exercise]) -> dict[str, float]:
+        whole = zip(batch, self.epochs.batch(step, len(batch)), strict=True)
+        cut = sum(each["order"].sketch != story.sketch for each, story in whole)
+        return {"data/cut": cut} | {f"weight/{k}": v for k, v in self._weights(step).items()}
+
+    def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
+        stories = self.valid[: self.config.valid_size]
+        exercises = [self._exercise(story, seed) for seed, story in enumerate(stories)]
+        losses = {
+            name: run(Work(_losses, [each[name] for each in exercises], ("sketch_model",)))
+            for name in dict.fromkeys(["infilling", *self._weights(1)])
+        }
+        whole = Validation.of([sums[:2] for name in self._weights(1) for sums in losses[name]])
+        *_, loss, tokens = map(sum, zip(*losses["infilling"], strict=True))
+        metrics, samples = whole.metrics | {"valid/infilling_loss": loss / max(tokens, 1)}, []
+        if self.config.plan == "sketch" and not quick:
+            sketches = [each["order"].sketch for each in exercises]
+            found = run(Work(_orders, sketches, ("sketch_model",)))
+            gold = [label for sketch in sketches for label in sketch.order]
+            metrics["valid/order_f1"] = macro_f1(gold, [label for o in found for label in o])
+            metrics["valid/order_f1_always_before"] = macro_f1(gold, ["before"] * len(gold))
+            samples = [
+                sketch.model_dump() | {"order": order, "gold_order": sketch.order}
+                for sketch, order in zip(sketches, found, strict=True)
+            ]
+        return Validation(metrics, samples, whole.merit)
+
+    def save(self, folder: Path, metrics: dict[str, float]) -> None:
+        self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
+        self.model.save(folder)
+
+    def _weights(self, step: int) -> dict[str, float]:
+        progress = (step - 1) / max((self.config.steps or 1) - 1, 1)
+        return task_weights(self.config.pretraining.tasks, progress)
+
+    def _exercise(self, story: Story, seed: int) -> Exercise:
+        fits = self.model.fits
+        length = longest_fitting(len(story.sentences), lambda n: fits(story.beginning(n).sketch))
+        return exercise(
+            story.beginning(length).sketch, random.Random(seed), self.config.pretraining.mask
+        )
+
+
+@torch.no_grad()
+def _losses(
+    model: EventModel, _: int, puzzles: Sequence[Puzzle]
+) -> list[tuple[float, int, float, int]]:
+    """For a few at a time: the summed loss and the tokens, of all and of what was hidden."""
+    sums = []
+    for few in (puzzles[at : at + AT_ONCE] for at in range(0, len(puzzles), AT_ONCE)):
+        scores = model.score(few)
+        whole, hidden = scores.losses, hidden_losses(model, few, scores)
+        sums.append((whole.sum().item(), len(whole), hidden.sum().item(), len(hidden)))
+    return sums
+
+
+def _orders(model: EventModel, _: int, sketches: Sequence[Sketch]) -> list[Any]:
+    return model.orders(sketches)
+
+
+def _check(config: Config) -> Config:
+    tasks = config.pretraining.tasks
+    if config.plan == "none" or (config.plan == "events" and tasks in ("joint", "order")):
+        raise UserError(
+            f"plan={config.plan} leaves nothing for pretraining.tasks={tasks} to learn."
+        )
+    if config.graph or config.extra_rewards:
+        raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
+    # Nothing is sampled, so actors would only validate.
+    config = config.model_copy(update={"objective": "supervised", "reward": "ot"})
+    return check_start(config, needs_story_model=False).where_unset(actors=0)
+
+
+def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:
+    manifest = Manifest(
+        kind="pretrained",
+        input="events",
+        length=min(median_low(len(story.sentences) for story in corpus.train), MAX_USUAL_LENGTH),
+        plan=config.plan,
+        mask_unit=config.mask_unit,
+        data_fingerprint=corpus.fingerprint,
+    )
+    task = _task(config, manifest, run, corpus)
+    if unusable := len(corpus.train) - len(task.epochs.stories):
+        warn(f"{unusable:,} training sequences are left out. Each needs two events that fit.")
+    if task.valid is task.epochs.stories:
+        warn("There are no validation sequences, so training ones stand in for them.")
+    steps = math.ceil(config.epochs * len(task.epochs) / config.batch_size)
+    return config.where_unset(steps=steps), manifest
+
+
+def _model(config: Config, manifest: Manifest) -> EventModel:
+    torch.manual_seed(derive(config.seed, "weights"))
+    return EventModel(sketch_backbone(config), manifest)
+
+
+def _task(config: Config, manifest: Manifest, _: Run, corpus: Corpus) -> PretrainingTask:
+    model = _model(config, manifest)
+    train, valid = (
+        [s for s in stories if len(s.sentences) > 1 and model.fits(s.beginning(2).sketch)]
+        for stories in (corpus.train, corpus.valid)
+    )
+    if not train:
+        raise UserError(
+            "No training sequence can be used: each needs two events that fit the model."
+        )
+    return PretrainingTask(
+        model, config, Epochs(train, config.seed, config.flashback_share), valid or train
+    )
+
+
+METHOD = Method(_check, _settle, _model, _task)

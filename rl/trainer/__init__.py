@@ -1,0 +1,1 @@
+"""The training step and what it needs: the engine, the optimiser, checkpoints and logs."""

@@ -1,0 +1,65 @@
+"""The key: all that a sheet hides from its judges."""
+
+import json
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from basics.errors import UserError, explain
+from basics.files import check_format
+from stories.human_eval.criteria import Criterion
+from stories.story import Order
+
+FORMAT = 1
+CODE = "code"
+"""The column that ties a row to the key, wherever a judge moves the row."""
+
+
+class Slot(BaseModel):
+    """One story's row on the sheet."""
+
+    code: str
+    line: int
+    """Where the story stands in its system's file."""
+    pairs: int = 0
+    """How many pairs of sentences are to be labelled."""
+    asked: list[Order] | None = None
+
+
+class Key(BaseModel):
+    format: int = FORMAT
+    sheet: str
+    """The start of every code."""
+    seed: int
+    systems: dict[str, str] = Field(min_length=2)
+    """Each name, and its file."""
+    criteria: list[Criterion] = Field(min_length=1)
+    items: list[dict[str, Slot]] = Field(min_length=1)
+    """The rows of each item by system, in the sheet's order."""
+
+    @model_validator(mode="after")
+    def _a_row_for_each_system(self) -> Self:
+        if any(item.keys() != self.systems.keys() for item in self.items):
+            raise UserError("Its items name other systems than `systems` does.")
+        return self
+
+    @property
+    def order_columns(self) -> list[str]:
+        most = max(slot.pairs for item in self.items for slot in item.values())
+        return [f"order {first}-{first + 1}" for first in range(1, most + 1)]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        fix = "Give the .key.json file that sheet wrote first, and then the filled sheets."
+        if not path.is_file():
+            raise UserError(f"{path} is not a file. {fix}")
+        try:
+            fields = json.loads(path.read_bytes())
+        except (ValueError, RecursionError):
+            raise UserError(f"{path} is not a key. {fix}") from None
+        check_format(path, fields, FORMAT)
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise UserError(f"{path} is not a key, or is damaged. {explain(error)}") from None

@@ -1,0 +1,78 @@
+"""Every figure that a set of stories allows. Words are lower-cased and split on white space."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stories.metrics.intervals import Figure, Sums, bootstrap, defined, distinct_figure, ngrams
+from stories.story import ORDERS, Order, obeys, squeeze
+
+
+@dataclass(frozen=True)
+class Written:
+    """A story to measure, with its opening already dropped where that is wanted."""
+
+    text: str
+    reference: str | None = None
+    verbs_used: Sequence[bool] | None = None
+    asked: Sequence[Order] | None = None
+    """The order that was asked for."""
+    judged: Sequence[Order] | None = None
+    """The order that our labeller found."""
+
+
+def measure(written: Sequence[Written]) -> dict[str, Figure]:
+    """Each figure that has something to measure, in per cent but for length and diversity."""
+    texts = [story.text.lower().split() for story in written]
+    figures = _overlap(written)
+    figures |= {f"repeat_{n}": _repeat(texts, n) for n in (2, 3, 4) if _any_as_long(texts, n)}
+    figures |= {f"distinct_{n}": distinct_figure(texts, n) for n in (1, 2, 3, 4)}
+    figures["length"] = bootstrap([(len(text), 1) for text in texts], lambda s: s[0] / s[1])
+    figures["faithfulness"] = _share(story.verbs_used or () for story in written)
+    return defined(figures | _order(written))
+
+
+def _overlap(written: Sequence[Written]) -> dict[str, Figure]:
+    pairs = [
+        (squeeze(story.text.lower()), squeeze(story.reference.lower()))
+        for story in written
+        if story.reference is not None
+    ]
+    if not any(reference for _, reference in pairs):
+        return {}
+    from stories.metrics.overlap import bleu_3, rouge_l  # Its libraries take a second to import.
+
+    return {"bleu_3": bleu_3(pairs), "rouge_l": rouge_l(pairs)}
+
+
+def _any_as_long(texts: Sequence[Sequence[str]], n: int) -> bool:
+    return any(len(text) >= n for text in texts)
+
+
+def _repeat(texts: Sequence[Sequence[str]], n: int) -> Figure:
+    """The share of stories that hold some n-gram twice."""
+    return _share([len(set(grams)) < len(grams)] for grams in (ngrams(text, n) for text in texts))
+
+
+def _order(written: Sequence[Written]) -> dict[str, Figure]:
+    pairs = [list(zip(story.asked or (), story.judged or (), strict=False)) for story in written]
+    labels = [[(story.judged or ()).count(label) for label in ORDERS] for story in written]
+    return {
+        "labeller_order_accuracy": _share([obeys(*pair) for pair in story] for story in pairs),
+        "labeller_after_accuracy": _share(
+            [obeys(asked, found) for asked, found in story if asked == "after"] for story in pairs
+        ),
+        "labeller_order_diversity": bootstrap(labels, _entropy),
+    }
+
+
+def _share(outcomes: Iterable[Sequence[bool]]) -> Figure:
+    """The share of all outcomes that are true. Those of one story are resampled together."""
+    rows = [(sum(story), len(story)) for story in outcomes]
+    return bootstrap(rows, lambda sums: 100 * sums[0] / sums[1])
+
+
+def _entropy(counts: Sums) -> float:
+    shares = counts[counts > 0] / counts.sum()
+    return float(shares @ np.log2(1 / shares)) if len(shares) else np.nan

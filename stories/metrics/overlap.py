@@ -1,0 +1,34 @@
+"""BLEU-3 and ROUGE-L: how much of its reference each story holds."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+
+from rouge_score.rouge_scorer import RougeScorer  # type: ignore[import-untyped, unused-ignore]
+from sacrebleu.metrics.bleu import BLEU
+
+from stories.metrics.intervals import Figure, Sums, bootstrap
+
+Pair = tuple[str, str]
+"""A story and its reference, in lower case with single spaces."""
+
+
+def bleu_3(pairs: Sequence[Pair]) -> Figure:
+    """Corpus BLEU, which is a function of the sums of each story's counts."""
+    bleu = BLEU(tokenize="none", max_ngram_order=3, force=True)
+    scores = (bleu.corpus_score([text], [[reference]]) for text, reference in pairs)
+
+    def of_corpus(sums: Sums) -> float:
+        length, reference_length, *grams = map(int, sums)
+        return BLEU.compute_bleu(
+            grams[:3], grams[3:], length, reference_length, bleu.smooth_method, max_ngram_order=3
+        ).score
+
+    return bootstrap([[s.sys_len, s.ref_len, *s.counts, *s.totals] for s in scores], of_corpus)
+
+
+def rouge_l(pairs: Sequence[Pair]) -> Figure:
+    """The mean F-measure."""
+    # The library's own tokeniser would drop punctuation, and every letter outside a to z.
+    scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=str.split))
+    rows = [(scorer.score(reference, text)["rougeL"].fmeasure, 1) for text, reference in pairs]
+    return bootstrap(rows, lambda sums: 100 * sums[0] / sums[1])

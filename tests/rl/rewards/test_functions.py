@@ -1,0 +1,94 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import analepsis as api
+from rl.config import configure
+from rl.rewards.functions import Reward, own_rewards
+from rl.runs.folder import Run, read_lines
+from rl.tasks.bpot import BpotTask
+from rl.tasks.epochs import Epochs
+from stories.story import Sketch, Story
+
+DOCS = Path(__file__).parents[3] / "docs" / "rewards.md"
+
+
+def batch_of(*orders, written=None):
+    sketches = [Sketch.blank(order) for order in orders]
+    width = max(len(sketch.events) for sketch in sketches)
+    mask = torch.tensor([[0 < i < len(s.events) for i in range(width)] for s in sketches])
+    return api.RewardBatch([], sketches, [], None, None, None, mask, written)
+
+
+def test_the_order_reward_pays_for_each_sentence_that_obeys():
+    story = Story(sentences=["Ann ran home.", "She had lost her keys.", "Then she called Bo."])
+    batch = batch_of(
+        ["after", "before"], ["before", "after"], ["vague", "before"], written=[story] * 3
+    )
+    reward = own_rewards(configure({"extra_rewards": ["order"]}))["order"]
+    assert reward(batch).tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([2, 3.5], [[0, 2, 2], [0, 3.5, 0]]),
+        ([[9, 1, 2], [9, 3]], [[0, 1, 2], [0, 3, 0]]),
+        (torch.tensor([[9, 1, 2], [9, 3, torch.nan]]), [[0, 1, 2], [0, 3, 0]]),
+    ],
+)
+def test_a_function_may_give_a_value_for_each_story_or_each_event(values, expected):
+    assert Reward("r", lambda _: values)(batch_of(["after"] * 2, ["after"])).tolist() == expected
+
+
+@pytest.mark.parametrize("values", [None, [1], [[1], [1]], ["a", "b"], [1, float("inf")]], ids=str)
+def test_anything_else_is_refused_by_the_rewards_name(values):
+    with pytest.raises(api.UserError, match="reward mine"):
+        Reward("mine", lambda _: values)(batch_of(["after"] * 2, ["after"]))
+
+
+def test_a_function_can_replace_the_main_reward_and_sees_what_that_is_made_of(tiny, stories):
+    def ot(batch):
+        return -(batch.plans @ batch.sentence_losses[..., None])[..., 0] / batch.plans.sum(2)
+
+    def loss(reward, rewards):
+        config = configure({"reward": reward, "batch_size": 2, "samples": 2, "eta": 0})
+        task = BpotTask(tiny, config, Epochs([s.beginning(3) for s in stories[:2]], 0), [], rewards)
+        work = task.rollouts(1, task.batch(1))
+        batch = work.function(tiny, 0, work.items)
+        return task.loss(1, batch, task.sizes(1, batch))[1]["loss/policy"]
+
+    torch.testing.assert_close(loss("my.ot", {"my.ot": Reward("my.ot", ot, 0)}), loss("ot", {}))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["reward=sentences"], ["Did you mean 'sentence'"]),
+        (["extra_rewards=[nowhere:f]"], ["Cannot import", "nowhere"]),
+        (["reward=json:nothing"], ["Cannot import", "nothing"]),
+        (["extra_rewards=[order]", "objective=weighted"], ["order", "policy_gradient"]),
+        (["reward=json:dumps", "objective=supervised"], ["json:dumps", "policy_gradient"]),
+    ],
+)
+def test_a_reward_that_cannot_work_is_refused_at_once(analepsis, tmp_path, arguments, words):
+    assert analepsis("train", "--recipe", "smoke", "--out", tmp_path / "run", *arguments).refused(
+        *words
+    )
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_docs_example_runs_on_ray_workers(offline, tmp_path):
+    page = DOCS.read_text()
+    (tmp_path / "my_rewards.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "mine.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    small = ["model=tiny", "steps=2", "warmup=1", "batch_size=2", "samples=2", "valid_size=1"]
+    command = [sys.executable, "-m", "analepsis", "train", "--recipe", "mine.yaml", "--out", "run"]
+    subprocess.run([*offline, *command, *small], cwd=tmp_path, check=True)
+    warming, line = read_lines(Run(tmp_path / "run").metrics)
+    assert "reward/order" not in warming and 0 <= line["reward/order"] <= 1
+    assert line["reward/my_rewards:brevity"] < 0 < line["reward/my_rewards:new_words"] <= 1

@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from rl.runs import evaluation as evaluating
+from rl.runs.folder import Run, read_lines
+from stories.corpus import Corpus
+
+
+def test_evaluate_agrees_with_validation_and_with_score(analepsis, trained_run, tmp_path):
+    run, saved = Run(trained_run), tmp_path / "stories.jsonl"
+    options = ["--data", run.data, "--split", "valid", "--limit", 2, "--json", "--save", saved]
+    figures = json.loads(analepsis("evaluate", run.model, *options).out)
+    assert figures["stories"] == 2
+    assert figures["ppl"] == pytest.approx(read_lines(run.metrics)[-1]["valid/ppl"], abs=0.01)
+    assert figures["ppl_by_batch"] == figures["ppl"]
+    for name, (low, high) in figures["intervals"].items():
+        assert low <= figures[name] <= high
+
+    gold = tmp_path / "gold.jsonl"
+    gold.write_text("".join(s.model_dump_json() + "\n" for s in Corpus(run.data).valid[:2]))
+    scored = json.loads(
+        analepsis("score", saved, "--references", gold, "--skip-opening", "--json").out
+    )
+    assert {"bleu_3", "rouge_l", "repeat_2", "length", "labeller_order_accuracy"} < scored.keys()
+    assert all(figures[name] == scored[name] for name in scored["intervals"])
+    assert analepsis("evaluate", run.model, *options).refused("--save", "new file")
+
+
+def test_the_table_says_who_judged_the_order(analepsis, trained_run, tmp_path):
+    (tmp_path / "raw.txt").write_text("Ann ran home. She had lost her keys. She knocked.\n")
+    result = analepsis("evaluate", trained_run, "--data", tmp_path / "raw.txt", "--beams", 2)
+    assert "labeller" in result.out and "Perplexity" in result.out
+
+
+def test_data_that_the_model_cannot_use_is_refused(analepsis, trained_run, tmp_path):
+    (tmp_path / "short.jsonl").write_text('{"sentences": ["Ann ran."]}\n')
+    result = analepsis("evaluate", trained_run, "--data", tmp_path / "short.jsonl")
+    assert result.refused("None of the stories", "opening")
+    assert analepsis("evaluate", trained_run, "--data", tmp_path / "none").refused("does not exist")
+
+
+def test_the_cluster_gives_the_figures_of_one_process(trained_run, stories, monkeypatch):
+    short = [story.beginning(2) for story in stories[:6]]
+    options = {"temperature": 1.0, "beams": 1, "graph": None, "seed": 0}
+    alone, count = evaluating.evaluate_model(trained_run, short, options)
+    monkeypatch.setattr(evaluating, "CHUNK", 2)
+    spread, _ = evaluating.evaluate_model(trained_run, short, options)
+    assert count == 6 and spread.keys() == alone.keys()
+    for name in alone.keys() - {"faithfulness_shuffled"}:  # That one shuffles within a chunk.
+        assert spread[name].value == pytest.approx(alone[name].value, rel=1e-4)

@@ -1,0 +1,190 @@
+"""Signals, damaged checkpoints, full disks and losses that are not finite, in one process."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import analepsis as api
+from basics.errors import Failure
+from rl.runs.folder import Run, read_lines
+from rl.runs.launch import launch
+from rl.tasks import bpot_loss as objectives
+from rl.trainer import engine
+from rl.trainer import trainer as learner
+
+
+def last_state(run):
+    folder = Run(run).checkpoints.last().folder
+    return {file.name: load_file(file) for file in folder.glob("*.safetensors")}
+
+
+def assert_same_end(run, other):
+    torch.testing.assert_close(last_state(run), last_state(other), atol=0, rtol=0)
+    steps = [[line["step"] for line in read_lines(r / "metrics.jsonl")] for r in (run, other)]
+    assert steps[0] == steps[1]
+
+
+def saved(run):
+    return [checkpoint.step for checkpoint in Run(run).checkpoints.whole()]
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """Call a function once, as a step is about to learn."""
+
+    def arrange(wanted, function):
+        rate, pending = learner.learning_rate, [function]
+
+        def hooked(peak, step, steps):
+            if step == wanted and pending:
+                pending.pop()()
+            return rate(peak, step, steps)
+
+        monkeypatch.setattr(learner, "learning_rate", hooked)
+
+    return arrange
+
+
+@pytest.mark.parametrize(
+    ("number", "ending"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
+)
+def test_a_signal_saves_the_step_in_hand(quick, trained_run, tmp_path, at_step, number, ending):
+    handler = signal.getsignal(number)
+    at_step(2, lambda: os.kill(os.getpid(), number))
+    with pytest.raises(ending):
+        api.train(out=tmp_path, **quick)
+    assert saved(tmp_path) == [2] and signal.getsignal(number) is handler
+    assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
+
+
+@pytest.mark.parametrize("harm", ["cut", "missing", "unreadable"])
+def test_a_damaged_checkpoint_is_passed_over(quick, trained_run, tmp_path, capsys, harm):
+    api.train(out=tmp_path, checkpoint_every=2, **quick)
+    folder = Run(tmp_path).checkpoints.last().folder
+    if harm == "cut":
+        os.truncate(folder / "exp_avg.safetensors", 5000)
+    elif harm == "missing":
+        (folder / "weights.safetensors").unlink()
+    else:
+        (folder / "checkpoint.json").write_text('{"step": 4, "lear')
+    assert saved(tmp_path) == [2]
+    assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
+    assert "step-000004 is damaged" in capsys.readouterr().err
+
+
+def test_a_full_disk_keeps_the_last_good_checkpoint(
+    quick, trained_run, tmp_path, at_step, monkeypatch
+):
+    write = engine.write_part
+
+    def to_a_full_disk(folder, part, *rest):
+        if part == "exp_avg_sq":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(folder, part, *rest)
+
+    with monkeypatch.context() as patch:
+        at_step(3, lambda: patch.setattr(engine, "write_part", to_a_full_disk))
+        with pytest.raises(Failure, match=r"(?s)disk is full.*after step 2"):
+            api.train(out=tmp_path, checkpoint_every=2, keep_checkpoints=1, **quick)
+    assert saved(tmp_path) == [2] and not list(tmp_path.glob(".*"))
+    assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
+
+
+def test_the_last_checkpoints_and_the_best_are_kept(quick, tmp_path, monkeypatch):
+    merits = iter([(1.0,), (3.0,), (2.0,), (2.0,), (1.0,)])
+    validate = learner.Learner._validate
+
+    def ranked(self):
+        task, merit = self.task, next(merits)
+        self.task = type("Ranked", (), {"save": task.save})()
+        self.task.validate = lambda *_, **__: learner.Validation({}, [], merit)
+        try:
+            return validate(self)
+        finally:
+            self.task = task
+
+    monkeypatch.setattr(learner.Learner, "_validate", ranked)
+    api.train(out=tmp_path, **quick | {"steps": 5, "validate_every": 1, "checkpoint_every": 1})
+    assert saved(tmp_path) == [2, 4, 5]
+
+
+@pytest.fixture
+def poison(monkeypatch):
+    """While the list that this gives is not empty, its value is added to the loss."""
+    added, loss = [], objectives.Objective.__call__
+
+    def poisoned(*arguments):
+        total, metrics = loss(*arguments)
+        return total + sum(added), metrics
+
+    monkeypatch.setattr(objectives.Objective, "__call__", poisoned)
+    return added
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+def test_a_loss_that_is_not_finite_skips_its_step(quick, tmp_path, at_step, poison, value):
+    at_step(2, lambda: poison.append(value))
+    at_step(3, poison.clear)
+    api.train(out=tmp_path, checkpoint_every=1, keep_checkpoints=4, **quick)
+    first, second, third, _ = (
+        load_file(c.folder / "weights.safetensors") for c in Run(tmp_path).checkpoints.whole()
+    )
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    assert all(t.isfinite().all() for t in third.values())
+    assert any(not third[name].equal(second[name]) for name in third)
+    text = (tmp_path / "metrics.jsonl").read_text()
+    assert "NaN" not in text and "Infinity" not in text
+    assert ["skipped" in line for line in read_lines(tmp_path / "metrics.jsonl")] == [0, 1, 0, 0]
+
+
+def test_losses_that_stay_not_finite_stop_the_run(quick, tmp_path, at_step, poison):
+    at_step(2, lambda: poison.append(float("nan")))
+    with pytest.raises(Failure, match="not finite in steps 2 to 6"):
+        api.train(out=tmp_path, **quick | {"steps": 20})
+
+
+KILLED_IN_STEP_4 = """
+import os, analepsis.cli, rl.trainer.trainer
+rate = rl.learner.learning_rate
+rl.learner.learning_rate = lambda *args: os.kill(os.getpid(), 9) if args[1] == 4 else rate(*args)
+analepsis.cli.main()
+"""
+
+
+def test_a_killed_run_resumes_exactly_across_an_epochs_end(quick, stories, tmp_path):
+    data, broken = tmp_path / "few.jsonl", tmp_path / "broken"
+    data.write_text("".join(story.model_dump_json() + "\n" for story in stories[:7]))
+    settings = quick | {"steps": 7, "warmup": 1, "flashback_share": 0, "checkpoint_every": 2}
+    settings |= {"data": data, "threads": torch.get_num_threads()}
+    keys = [f"{key}={value}" for key, value in settings.items() if key != "recipe"]
+    command = [sys.executable, "-c", KILLED_IN_STEP_4, "train", "--recipe", "smoke", *keys]
+    assert subprocess.run([*command, "--out", broken]).returncode == -signal.SIGKILL
+    assert saved(broken) == [2] and len(read_lines(broken / "metrics.jsonl")) == 3
+    assert 2 * 2 < len(read_lines(broken / "data/train.jsonl")) < 7 * 2
+    api.train(out=broken, resume=True)
+    assert_same_end(broken, api.train(out=tmp_path / "whole", **settings))
+
+
+def test_a_format_1_run_resumes(quick, trained_run, tmp_path, monkeypatch, analepsis):
+    engines, update = [], engine.Engine.update
+    monkeypatch.setattr(engine.Engine, "update", lambda e, *a: engines.append(e) or update(e, *a))
+    settings = dict(quick)
+    launch("bpot", tmp_path, settings.pop("recipe"), False, False, settings, until=2)
+    # As format 1 wrote it.
+    folder = Run(tmp_path).checkpoints.last().folder
+    shutil.rmtree(folder)
+    engines[-1].engine.save_checkpoint(str(folder), tag="deepspeed", save_latest=False)
+    (folder / "checkpoint.json").write_text('{"step": 2, "learners": 1, "precision": "fp32"}')
+    (tmp_path / "run.json").write_text(json.dumps(Run(tmp_path).facts() | {"format": 1}))
+
+    assert analepsis("train", "--out", tmp_path, "--resume", "zero=2").refused("format 1", "zero=0")
+    assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
+    assert Run(tmp_path).facts()["format"] == 2

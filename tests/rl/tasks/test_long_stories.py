@@ -1,0 +1,82 @@
+import copy
+
+import pytest
+import torch
+
+import analepsis as api
+from rl.config import configure
+from rl.runs.folder import Run, read_lines
+from rl.tasks.bpot import BpotTask
+from rl.tasks.epochs import Epochs
+from rl.trainer.activation_checkpointing import recompute_layers
+from rl.trainer.engine import DeepSpeedEngine, Engine
+from rl.trainer.learner_group import Group
+from stories.story import Story
+
+
+def first_update(model, stories, engine_class, *layers):
+    """The metrics and the gradients of a step on stories of different lengths."""
+    config = configure({"batch_size": 3, "samples": 2, "eta": 2.5, "clip": 0}, *layers)
+    ragged = [stories[0], stories[1].beginning(2), stories[2].beginning(3)]
+    task = BpotTask(model, config, Epochs(ragged, seed=0), [])
+    work = task.rollouts(1, task.batch(1))
+    batch, gradients = work.function(model, 0, work.items), {}
+    engine = engine_class(task, config, Group(), torch.device("cpu"))
+    engine.optimizer.adamw.register_step_pre_hook(
+        lambda *_: gradients.update({name: p.grad.clone() for name, p in model.named_parameters()})
+    )
+    torch.manual_seed(0)
+    return engine.update(1, batch, 1e-3), gradients
+
+
+@pytest.mark.parametrize("engine", [DeepSpeedEngine, Engine])
+@pytest.mark.parametrize(
+    ("settings", "saving"),
+    [
+        (
+            {"objective": "weighted", "reward": "story", "dropout": False},
+            {"gradient_accumulation": 2},
+        ),
+        ({"dropout": False}, {"gradient_accumulation": 8, "activation_checkpointing": True}),
+        ({"dropout": True}, {"activation_checkpointing": True}),
+    ],
+    ids=["accumulation", "both", "checkpointing under dropout"],
+)
+def test_saving_memory_does_not_change_the_update(new_model, stories, engine, settings, saving):
+    plain = first_update(new_model(), stories, engine, settings)
+    metrics, gradients = first_update(new_model(), stories, engine, settings, saving)
+    assert metrics == pytest.approx(plain[0], abs=1e-5)
+    torch.testing.assert_close(gradients, plain[1], atol=2e-6, rtol=1e-4)
+
+
+def test_checkpointing_keeps_fewer_activations_even_without_dropout(tiny, stories):
+    def kept(model):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: sizes.append(t.numel()), lambda t: t
+        ):
+            model.score_stories(stories[:8], [story.sketch for story in stories[:8]])
+        return sum(sizes)
+
+    recomputing = copy.deepcopy(tiny)
+    recompute_layers(recomputing)
+    assert kept(recomputing) < kept(tiny) / 2
+
+
+def test_a_story_past_the_positions_is_cut_at_a_sentence_and_counted(quick, stories, tmp_path):
+    parts = stories[:20]
+    long = Story(
+        prompt="Everything happens at once.",
+        sentences=[sentence for story in parts for sentence in story.sentences],
+        events=[event for story in parts for event in story.events],
+        order=["before"] * 99,
+        phrases=[],
+    )
+    short = stories[0].model_copy(update={"prompt": "A cake goes wrong."})
+    (tmp_path / "train.jsonl").write_text(f"{long.model_dump_json()}\n{short.model_dump_json()}\n")
+    (tmp_path / "valid.jsonl").write_text(short.model_dump_json())
+    settings = quick | {"steps": 1, "objective": "weighted", "flashback_share": 0}
+    run = Run(api.train(data=tmp_path, out=tmp_path.with_name("long-run"), **settings))
+    assert read_lines(run.metrics)[0]["data/cut"] == 1
+    story = api.load(run.model).write("A door opens.", length=20)
+    assert (story.prompt, len(story.sentences)) == ("A door opens.", 20)
