@@ -60,6 +60,7 @@ file_mounts:
   ~/analepsis/rl: rl
   ~/analepsis/serve: serve
   ~/analepsis/stories: stories
+  ~/analepsis/basics: basics
   ~/analepsis/tune: tune
   ~/analepsis/constraints.txt: constraints.txt
   ~/analepsis/pyproject.toml: pyproject.toml

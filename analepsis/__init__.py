@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from basics.errors import UserError
     from planners.graphplan.planner import Plan
+    from rl.api import graphplan, pretrain, train
     from rl.rewards.functions import RewardBatch
-    from rl.runs.launch import graphplan, pretrain, train
     from rl.runs.loading import load
     from stories.story import Event, Sketch, Story
 
@@ -35,10 +35,10 @@ _HOMES = {
     "Sketch": "stories.story",
     "Story": "stories.story",
     "UserError": "basics.errors",
-    "graphplan": "rl.runs.launch",
+    "graphplan": "rl.api",
     "load": "rl.runs.loading",
-    "pretrain": "rl.runs.launch",
-    "train": "rl.runs.launch",
+    "pretrain": "rl.api",
+    "train": "rl.api",
 }
 
 

@@ -25,7 +25,7 @@ from planners.decoding import Strategy, decode
 from planners.models.backbones import Network
 from planners.models.int8 import quantise
 from planners.sequences import Output, padded, present
-from rl.tasks.bpot_rollouts import Example, roll_out
+from rl.tasks.bpot.rollouts import Example, roll_out
 from stories.story import Sketch
 
 INPUTS, SAMPLES, BATCH, SINGLES = 8, 4, 32, 8

@@ -17,8 +17,9 @@ from benchmarks.measuring import seconds
 from planners.bpot.model import Bpot
 from planners.models.backbones import BART, find_device, load_backbone
 from planners.models.manifest import Manifest, find_model
-from rl.runs.launch import graphplan, train
-from rl.trainer.engine import find_dtype, has_deepspeed
+from planners.models.precision import find_dtype
+from rl.api import graphplan, train
+from rl.trainer.deepspeed_engine import has_deepspeed
 from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, fingerprint, is_prepared

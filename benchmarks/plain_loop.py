@@ -11,8 +11,8 @@ from planners.bpot.model import Bpot
 from planners.models.backbones import Network
 from planners.sequences import Output, padded, present
 from rl.config import Config
-from rl.tasks.bpot import AUTHORS_ETA
-from rl.tasks.bpot_rollouts import Example
+from rl.tasks.bpot.rollouts import Example
+from rl.tasks.bpot.task import AUTHORS_ETA
 from rl.transport import ipot, rbf_cost
 
 

@@ -10,12 +10,13 @@ from statistics import median
 from benchmarks.materials import Materials, write_corpus
 from benchmarks.measuring import Result, flops, peak_memory, result, seconds
 from benchmarks.plain_loop import PlainLoop
-from rl.rollout.engine import Replica
-from rl.runs.folder import Run, read_lines
-from rl.runs.launch import train as train_bpot
-from rl.tasks.bpot import BpotTask
-from rl.tasks.bpot_rollouts import roll_out
+from rl.api import train as train_bpot
+from rl.rollout.engine import LocalRolloutEngine
+from rl.runs.folder import Run
+from rl.tasks.bpot.rollouts import roll_out
+from rl.tasks.bpot.weighted import WeightedTask
 from rl.tasks.epochs import Epochs
+from rl.trainer.logger import read_lines
 from stories.corpus import Corpus
 
 BATCH, WARM_UP = 10, 2
@@ -47,13 +48,18 @@ def train(materials: Materials) -> Result:
         median(line[f"time/{k}"] for line in lines) for k in ("step", "rollouts", "sending")
     )
 
-    model, replica = materials.model(), Replica(materials.model(), int8=True)
-    task = BpotTask(model, config, Epochs(list(filter(model.can_learn, stories)), config.seed), [])
+    model, actor = (
+        materials.model(),
+        LocalRolloutEngine(materials.model(), materials.device, "auto"),
+    )
+    task = WeightedTask(
+        model, config, Epochs(list(filter(model.can_learn, stories)), config.seed), []
+    )
     weights, loop = dict(model.sketch_model.named_parameters()), PlainLoop(model, config)
     loading, decoding, plain, work = [], [], [], []
     for number in range(1, steps + 1):
-        decode = partial(roll_out, replica.model, 0, task.batch(number))
-        loading.append(seconds(partial(replica.publish, "sketch_model", 0, weights)))
+        decode = partial(roll_out, actor.model, 0, task.examples(number))
+        loading.append(seconds(partial(actor.update_weights, "sketch_model", 0, weights)))
         decoding.append(seconds(decode))
         batch = decode()
         plain.append(seconds(partial(loop.step, batch)))

@@ -3,33 +3,45 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planners.constraints import Actions
+from planners.constraints import Actions, Rule
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import Bart, is_bart
 from planners.sequences import Output, padded, present
 
 
+class ActionScores(NamedTuple):
+    """One value for each position at which the sampler had a choice."""
+
+    log_probs: Tensor
+    old_log_probs: Tensor
+    """Those that the sampler recorded."""
+    entropy: Tensor
+    cells: tuple[Tensor, Tensor]
+    """The row and the segment of each action."""
+
+
 @dataclass
 class Scores:
-    """One pass over a batch. Tokens lie in one flat run, without padding.
+    """The result of one pass over a batch. Its tokens are packed into one row, without padding.
 
-    A segment is an event or a sentence; results by segment are [row, segment] grids.
+    A segment is an event or a sentence. Results by segment have the shape [row, segment].
     """
 
     outputs: Sequence[Output]
     scored: Tensor
-    """[row, position]: which of the outputs' tokens are in the run."""
+    """[row, position]: which of the outputs' tokens were scored."""
     logits: Tensor
     states: Tensor
     """[token, width]: the decoder's last hidden states."""
 
     def flat(self, field: Callable[[Output], Sequence[float]]) -> Tensor:
-        """A per-token field of the outputs, laid out as the run."""
+        """A per-token field of the outputs, packed as the logits are."""
         return padded([field(output) for output in self.outputs], self.scored.device)[self.scored]
 
     @cached_property
@@ -38,18 +50,17 @@ class Scores:
 
     @cached_property
     def cells(self) -> tuple[Tensor, Tensor]:
-        """The row and the segment of each token; `grid[cells]` spreads a grid over the run."""
+        """The row and the segment of each token; `by_segment[cells]` has a value for each token."""
         return self.scored.nonzero()[:, 0], self.flat(lambda output: output.segments)
 
     @cached_property
     def losses(self) -> Tensor:
-        # Whoever asks first may be under `no_grad`, and the result is kept.
-        with torch.enable_grad():
-            return functional.cross_entropy(self.logits.float(), self.tokens, reduction="none")
+        return functional.cross_entropy(self.logits.float(), self.tokens, reduction="none")
 
     @cached_property
-    def counts(self) -> Tensor:
-        return self.sums(torch.ones_like(self.tokens))
+    def mask(self) -> Tensor:
+        """[row, segment]: false for padding, and for an opening, which is not scored."""
+        return self.sums(torch.ones_like(self.tokens)) > 0
 
     def sums(self, values: Tensor) -> Tensor:
         """Per-token values summed by segment."""
@@ -64,6 +75,18 @@ class Scores:
         losses = self.losses[actions.is_text(self.tokens)]
         return losses.sum().item(), len(losses)
 
+    def sampled_actions(self, actions: Actions, temperature: float) -> ActionScores:
+        """Score sampled outputs under the mask and the temperature that the sampler used."""
+        rules = self.flat(lambda output: output.rules)
+        chosen = rules != Rule.NO_CHOICE
+        policy = actions.log_probs(self.logits[chosen], rules[chosen], temperature)
+        return ActionScores(
+            log_probs=policy.gather(1, actions.taken(self.tokens[chosen])[:, None])[:, 0],
+            old_log_probs=self.flat(lambda output: output.log_probs)[chosen],
+            entropy=torch.special.entr(policy.detach().exp()).sum(1),
+            cells=(self.cells[0][chosen], self.cells[1][chosen]),
+        )
+
     def embeddings(self) -> Tensor:
         """Each segment's mean state, at unit length: [row, segment, width].
 
@@ -72,8 +95,13 @@ class Scores:
         return functional.normalize(self.sums(self.states.float()), dim=-1)
 
 
-def score(network: Network, outputs: Sequence[Output], first_segment: int = 0) -> Scores:
-    """Score the tokens from `first_segment` on; the earlier ones are only read."""
+def score(
+    network: Network, outputs: Sequence[Output], first_segment: int = 0, logits: bool = True
+) -> Scores:
+    """Score the tokens from `first_segment` on; the earlier ones are only read.
+
+    A caller that needs only hidden states saves a third of the work with `logits=False`.
+    """
     device = network.device
     scored = padded([output.segments for output in outputs], device, fill=-1) >= first_segment
     if is_bart(network):
@@ -81,12 +109,12 @@ def score(network: Network, outputs: Sequence[Output], first_segment: int = 0) -
         bart, inputs = Bart(network), [[start, *output.tokens[:-1]] for output in outputs]
         kept = scored[present(inputs, device) > 0].nonzero()[:, 0]
         states = bart.states([output.source for output in outputs], inputs).index_select(0, kept)
-        return Scores(outputs, scored, bart.logits(states), states)
-    return _score_padded(network, outputs, scored, first_segment)
+        return Scores(outputs, scored, bart.logits(states if logits else states[:0]), states)
+    return _score_padded(network, outputs, scored, first_segment, logits)
 
 
 def _score_padded(
-    network: Network, outputs: Sequence[Output], scored: Tensor, first_segment: int
+    network: Network, outputs: Sequence[Output], scored: Tensor, first_segment: int, logits: bool
 ) -> Scores:
     """Any architecture, through its own forward pass."""
     device = network.device
@@ -104,11 +132,11 @@ def _score_padded(
 
     def keep_scored(_: torch.nn.Module, hidden: tuple[Tensor]) -> Tensor:
         states.append(hidden[0][predicting])
-        return states[0]
+        return states[0] if logits else states[0][:0]
 
     # The head is a third of the work. A hook spares it the padding, whatever the architecture.
     with network.get_output_embeddings().register_forward_pre_hook(keep_scored):
-        logits = network(
+        result = network(
             padded(rows, device), attention_mask=present(rows, device), use_cache=False, **inputs
-        ).logits
-    return Scores(outputs, scored, logits, states[0])
+        )
+    return Scores(outputs, scored, result.logits, states[0])

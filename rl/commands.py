@@ -43,9 +43,13 @@ def _training_command(
     ) -> None:
         from rl.recipes import parse_overrides
         from rl.runs.launch import launch
+        from rl.runs.options import LaunchOptions
 
         options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
-        run = launch(kind, out, recipe, resume, dry_run, parse_overrides(overrides or ()) | options)
+        settings = parse_overrides(overrides or ()) | options
+        run = launch(
+            LaunchOptions(kind, settings, out=out, recipe=recipe, resume=resume, dry_run=dry_run)
+        )
         if not dry_run:
             print(f"{run}/model")
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from basics.terminal import say
 from planners.display import show_story
 from planners.loading import load
+from rl.api import train
 from rl.runs.folder import Run
-from rl.runs.launch import train
 from stories.story import Order
 
 OPENING = "Maya could not open her front door."

@@ -1,7 +1,7 @@
 """Train BPOT: `python rl/train.py`, or `ray job submit -- python rl/train.py`.
 
-The same as `analepsis train`. Start reading at `rl/tasks/bpot_loss.py` for the method and at
-`rl/trainer/trainer.py` for the loop.
+The same as `analepsis train`. docs/architecture.md follows one step through the code, starting
+from `Trainer.step` in `rl/trainer/trainer.py`.
 """
 
 import sys

@@ -10,7 +10,7 @@ Solver = Literal["ipot", "sinkhorn", "emd"]
 
 
 def rbf_cost(events: Tensor, sentences: Tensor, beta: float) -> Tensor:
-    """Eq. 7 for unit vectors: [batch, n, width] and [batch, m, width] to [batch, n, m]."""
+    """BPOT's eq. 7 for unit vectors: [batch, n, width] and [batch, m, width] to [batch, n, m]."""
     squared_distance = (2 - 2 * events @ sentences.mT).clamp(min=0)
     return 1 - torch.exp(-squared_distance / (2 * beta**2))
 
@@ -43,54 +43,57 @@ def ipot(
     return log_plan.exp()
 
 
-@torch.no_grad()
-def solve(
-    cost: Tensor, row_mask: Tensor, col_mask: Tensor, solver: Solver, step: float, iterations: int
-) -> Tensor:
-    if solver == "ipot":
-        return ipot(cost, row_mask, col_mask, step, iterations)
-    import ot
-
-    plans = torch.zeros_like(cost)
-    for plan, costs, rows, cols in zip(plans, cost, row_mask, col_mask, strict=True):
-        problem = costs[rows][:, cols].double().cpu().numpy()
-        masses = [ot.unif(size) for size in problem.shape]
-        if solver == "emd":
-            found = ot.emd(*masses, problem)
-        else:
-            found = ot.sinkhorn(*masses, problem, reg=step, method="sinkhorn_log")
-        plan[rows[:, None] & cols] = torch.as_tensor(found).to(plan).flatten()
-    return plans
-
-
 @dataclass(frozen=True)
-class Match:
-    """How each story's events map to its sentences. Every property has one value a story."""
+class Coupling:
+    """How each story's events map to its sentences. `cost` and `plan` are [story, n, n]."""
 
     cost: Tensor
     plan: Tensor
     mask: Tensor
-    """[batch, n]: the events, and so the sentences, that take part."""
+    """[story, n]: the events, and so the sentences, that take part."""
 
-    @property
-    def loss(self) -> Tensor:
-        """Eq. 9. Its gradient reaches both networks through the cost; the plan carries none."""
-        return (self.plan * self.cost).sum((1, 2))
+    def diagnostics(self) -> dict[str, Tensor]:
+        """For each story, the figures that show whether the plan says anything.
 
-    @property
-    def entropy(self) -> Tensor:
-        """0 where each event maps to one sentence, 1 where the plan is flat."""
+        The entropy is 0 where each event maps to one sentence, and 1 where the plan is flat. The
+        diagonal is the mass that maps events to their own sentences.
+        """
         size = self.mask.sum(1).clamp(min=2).log()
-        return (torch.special.entr(self.plan).sum((1, 2)) / size - 1).clamp(0, 1)
-
-    @property
-    def diagonal(self) -> Tensor:
-        """The mass that maps events to their own sentences."""
-        return self.plan.diagonal(dim1=1, dim2=2).sum(1)
-
-    @property
-    def cost_spread(self) -> Tensor:
-        """The costs' standard deviation."""
         cells = self.mask[:, :, None] & self.mask[:, None, :]
         cost = self.cost.detach().where(cells, torch.nan).flatten(1)
-        return (cost - cost.nanmean(1, keepdim=True)).square().nanmean(1).sqrt()
+        return {
+            "ot/plan_entropy": (torch.special.entr(self.plan).sum((1, 2)) / size - 1).clamp(0, 1),
+            "ot/diagonal": self.plan.diagonal(dim1=1, dim2=2).sum(1),
+            "ot/cost_spread": (cost - cost.nanmean(1, keepdim=True)).square().nanmean(1).sqrt(),
+        }
+
+
+@dataclass(frozen=True)
+class Transport:
+    """A run's choice of cost and solver."""
+
+    beta: float
+    solver: Solver
+    step: float
+    iterations: int
+
+    def couple(self, events: Tensor, sentences: Tensor, mask: Tensor) -> Coupling:
+        """Match the embeddings of events to those of sentences, both [story, n, width]."""
+        cost = rbf_cost(events, sentences, self.beta)
+        if self.solver == "ipot":
+            return Coupling(cost, ipot(cost, mask, mask, self.step, self.iterations), mask)
+        return Coupling(cost, self._solve_with_pot(cost.detach(), mask), mask)
+
+    def _solve_with_pot(self, cost: Tensor, mask: Tensor) -> Tensor:
+        import ot
+
+        plans = torch.zeros_like(cost)
+        for plan, costs, kept in zip(plans, cost, mask, strict=True):
+            problem = costs[kept][:, kept].double().cpu().numpy()
+            masses = [ot.unif(size) for size in problem.shape]
+            if self.solver == "emd":
+                found = ot.emd(*masses, problem)
+            else:
+                found = ot.sinkhorn(*masses, problem, reg=self.step, method="sinkhorn_log")
+            plan[kept[:, None] & kept] = torch.as_tensor(found).to(plan).flatten()
+        return plans

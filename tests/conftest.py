@@ -8,7 +8,7 @@ import torch
 from analepsis import cli
 from planners.bpot.model import Bpot
 from planners.models.manifest import Manifest
-from rl.runs.launch import train
+from rl.api import train
 from stories import sample
 
 pytest_plugins = ["tests.browser", "tests.s3"]

@@ -17,8 +17,8 @@ from cluster.storage import as_uri, local
 from rl import paths as inputs
 from rl.config import Config, configure
 from rl.runs import resume as folders
+from rl.runs.data import read_data
 from rl.runs.folder import Run
-from rl.runs.launch import read_data
 from rl.runs.provenance import describe_code
 from stories.annotation import Annotator
 from tune.asking import open_ledger
@@ -105,12 +105,12 @@ class _Plan:
         return cls(ledger, folder, inputs.downloaded(configure(ledger.settings, graph)), builds)
 
     def check(self) -> None:
-        from rl.tasks.bpot import METHOD
+        from rl.tasks.bpot.task import BpotTask
 
         if not self.ledger.planner_model:
             others = [entry for entry in self.config.extra_rewards if entry.name != "graph"]
             unbuilt = {"graph": None, "extra_rewards": others} if self.builds_graph else {}
-            METHOD.check(self.config.model_copy(update=unbuilt))
+            BpotTask.check(self.config.model_copy(update=unbuilt))
 
     def check_room(self) -> None:
         from rl.runs.placement import place_run
@@ -133,7 +133,7 @@ class _Plan:
 
 
 def _search(plan: _Plan, data: Path, shared: Run) -> str:
-    from rl.tasks.bpot import AUTHORS_ETA
+    from rl.tasks.bpot.task import AUTHORS_ETA
     from tune.search import search
     from tune.summary import summarise
 

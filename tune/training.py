@@ -17,7 +17,8 @@ from planners.models.manifest import Kind, Manifest, find_model
 from rl.config import Config, configure
 from rl.runs.folder import Run
 from rl.runs.launch import launch
-from rl.trainer.task import FAITHFUL_ENOUGH
+from rl.runs.options import LaunchOptions
+from rl.trainer.validation import FAITHFUL_ENOUGH
 from tune.ledger import Result, trial_folder
 from tune.search import Seats
 from tune.space import Choice
@@ -41,11 +42,11 @@ class TrainingStudy:
     def advance(self, number: int, values: dict[str, Choice], step: int) -> Result:
         with chdir(self.started_in):
             run = _go_on("bpot", trial_folder(self.folder, number), self.settings | values, step)
-        if not run.best_merit():
+        if not run.checkpoints.best_merit():
             raise Failure("No validation gave a finite perplexity.")
         best = Manifest.read(run.model).metrics
         metrics = {name: best[name] for name in ("valid/ppl", "valid/faithfulness") if name in best}
-        return Result(step=step, score=score_of(run.best_merit()), metrics=metrics)
+        return Result(step=step, score=score_of(run.checkpoints.best_merit()), metrics=metrics)
 
 
 def score_of(merit: tuple[float, ...]) -> float:
@@ -132,5 +133,9 @@ def _go_on(
     run = Run(folder)
     if not run.has_begun:
         shutil.rmtree(folder, ignore_errors=True)  # What a killed start left.
-    launch(kind, folder, "", run.has_begun, False, settings, until, within)
+    launch(
+        LaunchOptions(
+            kind, settings, out=folder, recipe="", resume=run.has_begun, until=until, parent=within
+        )
+    )
     return run

@@ -11,7 +11,8 @@ from experiments.bpot_paper.runs import Runs
 from experiments.figures import Table
 from planners.evaluation import BpotJudge, figures
 from planners.models.manifest import Manifest
-from rl.runs.folder import Run, read_lines
+from rl.runs.folder import Run
+from rl.trainer.logger import read_lines
 from stories.story import Story
 
 SEEDS = 3

@@ -13,6 +13,7 @@ from planners.bpot.model import STORY
 from planners.models.manifest import Kind
 from rl.runs.folder import Run
 from rl.runs.launch import launch
+from rl.runs.options import LaunchOptions
 from stories.corpus import Corpus
 
 CHECKPOINT_EVERY = 500
@@ -49,5 +50,6 @@ class Runs:
             # One validation, at the end: rows are compared at equal steps.
             own = {"data": self.corpus.folder, "validate_every": settings["steps"]}
             own |= {"checkpoint_every": CHECKPOINT_EVERY, "keep_checkpoints": 1}
-            launch(kind, run.folder, "", run.has_begun, False, self.size.shared | own | settings)
+            overrides = self.size.shared | own | settings
+            launch(LaunchOptions(kind, overrides, out=run.folder, recipe="", resume=run.has_begun))
         return run

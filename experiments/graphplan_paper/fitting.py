@@ -17,7 +17,7 @@ from basics.files import write_bytes
 from basics.seeds import derive
 from basics.terminal import say
 from experiments.graphplan_paper.sizes import Schedule
-from rl.trainer.trainer import learning_rate
+from rl.trainer.optimizer import learning_rate
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from basics.files import whole_folder
 from planners.graphplan.writer import PLANNER
 from planners.models.manifest import Manifest
+from rl.api import graphplan
 from rl.config import configure
 from rl.runs.folder import Run
-from rl.runs.launch import graphplan
 from stories.corpus import Corpus
 
 CHECKPOINT_EVERY = 50

@@ -51,7 +51,7 @@ class RewardBatch:
 
 
 @dataclass(frozen=True)
-class Reward:
+class RewardFunction:
     name: str
     function: Callable[[RewardBatch], Any]
     weight: float = 1.0
@@ -77,8 +77,8 @@ class Reward:
         return grid
 
 
-def own_rewards(config: Config) -> dict[str, Reward]:
-    """The added rewards by name, and a function that replaces the main one under its own."""
+def reward_functions(config: Config) -> dict[str, RewardFunction]:
+    """The run's reward functions by name. One that replaces the paper's reward has weight 0."""
     weights = {"graph": 1.0} if config.graph else {}
     weights |= {entry.name: entry.weight for entry in config.extra_rewards}
     if config.reward not in MAIN_REWARDS:
@@ -91,7 +91,7 @@ def own_rewards(config: Config) -> dict[str, Reward]:
         else:
             function = _order if name == "order" else _imported(name)
         needs_stories = name == "order" or getattr(function, "needs_stories", False)
-        rewards[name] = Reward(name, function, weight, needs_stories)
+        rewards[name] = RewardFunction(name, function, weight, needs_stories)
     return rewards
 
 

@@ -1,48 +1,61 @@
-"""Copies of the model that work for the learner, and the interface by which it reaches them."""
+"""The interface of a rollout engine, and the engine that decodes in the caller's process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from planners.models.int8 import quantise
-from rl.trainer.task import Work
+from planners.models.precision import find_dtype
 
 Weights = Mapping[str, Tensor]
+Pending = Callable[[], list[Any]]
+"""Waits for the results of a request, and returns them."""
 
 
-class Actors(Protocol):
-    def publish(self, network: str, version: int, weights: Weights) -> None:
-        """Make these the weights of all work submitted from now on."""
+@dataclass(frozen=True)
+class RolloutRequest:
+    """A call of `function(model, version, items)`. An engine may split the items among actors."""
 
-    def submit(self, work: Work) -> Callable[[], list[Any]]:
-        """Start the work, and return a function that waits for its results."""
+    function: Callable[[Any, int, Sequence[Any]], list[Any]]
+    items: Sequence[Any]
+    networks: tuple[str, ...]
+    """The children of the model whose current weights the function needs."""
 
-    def describe(self) -> dict[str, float]:
-        """Metrics of the actors themselves."""
+
+class RolloutEngine(Protocol):
+    def update_weights(self, network: str, version: int, weights: Weights) -> None:
+        """Use these weights for every request from now on."""
+
+    def generate(self, request: RolloutRequest) -> Pending:
+        """Start the request."""
+
+    def metrics(self) -> dict[str, float]:
+        """Metrics of the engine itself."""
 
 
-class Replica:
-    """A model that knows which version of each network's weights it holds."""
+class LocalRolloutEngine:
+    """Holds its own copy of the model, and knows which version of each network that is."""
 
-    def __init__(self, model: nn.Module, int8: bool = False) -> None:
-        self.int8 = int8
-        self.model = model.eval().requires_grad_(False)
+    def __init__(self, model: nn.Module, device: torch.device, precision: str) -> None:
+        self.model = model.to(device, find_dtype(precision, device)).eval().requires_grad_(False)
+        self.int8 = precision == "auto"
         self.versions: dict[str, int] = {}
 
     @torch.no_grad()
-    def publish(self, network: str, version: int, weights: Weights) -> None:
+    def update_weights(self, network: str, version: int, weights: Weights) -> None:
         for name, parameter in self.model.get_submodule(network).named_parameters():
             parameter.copy_(weights[name])
         if self.int8:
             quantise(self.model.get_submodule(network))
         self.versions[network] = version
 
-    def submit(self, work: Work) -> Callable[[], list[Any]]:
-        version = min(self.versions[network] for network in work.networks)
-        results = work.function(self.model, version, work.items)
+    def generate(self, request: RolloutRequest) -> Pending:
+        version = min(self.versions[network] for network in request.networks)
+        results = request.function(self.model, version, request.items)
         return lambda: results
 
-    def describe(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return {}

@@ -1,4 +1,4 @@
-"""Rollout actors: replicas of the model on Ray."""
+"""The rollout engine on Ray: actors that decode, and the transfer of weights to them."""
 
 import time
 import warnings
@@ -14,59 +14,52 @@ from torch import nn
 
 from basics.errors import Failure
 from cluster.placement import Role
-from rl.rollout.engine import Replica, Weights
-from rl.trainer.engine import find_dtype
-from rl.trainer.task import Work
+from rl.rollout.engine import LocalRolloutEngine, Pending, RolloutRequest, Weights
 
 Packed = dict[str, tuple[np.ndarray, torch.dtype]]
 
-
 PATIENCE_SECONDS = 90
 """How long the learner waits with no actor up, before it decodes for itself."""
-LOSSES = (
+DEATHS = (
     ray.exceptions.RayActorError,
     ray.exceptions.OutOfMemoryError,
     ray.exceptions.ObjectLostError,
 )
-MOST_LOSSES = 3
-"""Of actors with the same piece of work, beyond all of them going at once, as spot nodes do."""
+MAX_DEATHS = 3
+"""How many actors may die on one request, besides all going at once, as spot nodes do."""
 
 Versions = dict[str, tuple[int, Any]]
 """For each network, the version wanted and a reference to its weights."""
 
 
-class Decoder:
+class RolloutActor:
+    """A local engine in a process of its own."""
+
     def __init__(self, build: Callable[[], nn.Module], precision: str, threads: int = 0) -> None:
         torch.set_num_threads(threads or torch.get_num_threads())
         device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
-        self.replica = Replica(
-            build().to(device, find_dtype(precision, device)), precision == "auto"
-        )
+        self.engine = LocalRolloutEngine(build(), device, precision)
 
     def is_up(self) -> bool:
         return True
 
-    def run(self, work: Work, weights: Versions) -> list[Any]:
+    def generate(self, request: RolloutRequest, weights: Versions) -> list[Any]:
         # A restarted actor has its initial weights, so every call names those that it must hold.
         for network, (version, reference) in weights.items():
-            if self.replica.versions.get(network) != version:
-                self.replica.publish(network, version, _unpack(ray.get(reference)))
-        return self.replica.submit(work)()
-
-
-class RolloutActor(Decoder):
-    """The name under which Ray lists them."""
+            if self.engine.versions.get(network) != version:
+                self.engine.update_weights(network, version, _unpack(ray.get(reference)))
+        return self.engine.generate(request)()
 
 
 @dataclass
-class RayActors:
+class RayRolloutEngine:
     """Ray restarts a lost actor wherever there is room. Meanwhile the others take its work.
 
     Only calls that are still out hold old weights: `staleness` + 1 versions at most.
     """
 
     handles: Sequence[Any]
-    stand_in: Callable[[], Decoder]
+    fallback: Callable[[], RolloutActor]
     weights: Versions = field(default_factory=dict)
     down: dict[Any, Any] = field(default_factory=dict)
     """The actors that are starting, each with a call that returns once it is up."""
@@ -83,47 +76,51 @@ class RayActors:
             scheduling_strategy="DEFAULT",
         )(RolloutActor)
         handles = [actor.remote(build, precision, role.threads) for _ in range(role.count)]
-        actors = cls(handles, cache(lambda: Decoder(build, precision)))
+        engine = cls(handles, cache(lambda: RolloutActor(build, precision)))
         for handle in handles:
-            actors._lose(handle)
-        return actors
+            engine._mark_down(handle)
+        return engine
 
-    def publish(self, network: str, version: int, weights: Weights) -> None:
+    def update_weights(self, network: str, version: int, weights: Weights) -> None:
         self.weights[network] = version, ray.put(_pack(weights))
 
-    def submit(self, work: Work) -> Callable[[], list[Any]]:
-        weights = {network: self.weights[network] for network in work.networks}
+    def generate(self, request: RolloutRequest) -> Pending:
+        weights = {network: self.weights[network] for network in request.networks}
         # The parts do not depend on who is up, and so neither does the rounding of their results.
-        size = -(-len(work.items) // len(self.handles))
-        parts = [work.items[start : start + size] for start in range(0, len(work.items), size)]
-        calls = [self._send(replace(work, items=p), weights, turn) for turn, p in enumerate(parts)]
+        size = -(-len(request.items) // len(self.handles))
+        parts = [
+            request.items[start : start + size] for start in range(0, len(request.items), size)
+        ]
+        calls = [
+            self._send(replace(request, items=p), weights, turn) for turn, p in enumerate(parts)
+        ]
         return lambda: [result for call in calls for result in call()]
 
-    def describe(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return {"rollout/actors": len(self._up(wait=False))}
 
     def _send(
-        self, work: Work, weights: Versions, turn: int, losses: int = 0
-    ) -> Callable[[], list[Any]]:
+        self, request: RolloutRequest, weights: Versions, turn: int, deaths: int = 0
+    ) -> Pending:
         if not (up := self._up(wait=True)):
-            return lambda: self.stand_in().run(work, weights)
+            return lambda: self.fallback().generate(request, weights)
         handle = up[turn % len(up)]
-        call = handle.run.remote(work, weights)
+        call = handle.generate.remote(request, weights)
 
         def results() -> list[Any]:
             try:
                 return ray.get(call)
-            except LOSSES as error:
-                if losses + 1 == MOST_LOSSES + len(self.handles):
+            except DEATHS as error:
+                if deaths + 1 == MAX_DEATHS + len(self.handles):
                     raise Failure(
-                        f"{losses + 1} actors died on one batch; is memory short?"
+                        f"{deaths + 1} actors died on one batch; is memory short?"
                     ) from error
-                self._lose(handle)
-                return self._send(work, weights, turn, losses + 1)()
+                self._mark_down(handle)
+                return self._send(request, weights, turn, deaths + 1)()
 
         return results
 
-    def _lose(self, handle: Any) -> None:
+    def _mark_down(self, handle: Any) -> None:
         if handle not in self.down:
             self.down[handle] = handle.is_up.options(max_task_retries=-1).remote()
             self.patient_until = time.monotonic() + PATIENCE_SECONDS
@@ -140,7 +137,7 @@ class RayActors:
 
 
 def _pack(weights: Weights) -> Packed:
-    """As bytes in arrays, which Ray shares without a copy; NumPy has no bf16."""
+    """Ray shares NumPy arrays without a copy. They hold raw bytes, since NumPy has no bf16."""
     return {
         name: (tensor.detach().cpu().contiguous().view(torch.uint8).numpy(), tensor.dtype)
         for name, tensor in weights.items()

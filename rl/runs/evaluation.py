@@ -56,10 +56,10 @@ def evaluate_model(
     if options["graph"]:
         options = options | {"graph": find_model(options["graph"]).resolve()}
     Annotator().check()
-    judge = _Judge(folder, tuple(options.items()))
+    evaluator = _ChunkEvaluator(folder, tuple(options.items()))
     outcomes: list[Outcome] = []
     with progress(len(stories)) as show:
-        for done, more in enumerate(_judged(judge, stories), start=1):
+        for done, more in enumerate(_evaluated(evaluator, stories), start=1):
             outcomes += more
             count = min(done * CHUNK, len(stories))
             show(count, f"evaluated {count:,}/{len(stories):,}")
@@ -77,7 +77,7 @@ def evaluate_model(
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _ChunkEvaluator:
     """Small enough to send with each chunk. A worker loads the model once."""
 
     folder: Path
@@ -89,24 +89,24 @@ class _Judge:
 
 
 @lru_cache(maxsize=1)
-def _loaded(judge: _Judge) -> Any:
-    folder, options = judge.home.fetch(judge.folder), dict(judge.options)
-    options["graph"] = options["graph"] and judge.home.fetch(options["graph"])
+def _loaded(evaluator: _ChunkEvaluator) -> Any:
+    folder, options = evaluator.home.fetch(evaluator.folder), dict(evaluator.options)
+    options["graph"] = options["graph"] and evaluator.home.fetch(options["graph"])
     manifest = Manifest.read(folder)
     return JUDGES[manifest.kind](folder, manifest, options)
 
 
-def _judged(judge: _Judge, stories: Sequence[Story]) -> Iterator[list[Outcome]]:
+def _evaluated(evaluator: _ChunkEvaluator, stories: Sequence[Story]) -> Iterator[list[Outcome]]:
     """The first chunk is done here, so that a mistake shows before any cluster starts."""
     first, *rest = (stories[start : start + CHUNK] for start in range(0, len(stories), CHUNK))
     with ExitStack() as stack:
         stack.callback(_loaded.cache_clear)
-        yield judge(first)
+        yield evaluator(first)
         if len(rest) <= 1:
-            yield from map(judge, rest)
+            yield from map(evaluator, rest)
             return
         _loaded.cache_clear()
         log = stack.enter_context(tempfile.NamedTemporaryFile())
         stack.enter_context(connect(Path(log.name)))
         gpus = int(any(node.gpus for node in nodes() + launchable()))
-        yield from map_on_cluster(replace(judge, home=Home.current()), rest, gpus)
+        yield from map_on_cluster(replace(evaluator, home=Home.current()), rest, gpus)

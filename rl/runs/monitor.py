@@ -14,17 +14,17 @@ from basics.terminal import progress, say, warn
 from rl.config import Config
 from rl.runs.folder import Run
 
-Line = dict[str, float]
+StepMetrics = dict[str, float]
 
 WINDOW = 10
 
 
 @contextmanager
-def watch(run: Run, config: Config, start: int) -> Iterator[None]:
+def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
     """Show each line of `metrics.jsonl` as it appears, from the step after `start`."""
     assert config.steps is not None
     offset = run.metrics.stat().st_size
-    finished, plans = threading.Event(), PlanWatch(config)
+    finished, plans = threading.Event(), TransportMonitor(config)
 
     board = SummaryWriter(str(run.folder / "tensorboard"), purge_step=start + 1)
 
@@ -59,7 +59,7 @@ def watch(run: Run, config: Config, start: int) -> Iterator[None]:
                 board.close()
 
 
-def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[Line]:
+def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[StepMetrics]:
     is_last = False
     while not is_last:
         is_last = finished.wait(0.5)
@@ -78,15 +78,15 @@ def _effort(config: Config, step: int) -> float:
     return warm + (step - warm) * per_step[config.objective]
 
 
-class PlanWatch:
+class TransportMonitor:
     """Notices, once, a transport plan that has made the `ot` reward one of the simpler two."""
 
     def __init__(self, config: Config) -> None:
         self.after = config.warmup or 0
         self.active = config.uses_ot_reward
-        self.recent: deque[Line] = deque(maxlen=WINDOW)
+        self.recent: deque[StepMetrics] = deque(maxlen=WINDOW)
 
-    def problem(self, line: Line) -> str | None:
+    def problem(self, line: StepMetrics) -> str | None:
         if self.active and line["step"] > self.after:
             self.recent.append(line)
         if not self.active or len(self.recent) < WINDOW:

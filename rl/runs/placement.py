@@ -10,7 +10,7 @@ from cluster.capacity import launchable, nodes
 from cluster.growth import Wishes, place_again, place_growing
 from cluster.placement import Node, Placement
 from rl.config import Config
-from rl.trainer.engine import has_deepspeed
+from rl.trainer.deepspeed_engine import has_deepspeed
 
 
 def place_run(config: Config) -> Placement:

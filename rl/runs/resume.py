@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +20,7 @@ from rl.config import Config, configure, flatten
 from rl.paths import absolute
 from rl.recipes import read_recipe
 from rl.runs.folder import Run
+from rl.runs.options import LaunchOptions
 
 RECIPE_VARIABLE = "ANALEPSIS_RECIPE"
 
@@ -44,21 +45,19 @@ def recipe_settings(recipe: str | Path | None, resume: bool) -> dict[str, Any]:
     return read_recipe(local(recipe) if recipe and as_uri(recipe) else recipe)
 
 
-def choose(
-    kind: Kind, run: Run, recipe: str | Path | None, resume: bool, overrides: Mapping[str, Any]
-) -> Config:
+def resolve_config(options: LaunchOptions, run: Run) -> Config:
+    """A resumed run's stored settings, then the recipe, then the overrides."""
+    kind, resume = options.kind, options.resume
     if resume and not run.has_begun:
         raise UserError(f"There is no run to resume in {run}. Leave out --resume to start.")
     if resume and (other := run.facts()["kind"]) != kind:
         raise UserError(f"{run} is a {other} run, which this command does not train.")
     earlier = run.config().as_dict() if resume else {}
-    layers = [recipe_settings(recipe, resume), dict(flatten(overrides))]
+    layers = [recipe_settings(options.recipe, resume), dict(flatten(options.overrides))]
     if kind == "pretrained":
         layers = list(map(_for_pretraining, layers))
     config = absolute(configure(earlier, *layers))
-    if (
-        kind == "graphplan" and config.writer.steps
-    ):  # The writer is all that this run's steps train.
+    if kind == "graphplan" and config.writer.steps:  # This run's steps train only the writer.
         config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
     if resume:
         _check_resume(kind, run, dict(flatten(earlier)), config)

@@ -1,13 +1,13 @@
-"""GraphPlan as a method: the planner is built first, then the learner loop trains its writer."""
+"""Training GraphPlan. `prepare` builds the planner, and then the trainer trains the writer."""
 
 import math
 import random
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, median_low
-from typing import Any
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -23,20 +23,24 @@ from planners.graphplan.model import Outline, PlanWriter
 from planners.graphplan.writer import PLANNER, WRITER
 from planners.models.backbones import GPT2
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
+from planners.scoring import score
+from rl.algorithms.losses import Loss, supervised_loss
 from rl.config import Config
 from rl.paths import as_given
-from rl.runs.folder import Run
+from rl.rollout.engine import RolloutRequest
 from rl.tasks.epochs import Epochs
-from rl.tasks.method import Method
-from rl.trainer.task import Metrics, Sizes, Validation, Work
+from rl.trainer.batch import Sequences, TrainBatch
+from rl.trainer.checkpoint_manager import MODEL, CheckpointManager
+from rl.trainer.task import Fetch, Generate, Task
+from rl.trainer.validation import Validation
 from stories.corpus import Corpus
 from stories.story import Story
 
 NEAR_CHANCE = 0.55
 
 
-@dataclass(frozen=True)
-class WriterTask:
+@dataclass
+class WriterTask(Task):
     model: PlanWriter
     config: Config
     manifest: Manifest
@@ -45,7 +49,82 @@ class WriterTask:
     epochs: Epochs
     valid: Sequence[Story]
 
-    def batch(self, step: int) -> list[Outline]:
+    @classmethod
+    def check(cls, config: Config) -> Config:
+        if config.graph or config.extra_rewards:
+            raise UserError(
+                "graph and extra_rewards are for `analepsis train`, which has a policy."
+            )
+        if config.planner.encoder:
+            load_encoder(config.planner.encoder)
+        if config.writer.steps != 0:
+            PlanWriter.load(_backbone(config))
+        # Nothing is sampled while the writer trains, so actors would only validate.
+        return config.where_unset(actors=0).model_copy(
+            update={"objective": "supervised", "reward": "ot"}
+        )
+
+    @classmethod
+    def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
+        stories = corpus.train
+        if untitled := sum(not story.title for story in stories):
+            stand_in = "prompts" if any(story.prompt for story in stories) else "opening sentences"
+            warn(
+                f"{untitled:,} of {len(stories):,} stories have no title; "
+                f"their {stand_in} stand in."
+            )
+        planner = run / PLANNER
+        if not planner.exists():
+            built = EventGraphs.build(stories, corpus.valid, config.planner, config.seed)
+            with whole_folder(planner) as folder:
+                built.save(folder)
+        measures = EventGraphs.load(planner).measures
+        say(
+            f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
+            f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
+        )
+        if measures["event_accuracy"] < NEAR_CHANCE:
+            warn(
+                "That is near chance, so scores and exclusions mean little. "
+                "They need a larger corpus."
+            )
+        if config.writer.steps == 0:
+            say("No writer is trained; --resume with writer.steps above 0 adds one.")
+        else:
+            config = config.where_unset(
+                steps=math.ceil(config.epochs * len(stories) / config.batch_size)
+            )
+        manifest = Manifest(
+            kind="graphplan",
+            input="title",
+            length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
+            data_fingerprint=corpus.fingerprint,
+        ).after(as_given(config).as_dict(), measures)
+        if (
+            model := run / MODEL
+        ).exists():  # A resumed run may bring other settings for the search.
+            Manifest.read(model).after(as_given(config).as_dict(), {}).write(model)
+        else:
+            with CheckpointManager(run).new_best(()) as folder:
+                shutil.copytree(planner, folder / PLANNER)
+                manifest.write(folder)
+        return config, manifest
+
+    @classmethod
+    def build_model(cls, config: Config, manifest: Manifest) -> PlanWriter:
+        torch.manual_seed(derive(config.seed, "weights"))
+        return PlanWriter.load(_backbone(config))
+
+    @classmethod
+    def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
+        planner = fetch(PLANNER)
+        lexicon = EventGraphs.load(planner).lexicon
+        epochs, valid = Epochs(corpus.train, config.seed), corpus.valid or corpus.train
+        return cls(
+            cls.build_model(config, manifest), config, manifest, planner, lexicon, epochs, valid
+        )
+
+    def examples(self, step: int) -> list[Outline]:
         noise, outlines = self.config.writer, []
         for index, story in enumerate(self.epochs.batch(step, self.config.batch_size)):
             chance = random.Random(derive(self.config.seed, "noise", step, index))
@@ -55,30 +134,29 @@ class WriterTask:
             outlines.append(replace(outline, cues=cues))
         return outlines
 
-    def rollouts(self, step: int, batch: list[Outline]) -> None:
-        return None
+    def train_batch(
+        self, step: int, examples: list[Outline], advantages: Tensor | None
+    ) -> TrainBatch:
+        return TrainBatch(examples, {"story": Sequences(list(map(self.model.output, examples)))})
 
-    def sizes(self, step: int, part: list[Outline]) -> Sizes:
-        return {"tokens": sum(self.model.output(outline).scored_from(0) for outline in part)}
+    def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
+        losses = score(self.model.network, batch.sequences["story"].outputs).losses
+        return Loss(supervised_loss(losses, counts["story"]), {"loss/story": losses})
 
-    def loss(self, step: int, part: list[Outline], sizes: Sizes) -> tuple[Tensor, Metrics]:
-        losses = self.model.score(part).losses
-        return losses.sum() / sizes["tokens"], {"loss/story": losses}
-
-    def describe(self, step: int, batch: list[Outline]) -> dict[str, float]:
-        whole = zip(batch, self.epochs.batch(step, len(batch)), strict=True)
+    def data_metrics(self, step: int, examples: list[Outline]) -> dict[str, float]:
+        whole = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
         return {
             "data/cut": sum(list(outline.sentences) != story.sentences for outline, story in whole),
-            "data/masked": fmean(cue is None for outline in batch for cue in outline.cues),
+            "data/masked": fmean(cue is None for outline in examples for cue in outline.cues),
         }
 
-    def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
+    def validate(self, generate: Generate, quick: bool) -> Validation:
         stories = self.valid[: self.config.valid_size]
         outlines = [self.model.outline_of(story, self.lexicon) for story in stories]
-        losses = run(Work(_losses, outlines, ("network",)))
+        losses = generate(RolloutRequest(_losses, outlines, ("network",)))
         if quick:
             return Validation.of(losses)
-        written = run(Work(_write, outlines, ("network",)))
+        written = generate(RolloutRequest(_write, outlines, ("network",)))
         plans = list(map(self.lexicon.phrases_of, stories))
 
         def used(plans: list[list[str | None]]) -> list[bool]:
@@ -113,71 +191,3 @@ def _backbone(config: Config) -> str:
         Manifest.read(folder, kind="graphplan")
         return str(folder.absolute() / WRITER)
     return config.writer.model or (GPT2 if config.model == Config().model else config.model)
-
-
-def _check(config: Config) -> Config:
-    if config.graph or config.extra_rewards:
-        raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
-    if config.planner.encoder:
-        load_encoder(config.planner.encoder)
-    if config.writer.steps != 0:
-        PlanWriter.load(_backbone(config))
-    # Nothing is sampled while the writer trains, so actors would only validate.
-    return config.where_unset(actors=0).model_copy(
-        update={"objective": "supervised", "reward": "ot"}
-    )
-
-
-def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:
-    stories = corpus.train
-    if untitled := sum(not story.title for story in stories):
-        stand_in = "prompts" if any(story.prompt for story in stories) else "opening sentences"
-        warn(f"{untitled:,} of {len(stories):,} stories have no title; their {stand_in} stand in.")
-    planner = run.planner
-    if not planner.exists():
-        built = EventGraphs.build(stories, corpus.valid, config.planner, config.seed)
-        with whole_folder(planner) as folder:
-            built.save(folder)
-    measures = EventGraphs.load(planner).measures
-    say(
-        f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
-        f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
-    )
-    if measures["event_accuracy"] < NEAR_CHANCE:
-        warn(
-            "That is near chance, so scores and exclusions mean little. They need a larger corpus."
-        )
-    if config.writer.steps == 0:
-        say("No writer is trained; --resume with writer.steps above 0 adds one.")
-    else:
-        config = config.where_unset(
-            steps=math.ceil(config.epochs * len(stories) / config.batch_size)
-        )
-    manifest = Manifest(
-        kind="graphplan",
-        input="title",
-        length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
-        data_fingerprint=corpus.fingerprint,
-    ).after(as_given(config).as_dict(), measures)
-    if run.model.exists():  # A resumed run may bring other settings for the search.
-        Manifest.read(run.model).after(as_given(config).as_dict(), {}).write(run.model)
-    else:
-        with run.new_best(()) as folder:
-            shutil.copytree(planner, folder / PLANNER)
-            manifest.write(folder)
-    return config, manifest
-
-
-def _model(config: Config, _: Manifest) -> PlanWriter:
-    torch.manual_seed(derive(config.seed, "weights"))
-    return PlanWriter.load(_backbone(config))
-
-
-def _task(config: Config, manifest: Manifest, run: Run, corpus: Corpus) -> WriterTask:
-    planner = run.planner
-    lexicon = EventGraphs.load(planner).lexicon
-    epochs, valid = Epochs(corpus.train, config.seed), corpus.valid or corpus.train
-    return WriterTask(_model(config, manifest), config, manifest, planner, lexicon, epochs, valid)
-
-
-METHOD = Method(_check, _settle, _model, _task)

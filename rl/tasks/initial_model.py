@@ -17,7 +17,7 @@ from rl.config import Config
 from rl.paths import downloaded
 
 
-def check_start(config: Config, needs_story_model: bool = True) -> Config:
+def check_initial_model(config: Config, needs_story_model: bool = True) -> Config:
     """Refuse a start that cannot work. A pretrained model brings its backbone as the default."""
     earlier = _manifest(config.init) if config.init else None
     if earlier and earlier.kind == "bpot" and config.plan == "none":
@@ -51,7 +51,7 @@ def sketch_backbone(config: Config) -> str:
     return str(find_model(config.init).absolute() / SKETCH)
 
 
-def starting_model(config: Config, manifest: Manifest) -> Bpot:
+def initial_model(config: Config, manifest: Manifest) -> Bpot:
     torch.manual_seed(derive(config.seed, "weights"))
     if config.init is None:
         return Bpot.from_backbone(config.model, manifest)

@@ -1,4 +1,4 @@
-"""BPOT's bidirectional pretraining (eq. 4) as a task for the learner loop.
+"""BPOT's bidirectional pretraining (eq. 4) of the sketch model.
 
 The paper's eq. 10 and 11 contradict its prose. We follow the prose: the weight of order prediction
 falls from 3 to 1 as that of infilling rises from 1 to 3.
@@ -6,11 +6,11 @@ falls from 3 to 1 as that of infilling rises from 1 to 3.
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_low
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -20,23 +20,25 @@ from basics.seeds import derive
 from basics.terminal import warn
 from planners.bpot.pretrained import EventModel, Puzzle
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest
-from planners.scoring import Scores
+from planners.scoring import Scores, score
 from planners.sequences import longest_fitting, padded
+from rl.algorithms.losses import Loss, supervised_loss
 from rl.config import Config
 from rl.paths import as_given
-from rl.runs.folder import Run
+from rl.rollout.engine import RolloutRequest
 from rl.tasks.epochs import Epochs
-from rl.tasks.initial_model import check_start, sketch_backbone
-from rl.tasks.method import Method
-from rl.trainer.task import Metrics, Sizes, Validation, Work
+from rl.tasks.initial_model import check_initial_model, sketch_backbone
+from rl.trainer.batch import Sequences, TrainBatch
+from rl.trainer.task import Fetch, Generate, Task
+from rl.trainer.validation import Validation
 from stories.corpus import Corpus
 from stories.metrics.text import macro_f1
 from stories.story import Sketch, Story
 
-AT_ONCE = 8
+VALIDATION_BATCH = 8
 
 Exercise = dict[str, Puzzle]
-"""One sketch, set as each of the tasks."""
+"""One sketch, posed as each of the pretraining tasks."""
 
 
 def exercise(sketch: Sketch, chance: random.Random, mask: float) -> Exercise:
@@ -67,42 +69,102 @@ def hidden_losses(model: EventModel, puzzles: Sequence[Puzzle], scores: Scores) 
     return scores.losses[in_masked & model.actions.is_text(scores.tokens)]
 
 
-@dataclass(frozen=True)
-class PretrainingTask:
+@dataclass
+class PretrainingTask(Task):
     model: EventModel
     config: Config
     epochs: Epochs
     valid: Sequence[Story]
 
-    def batch(self, step: int) -> list[Exercise]:
+    @classmethod
+    def check(cls, config: Config) -> Config:
+        tasks = config.pretraining.tasks
+        if config.plan == "none" or (config.plan == "events" and tasks in ("joint", "order")):
+            raise UserError(
+                f"plan={config.plan} leaves nothing for pretraining.tasks={tasks} to learn."
+            )
+        if config.graph or config.extra_rewards:
+            raise UserError(
+                "graph and extra_rewards are for `analepsis train`, which has a policy."
+            )
+        # Nothing is sampled, so actors would only validate.
+        config = config.model_copy(update={"objective": "supervised", "reward": "ot"})
+        return check_initial_model(config, needs_story_model=False).where_unset(actors=0)
+
+    @classmethod
+    def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
+        manifest = Manifest(
+            kind="pretrained",
+            input="events",
+            length=min(
+                median_low(len(story.sentences) for story in corpus.train), MAX_USUAL_LENGTH
+            ),
+            plan=config.plan,
+            mask_unit=config.mask_unit,
+            data_fingerprint=corpus.fingerprint,
+        )
+        task = cls.build(config, manifest, corpus, run.joinpath)
+        if unusable := len(corpus.train) - len(task.epochs.stories):
+            warn(f"{unusable:,} training sequences are left out. Each needs two events that fit.")
+        if task.valid is task.epochs.stories:
+            warn("There are no validation sequences, so training ones stand in for them.")
+        steps = math.ceil(config.epochs * len(task.epochs) / config.batch_size)
+        return config.where_unset(steps=steps), manifest
+
+    @classmethod
+    def build_model(cls, config: Config, manifest: Manifest) -> EventModel:
+        torch.manual_seed(derive(config.seed, "weights"))
+        return EventModel(sketch_backbone(config), manifest)
+
+    @classmethod
+    def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
+        model = cls.build_model(config, manifest)
+        train, valid = (
+            [s for s in stories if len(s.sentences) > 1 and model.fits(s.beginning(2).sketch)]
+            for stories in (corpus.train, corpus.valid)
+        )
+        if not train:
+            raise UserError(
+                "No training sequence can be used: each needs two events that fit the model."
+            )
+        return cls(
+            model, config, Epochs(train, config.seed, config.flashback_share), valid or train
+        )
+
+    def examples(self, step: int) -> list[Exercise]:
         stories = enumerate(self.epochs.batch(step, self.config.batch_size))
         return [self._exercise(s, derive(self.config.seed, "masks", step, i)) for i, s in stories]
 
-    def rollouts(self, step: int, batch: list[Exercise]) -> None:
-        return None
+    def train_batch(
+        self, step: int, examples: list[Exercise], advantages: Tensor | None
+    ) -> TrainBatch:
+        sequences = {
+            name: Sequences([self.model.output(example[name]) for example in examples])
+            for name in self._weights(step)
+        }
+        return TrainBatch(examples, sequences)
 
-    def sizes(self, step: int, part: list[Exercise]) -> Sizes:
-        return {"tokens": sum(self.model.output(each["order"]).scored_from(0) for each in part)}
-
-    def loss(self, step: int, part: list[Exercise], sizes: Sizes) -> tuple[Tensor, Metrics]:
+    def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
         terms, metrics = [], {}
         for name, weight in self._weights(step).items():
-            puzzles = [each[name] for each in part]
-            scores = self.model.score(puzzles)
-            terms.append(weight * scores.losses.sum() / sizes["tokens"])
+            scores = score(self.model.sketch_model, batch.sequences[name].outputs)
+            terms.append(weight * supervised_loss(scores.losses, counts[name]))
+            puzzles = [example[name] for example in batch.examples]
             metrics[f"loss/{name}"] = hidden_losses(self.model, puzzles, scores)
-        return torch.stack(terms).sum(), metrics
+        return Loss(torch.stack(terms).sum(), metrics)
 
-    def describe(self, step: int, batch: list[Exercise]) -> dict[str, float]:
-        whole = zip(batch, self.epochs.batch(step, len(batch)), strict=True)
+    def data_metrics(self, step: int, examples: list[Exercise]) -> dict[str, float]:
+        whole = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
         cut = sum(each["order"].sketch != story.sketch for each, story in whole)
         return {"data/cut": cut} | {f"weight/{k}": v for k, v in self._weights(step).items()}
 
-    def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
+    def validate(self, generate: Generate, quick: bool) -> Validation:
         stories = self.valid[: self.config.valid_size]
         exercises = [self._exercise(story, seed) for seed, story in enumerate(stories)]
         losses = {
-            name: run(Work(_losses, [each[name] for each in exercises], ("sketch_model",)))
+            name: generate(
+                RolloutRequest(_losses, [each[name] for each in exercises], ("sketch_model",))
+            )
             for name in dict.fromkeys(["infilling", *self._weights(1)])
         }
         whole = Validation.of([sums[:2] for name in self._weights(1) for sums in losses[name]])
@@ -110,7 +172,7 @@ class PretrainingTask:
         metrics, samples = whole.metrics | {"valid/infilling_loss": loss / max(tokens, 1)}, []
         if self.config.plan == "sketch" and not quick:
             sketches = [each["order"].sketch for each in exercises]
-            found = run(Work(_orders, sketches, ("sketch_model",)))
+            found = generate(RolloutRequest(_orders, sketches, ("sketch_model",)))
             gold = [label for sketch in sketches for label in sketch.order]
             metrics["valid/order_f1"] = macro_f1(gold, [label for o in found for label in o])
             metrics["valid/order_f1_always_before"] = macro_f1(gold, ["before"] * len(gold))
@@ -142,7 +204,9 @@ def _losses(
 ) -> list[tuple[float, int, float, int]]:
     """For a few at a time: the summed loss and the tokens, of all and of what was hidden."""
     sums = []
-    for few in (puzzles[at : at + AT_ONCE] for at in range(0, len(puzzles), AT_ONCE)):
+    for few in (
+        puzzles[at : at + VALIDATION_BATCH] for at in range(0, len(puzzles), VALIDATION_BATCH)
+    ):
         scores = model.score(few)
         whole, hidden = scores.losses, hidden_losses(model, few, scores)
         sums.append((whole.sum().item(), len(whole), hidden.sum().item(), len(hidden)))
@@ -151,57 +215,3 @@ def _losses(
 
 def _orders(model: EventModel, _: int, sketches: Sequence[Sketch]) -> list[Any]:
     return model.orders(sketches)
-
-
-def _check(config: Config) -> Config:
-    tasks = config.pretraining.tasks
-    if config.plan == "none" or (config.plan == "events" and tasks in ("joint", "order")):
-        raise UserError(
-            f"plan={config.plan} leaves nothing for pretraining.tasks={tasks} to learn."
-        )
-    if config.graph or config.extra_rewards:
-        raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
-    # Nothing is sampled, so actors would only validate.
-    config = config.model_copy(update={"objective": "supervised", "reward": "ot"})
-    return check_start(config, needs_story_model=False).where_unset(actors=0)
-
-
-def _settle(config: Config, run: Run, corpus: Corpus) -> tuple[Config, Manifest]:
-    manifest = Manifest(
-        kind="pretrained",
-        input="events",
-        length=min(median_low(len(story.sentences) for story in corpus.train), MAX_USUAL_LENGTH),
-        plan=config.plan,
-        mask_unit=config.mask_unit,
-        data_fingerprint=corpus.fingerprint,
-    )
-    task = _task(config, manifest, run, corpus)
-    if unusable := len(corpus.train) - len(task.epochs.stories):
-        warn(f"{unusable:,} training sequences are left out. Each needs two events that fit.")
-    if task.valid is task.epochs.stories:
-        warn("There are no validation sequences, so training ones stand in for them.")
-    steps = math.ceil(config.epochs * len(task.epochs) / config.batch_size)
-    return config.where_unset(steps=steps), manifest
-
-
-def _model(config: Config, manifest: Manifest) -> EventModel:
-    torch.manual_seed(derive(config.seed, "weights"))
-    return EventModel(sketch_backbone(config), manifest)
-
-
-def _task(config: Config, manifest: Manifest, _: Run, corpus: Corpus) -> PretrainingTask:
-    model = _model(config, manifest)
-    train, valid = (
-        [s for s in stories if len(s.sentences) > 1 and model.fits(s.beginning(2).sketch)]
-        for stories in (corpus.train, corpus.valid)
-    )
-    if not train:
-        raise UserError(
-            "No training sequence can be used: each needs two events that fit the model."
-        )
-    return PretrainingTask(
-        model, config, Epochs(train, config.seed, config.flashback_share), valid or train
-    )
-
-
-METHOD = Method(_check, _settle, _model, _task)

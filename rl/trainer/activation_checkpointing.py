@@ -1,7 +1,6 @@
-"""Activation checkpointing."""
+"""Activation checkpointing, which trades a second forward pass for memory."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,8 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
+
+from rl.trainer.dropout import dropout
 
 
 def recompute_layers(model: nn.Module) -> None:
@@ -22,16 +23,6 @@ def recompute_layers(model: nn.Module) -> None:
             layer.forward = partial(layer.recompute, layer.forward)
 
 
-@contextmanager
-def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
-    before = module.training
-    module.train(training)
-    try:
-        yield
-    finally:
-        module.train(before)
-
-
 def _checkpointed(layer: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*args, **kwargs)
@@ -39,7 +30,7 @@ def _checkpointed(layer: nn.Module, forward: Callable[..., Any], *args: Any, **k
 
     def run(*args: Any) -> Any:
         # The policy's pass is made without dropout, and recomputed after that is back on.
-        with in_mode(layer, training):
+        with dropout(layer, training):
             return forward(*args, **kwargs)
 
     # ZeRO-3 frees a layer's weights as soon as it can, which the default check takes for a change.

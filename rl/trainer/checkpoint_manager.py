@@ -1,72 +1,87 @@
-"""The run folder as the learners use it, from whichever node they are on."""
+"""A run's checkpoints and its best model: each is written whole or not at all."""
 
-import errno
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from safetensors import SafetensorError
-
-from basics.errors import Failure
+from basics.files import whole_folder, write_text
 from cluster.home import Home
+from planners.models.manifest import Manifest
 from rl.config import Config
-from rl.runs.folder import Run
+from rl.trainer.checkpoints import Checkpoint
+from rl.trainer.disk import naming_a_full_disk
+
+MODEL, INCOMING = "model", ".incoming"
+"""The best model, and the folder in which a model or a checkpoint lies until it is complete."""
 
 
 @dataclass(frozen=True)
-class Keeper:
-    """Only the leading learner writes."""
+class CheckpointManager:
+    run: Path
+    home: Home = field(default_factory=Home)
+    """The node whose disk holds the run folder."""
 
-    run: Run
-    home: Home
+    def whole(self) -> list[Checkpoint]:
+        """The checkpoints that can be loaded, oldest first."""
+        found = filter(None, map(Checkpoint.read, self.run.glob("checkpoints/step-*")))
+        return sorted(found, key=lambda checkpoint: checkpoint.step)
 
-    def record(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> bool:
-        """Journal a step. True once the run has been asked to stop."""
-        with _told_plainly():
-            return self.home.call(self.run.record, step, metrics, samples)
+    def damaged(self) -> list[Path]:
+        return sorted(f for f in self.run.glob("checkpoints/step-*") if not Checkpoint.read(f))
+
+    def last(self) -> Checkpoint | None:
+        return next(reversed(self.home.call(self.whole)), None)
 
     def best_merit(self) -> tuple[float, ...]:
-        return self.home.call(self.run.best_merit)
-
-    @contextmanager
-    def new_best(self, merit: tuple[float, ...]) -> Iterator[Path]:
-        with self._filling() as folder:
-            yield folder
-        with _told_plainly():
-            self.home.call(self.run.adopt_best, self.run.incoming, merit)
+        path = self.run / MODEL / "merit.json"
+        return self.home.call(lambda: tuple(json.loads(path.read_bytes())) if path.exists() else ())
 
     @contextmanager
     def new_checkpoint(self, step: int, learners: int, config: Config) -> Iterator[Path]:
-        with self._filling() as folder:
+        """Yield a folder to fill. It then becomes the step's checkpoint, and old ones go."""
+        with self._incoming() as folder:
             yield folder
-        with _told_plainly():
-            commit = self.run.checkpoints.commit
-            self.home.call(commit, self.run.incoming, step, learners, config.precision)
-        self.home.call(self.run.prune, config.keep_checkpoints)
+        checkpoint = Checkpoint(self.run / INCOMING, step, learners, config.precision)
+        with naming_a_full_disk():
+            self.home.call(self._commit_checkpoint, checkpoint, config.keep_checkpoints)
 
     @contextmanager
-    def _filling(self) -> Iterator[Path]:
+    def new_best(self, merit: tuple[float, ...]) -> Iterator[Path]:
+        """Yield a folder to fill. It then replaces `model/`."""
+        with self._incoming() as folder:
+            yield folder
+        with naming_a_full_disk():
+            self.home.call(self._commit_best, merit)
+
+    @contextmanager
+    def _incoming(self) -> Iterator[Path]:
+        incoming = self.run / INCOMING
         try:
-            with _told_plainly():
-                self.home.call(self.run.incoming.mkdir)
-                with self.home.filling(self.run.incoming) as folder:
+            with naming_a_full_disk():
+                self.home.call(incoming.mkdir)
+                with self.home.filling(incoming) as folder:
                     yield folder
         except BaseException:
-            self.home.call(shutil.rmtree, self.run.incoming, True)
+            self.home.call(shutil.rmtree, incoming, True)
             raise
 
+    def _commit_checkpoint(self, checkpoint: Checkpoint, keep: int) -> None:
+        checkpoint.seal()
+        final = self.run / "checkpoints" / f"step-{checkpoint.step:06d}"
+        final.parent.mkdir(exist_ok=True)
+        shutil.rmtree(final, ignore_errors=True)
+        checkpoint.folder.rename(final)
 
-@contextmanager
-def _told_plainly() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        codes = errno.ENOSPC, errno.EDQUOT
-        if not any(
-            f"Errno {code}]" in str(error) or f"error {code})" in str(error) for code in codes
-        ):
-            raise
-        raise Failure("The disk is full. The last checkpoint is whole: make room.") from error
+        model = self.run / MODEL
+        best = Manifest.read(model).metrics.get("step") if model.exists() else None
+        old = [each.folder for each in self.whole()[:-keep] if each.step != best]
+        for folder in old + self.damaged():
+            shutil.rmtree(folder)
+
+    def _commit_best(self, merit: tuple[float, ...]) -> None:
+        with whole_folder(self.run / MODEL) as folder:
+            (self.run / INCOMING).replace(folder)
+            write_text(folder / "merit.json", json.dumps(merit))

@@ -1,18 +1,21 @@
-"""The learners of a run, as each of them sees the others."""
+"""The learner processes that train one model together, and how they exchange values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from rl.algorithms.losses import MetricValues
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Group:
-    """All learners must call these methods together, and in the same order."""
+class LearnerGroup:
+    """Every learner must call the methods that exchange values, and in the same order."""
 
     rank: int = 0
     size: int = 1
@@ -22,25 +25,30 @@ class Group:
         return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
 
     @property
-    def leads(self) -> bool:
-        """Whether this learner is the one that talks to actors and writes the run's files."""
+    def is_leader(self) -> bool:
+        """Whether this is the learner that talks to the actors and writes the run's files."""
         return self.rank == 0
 
-    def share(self, batch: Sequence[T]) -> list[T]:
+    def shard(self, batch: Sequence[T]) -> list[T]:
         return list(batch[self.rank :: self.size])
 
-    def total(self, value: Tensor) -> Tensor:
+    def sum(self, value: Tensor) -> Tensor:
         value = value.detach().clone()
         if self.size > 1:
             dist.all_reduce(value)
         return value
 
-    def from_leader(self, value: T) -> T:
+    def means(self, metrics: MetricValues) -> dict[str, float]:
+        """The mean of each metric over the values of all learners."""
+        values = [each.detach().float() for each in metrics.values()]
+        sums = torch.stack([each.sum() for each in values])
+        counts = sums.new_tensor([each.numel() for each in values])
+        sums, counts = self.sum(torch.stack([sums, counts]))
+        return dict(zip(metrics, (sums / counts.clamp(min=1)).tolist(), strict=True))
+
+    def broadcast(self, value: T) -> T:
+        """The leader's value."""
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
-
-    def wait(self) -> None:
-        if self.size > 1:
-            dist.barrier()

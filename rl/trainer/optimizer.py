@@ -1,19 +1,15 @@
-"""AdamW with a guard on each update, and its state as whole tensors."""
+"""AdamW with a guard on each update, and the schedule of its learning rate."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from rl.config import Config
 
-WEIGHTS, MOMENTS = "weights", ("exp_avg", "exp_avg_sq")
-PARTS = (WEIGHTS, *MOMENTS)
-"""A checkpoint's files. Each has one fp32 tensor for each parameter."""
+MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Optimizer:
@@ -43,7 +39,7 @@ class Optimizer:
         return int(next(iter(self.adamw.state.values()))["step"])
 
     def begin_state(self, updates: int) -> None:
-        """AdamW would make it at its first update, too late to be loaded or saved."""
+        """Create AdamW's state now. At its first update would be too late to load or save it."""
         for tensor in self.tensors:
             self.adamw.state[tensor] = {moment: torch.zeros_like(tensor) for moment in MOMENTS}
             self.adamw.state[tensor]["step"] = torch.tensor(float(updates), device=tensor.device)
@@ -61,15 +57,7 @@ class Optimizer:
         self.adamw.grad_scale = (self.norm / self.clip).clamp(min=1) if self.clip else None
 
 
-def write_part(folder: Path, part: str, tensors: dict[str, Tensor], updates: int) -> None:
-    save_file(tensors, folder / f"{part}.safetensors", {"updates": str(updates)})
-
-
-def read_part(folder: Path, part: str) -> Iterator[tuple[str, Tensor]]:
-    with safe_open(folder / f"{part}.safetensors", "pt") as file:
-        yield from ((name, file.get_tensor(name)) for name in file.offset_keys())
-
-
-def read_updates(folder: Path) -> int:
-    with safe_open(folder / f"{WEIGHTS}.safetensors", "pt") as file:
-        return int(file.metadata()["updates"])
+def learning_rate(peak: float, step: int, steps: int) -> float:
+    """The rate rises over the first 5% of the steps, then falls linearly to a fifth of its peak."""
+    rise = math.ceil(steps / 20)
+    return peak * min(step / rise, 1 - 0.8 * (step - rise) / max(steps - rise, 1))

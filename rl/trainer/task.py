@@ -1,88 +1,92 @@
-"""What the learner loop asks of anything that it trains."""
+"""A task: everything that the trainer needs to know about the model that it trains."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from torch import Tensor, nn
 
-FAITHFUL_ENOUGH = 0.8
-SAMPLES_KEPT = 8
+from planners.models.manifest import Manifest
+from rl.algorithms.losses import Loss
+from rl.config import Config
+from rl.rewards.rewards import Rewards
+from rl.rollout.engine import RolloutRequest
+from rl.trainer.batch import TrainBatch
+from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.validation import Validation
+from stories.corpus import Corpus
 
-Sizes = dict[str, float]
-"""What the means in a loss divide by, such as numbers of tokens."""
-Metrics = dict[str, Tensor]
-"""Values, each logged as their mean over the global batch."""
-
-
-@dataclass(frozen=True)
-class Work:
-    """A call for the actors: `function(model, version, items)`, spread over them by item."""
-
-    function: Callable[[Any, int, Sequence[Any]], list[Any]]
-    items: Sequence[Any]
-    networks: tuple[str, ...]
-    """The model's children whose weights it needs."""
+Generate = Callable[[RolloutRequest], list[Any]]
+"""Runs a request on the rollout engine with the current weights, and waits for the results."""
+Fetch = Callable[[str], Path]
+"""Gives a local copy of the file or folder of this name in the run folder."""
 
 
-@dataclass(frozen=True)
-class Validation:
-    metrics: dict[str, float]
-    samples: list[dict[str, Any]]
-    merit: tuple[float, ...]
-    """The model with the highest is the run's best."""
+class Task(ABC):
+    """The class methods set a run up. The other methods are the stages of a step, in their order.
+
+    A step's examples depend only on its number, which is what makes a resumed run exact.
+    """
+
+    model: nn.Module
 
     @classmethod
-    def of(
-        cls,
-        losses: Sequence[tuple[float, int]],
-        used: Sequence[bool] | None = None,
-        used_by_chance: Sequence[bool] = (),
-        samples: Sequence[dict[str, Any]] = (),
-        best_by: str = "faithful_perplexity",
-    ) -> Self:
-        """From each story's summed loss and tokens, and whether each planned verb was used."""
-        loss, tokens = map(sum, zip(*losses, strict=True))
-        perplexity = math.exp(min(loss / max(tokens, 1), 700))
-        if used is None:
-            return cls({"valid/ppl": perplexity}, list(samples), (-perplexity,))
-        faithfulness = fmean(used or [0])
-        metrics = {
-            "valid/ppl": perplexity,
-            "valid/faithfulness": faithfulness,
-            "valid/faithfulness_shuffled": fmean(used_by_chance or [0]),
-        }
-        # Perplexity alone would reward a writer that has stopped listening to its plan.
-        listening = 1 if best_by == "perplexity" else faithfulness
-        return cls(metrics, list(samples), (min(listening, FAITHFUL_ENOUGH), -perplexity))
+    @abstractmethod
+    def check(cls, config: Config) -> Config:
+        """Refuse settings that cannot work, and download what is missing. Nothing is written."""
 
+    @classmethod
+    @abstractmethod
+    def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
+        """Fill in the unset keys, and do whatever has to be done once before training."""
 
-class Task(Protocol):
-    """Batches are a function of the step alone, which makes resuming exact."""
+    @classmethod
+    @abstractmethod
+    def build_model(cls, config: Config, manifest: Manifest) -> nn.Module:
+        """The model before its first update. Every process must build the same one."""
 
-    @property
-    def model(self) -> nn.Module: ...
+    @classmethod
+    @abstractmethod
+    def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
+        """The task, in a learner's process."""
 
-    def batch(self, step: int) -> list[Any]:
-        """The global batch."""
+    @abstractmethod
+    def examples(self, step: int) -> list[Any]:
+        """The step's examples, for all learners together."""
 
-    def rollouts(self, step: int, batch: list[Any]) -> Work | None:
-        """Work whose results take the batch's place, if this step needs any."""
+    def rollout_request(self, step: int, examples: list[Any]) -> RolloutRequest | None:
+        """A request that returns the examples with their rollouts, if this step needs any."""
+        return None
 
-    def sizes(self, step: int, part: list[Any]) -> Sizes:
-        """Those of a part of the batch. They are summed over all parts before any loss is taken."""
+    def is_rewarded(self, step: int) -> bool:
+        """Whether this step has the next two stages."""
+        return False
 
-    def loss(self, step: int, part: list[Any], sizes: Sizes) -> tuple[Tensor, Metrics]:
-        """A part's term of the global loss."""
+    def rewards(self, examples: Sequence[Any]) -> Rewards:
+        """Score the examples' rollouts. This runs without gradients and without dropout."""
+        raise NotImplementedError
 
-    def describe(self, step: int, batch: list[Any]) -> dict[str, float]:
-        """Metrics of the global batch that need no network."""
+    def advantages(self, rewards: Rewards, learners: LearnerGroup) -> Tensor:
+        """[rollout, event]: the weight of each event in the loss."""
+        raise NotImplementedError
 
-    def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
-        """With `quick`, perplexity alone."""
+    @abstractmethod
+    def train_batch(self, step: int, examples: list[Any], advantages: Tensor | None) -> TrainBatch:
+        """Tokenise what is to be learned from the examples."""
 
+    @abstractmethod
+    def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
+        """A micro-batch's term of the loss. `counts` are those of the global batch."""
+
+    @abstractmethod
+    def data_metrics(self, step: int, examples: list[Any]) -> dict[str, float]:
+        """Metrics of the step's examples and rollouts that need no network."""
+
+    @abstractmethod
+    def validate(self, generate: Generate, quick: bool) -> Validation:
+        """Measure the model on validation data. With `quick`, measure only its perplexity."""
+
+    @abstractmethod
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         """Write the model folder."""

@@ -1,11 +1,10 @@
-"""The one learner loop. It knows neither what it trains nor where its rollouts run."""
+"""The training loop. It knows neither which model it trains nor where the rollouts run."""
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,102 +12,94 @@ import torch
 from basics.errors import Failure
 from basics.seeds import derive
 from rl.config import Config
-from rl.rollout.engine import Actors
-from rl.trainer.checkpoint_manager import Keeper
+from rl.rewards.rewards import Rewards
+from rl.trainer.checkpoint_manager import CheckpointManager
 from rl.trainer.engine import Engine
-from rl.trainer.learner_group import Group
-from rl.trainer.task import SAMPLES_KEPT, Task, Validation, Work
+from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.logger import MetricsLogger
+from rl.trainer.optimizer import learning_rate
+from rl.trainer.rollout_manager import RolloutManager
+from rl.trainer.task import Task
+from rl.trainer.validation import SAMPLES_KEPT, Validation
 
-MOST_SKIPS = 5
+MAX_SKIPS = 5
+"""A run fails after this many steps in a row whose gradient is not finite."""
 
 
 @dataclass
-class Learner:
+class Trainer:
+    """Each learner has one, and they all call the same methods at the same time."""
+
     task: Task
     engine: Engine
-    actors: Actors
-    group: Group
-    keeper: Keeper
+    rollouts: RolloutManager
+    learners: LearnerGroup
+    checkpoints: CheckpointManager
+    logger: MetricsLogger
     config: Config
-    version: int = 0
-    """How many updates the weights have had."""
-    published: dict[str, int] = field(default_factory=dict)
 
-    def learn(self, start: int = 0, until: int | None = None) -> None:
-        """Go on from step `start`, to the run's end or to a pause at `until`."""
-        config, self.version, skips = self.config, start, 0
-        assert config.steps is not None
-        last = until or config.steps
-        ahead: deque[Callable[[], list[Any]]] = deque()
+    def step(self, step: int, last: int) -> dict[str, float]:
+        """Make one update, as in BPOT's Algorithm 1, and return its metrics."""
+        task, engine, learners, config = self.task, self.engine, self.learners, self.config
+        started = time.perf_counter()
+
+        rollouts = self.rollouts.for_step(step, last)
+        metrics = rollouts.metrics | task.data_metrics(step, rollouts.examples)
+        examples = learners.shard(rollouts.examples)
+
+        advantages = None
+        if task.is_rewarded(step):
+            rewards = Rewards.concat(engine.infer(task.rewards, examples))
+            advantages = task.advantages(rewards, learners)
+            metrics |= learners.means(rewards.metrics())
+
+        batch = task.train_batch(step, examples, advantages)
+        rate = learning_rate(config.learning_rate, step, config.steps or last)
+        torch.manual_seed(derive(config.seed, "dropout", step, learners.rank))
+        metrics |= engine.update(partial(task.loss, step), batch, rate)
+        self.rollouts.version = step
+        return metrics | {"learning_rate": rate, "time/step": time.perf_counter() - started}
+
+    def fit(self, start: int, last: int) -> None:
+        """Run the steps after `start`, up to `last` or until the run is asked to stop."""
+        config, learners, skips = self.config, self.learners, 0
+        self.rollouts.version = start
         for step in range(start + 1, last + 1):
-            started = time.perf_counter()
-            for later in range(step + len(ahead), min(step + config.staleness, last) + 1):
-                ahead.append(self._request(later))
-            sent = time.perf_counter() - started
-            batch = ahead.popleft()()
-            waited = time.perf_counter() - started
-
-            torch.manual_seed(derive(config.seed, "dropout", step, self.group.rank))
-            rate = learning_rate(config.learning_rate, step, config.steps)
-            metrics = self.engine.update(step, self.group.share(batch), rate)
-            self.version = step
+            metrics = self.step(step, last)
             skips = 0 if math.isfinite(metrics["gradient_norm"]) else skips + 1
-            if skips in (MOST_SKIPS, config.steps):
+            if skips in (MAX_SKIPS, config.steps):
                 raise Failure(
                     f"The loss or its gradient was not finite in steps {step - skips + 1} to "
                     f"{step}. Start from the best model with a lower learning_rate, or in fp32."
                 )
-            metrics |= self.task.describe(step, batch) | self.actors.describe()
             metrics |= {"skipped": 1} if skips else {}
-            metrics |= {"learning_rate": rate, "time/sending": sent, "time/rollouts": waited}
-            metrics["time/step"] = time.perf_counter() - started
 
             samples: list[dict[str, Any]] = []
             if step % config.validate_every == 0 or step == last:
-                validation = self._validate()
+                validation = self._validate(step)
                 metrics, samples = metrics | validation.metrics, validation.samples[:SAMPLES_KEPT]
             elif step == 1:
-                metrics |= self.task.validate(self._do, quick=True).metrics
-            leads = self.group.leads
-            stops = self.group.from_leader(leads and self.keeper.record(step, metrics, samples))
+                metrics |= self.task.validate(self.rollouts.generate, quick=True).metrics
+            if learners.is_leader:
+                self.logger.log(step, metrics, samples)
+            stops = learners.broadcast(learners.is_leader and self.logger.is_asked_to_stop())
             if step % config.checkpoint_every == 0 or step == last or stops:
-                folder = self.keeper.new_checkpoint(step, self.group.size, config)
-                with folder if leads else nullcontext() as into:
-                    self.engine.save(into)
+                self._save_checkpoint(step)
             if stops:
                 return
 
-    def _request(self, step: int) -> Callable[[], list[Any]]:
-        batch = self.task.batch(step)
-        work = self.task.rollouts(step, batch)
-        return self._submit(work) if work else lambda: batch
-
-    def _submit(self, work: Work) -> Callable[[], list[Any]]:
-        """Start work on the present weights. What is returned gives each learner the results."""
-        for network in work.networks:
-            if self.published.get(network) != self.version:
-                with self.engine.whole():
-                    if self.group.leads:
-                        weights = dict(self.task.model.get_submodule(network).named_parameters())
-                        self.actors.publish(network, self.version, weights)
-                self.published[network] = self.version
-        results = self.actors.submit(work) if self.group.leads else list
-        return lambda: self.group.from_leader(results())
-
-    def _do(self, work: Work) -> list[Any]:
-        return self._submit(work)()
-
-    def _validate(self) -> Validation:
-        validation, leads = self.task.validate(self._do, quick=False), self.group.leads
-        if self.group.from_leader(leads and validation.merit > self.keeper.best_merit()):
-            with self.engine.whole():
+    def _validate(self, step: int) -> Validation:
+        """Validate, and export the model if it is the best so far."""
+        validation = self.task.validate(self.rollouts.generate, quick=False)
+        leads = self.learners.is_leader
+        if self.learners.broadcast(leads and validation.merit > self.checkpoints.best_merit()):
+            with self.engine.gathered_weights():
                 if leads:
-                    with self.keeper.new_best(validation.merit) as folder:
-                        self.task.save(folder, {"step": self.version, **validation.metrics})
+                    with self.checkpoints.new_best(validation.merit) as folder:
+                        self.task.save(folder, {"step": step, **validation.metrics})
         return validation
 
-
-def learning_rate(peak: float, step: int, steps: int) -> float:
-    """Rises over the first 5% of the steps, then falls in a line to a fifth."""
-    rise = math.ceil(steps / 20)
-    return peak * min(step / rise, 1 - 0.8 * (step - rise) / max(steps - rise, 1))
+    def _save_checkpoint(self, step: int) -> None:
+        new = self.checkpoints.new_checkpoint(step, self.learners.size, self.config)
+        with new if self.learners.is_leader else nullcontext() as folder:
+            self.engine.save(folder)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cluster.connection import PRIVATE, private_home
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ import pytest
 
 import analepsis
 from cluster.connection import PRIVATE, private_home
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 from tests.s3 import CREDENTIALS
 
 pytestmark = pytest.mark.slow

@@ -14,7 +14,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 
 TRAIN = [sys.executable, "-m", "analepsis", "train", "--recipe", "smoke"]
 SHORT = ["steps=8", "warmup=2", "checkpoint_every=3", "batch_size=4", "valid_size=2"]

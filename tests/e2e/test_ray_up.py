@@ -18,7 +18,7 @@ import yaml
 
 import analepsis
 from cluster.connection import PRIVATE, private_home
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 
 pytestmark = pytest.mark.slow
 

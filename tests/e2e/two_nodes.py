@@ -19,7 +19,7 @@ from moto.server import ThreadedMotoServer
 from ray.cluster_utils import Cluster
 
 from cluster.storage import local
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 
 RUN = "s3://stories/runs/one"
 SETTINGS = ["--recipe", "smoke", "warmup=2", "batch_size=3", "valid_size=2", "threads=1"]

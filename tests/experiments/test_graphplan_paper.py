@@ -26,7 +26,7 @@ from experiments.work import Work
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.model import Outline
 from planners.graphplan.settings import PlannerSettings, WriterSettings
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 from stories.story import Story
 
 CPU = torch.device("cpu")

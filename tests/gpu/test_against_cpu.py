@@ -16,20 +16,20 @@ from planners.decoding import Strategy
 from planners.graphplan.model import Outline, PlanWriter
 from planners.models.manifest import Manifest
 from rl.config import configure
-from rl.runs.folder import Run, read_lines
-from rl.tasks.bpot import BpotTask
-from rl.tasks.epochs import Epochs
-from rl.tasks.initial_model import starting_model
-from rl.trainer.engine import DeepSpeedEngine
-from rl.trainer.learner_group import Group
+from rl.runs.folder import Run
+from rl.tasks.initial_model import initial_model
+from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from rl.trainer.logger import read_lines
 from rl.transport import ipot
 from stories.story import Sketch
+from tests.rl.stages import batch_of, loss_of, make_task, rolled_out, trainer_of
 
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
 ]
 CUDA = torch.device("cuda:0")
+SAVING_MEMORY = {"gradient_accumulation": 2, "activation_checkpointing": True}
 
 
 @pytest.fixture(scope="module")
@@ -76,22 +76,22 @@ def test_the_learners_loss_and_gradient_are_the_cpus(
     config = configure(settings, {"batch_size": 4, "samples": 2, "dropout": False, "clip": 0})
     manifest = Manifest(kind="bpot", input="opening", length=5)
     on_cpu, on_gpu = (
-        BpotTask(starting_model(config, manifest), config, Epochs(stories, 0), []) for _ in "12"
+        make_task(initial_model(config, manifest), stories, config.as_dict()) for _ in "12"
     )
-    work = on_cpu.rollouts(1, on_cpu.batch(1))
-    batch = work.function(on_cpu.model, 0, work.items)
-    loss, _ = on_cpu.loss(1, batch, on_cpu.sizes(1, batch))
+    batch = batch_of(on_cpu, rolled_out(on_cpu))
+    loss, _ = loss_of(on_cpu, batch)
     loss.backward()
 
-    split = config.model_copy(update={"gradient_accumulation": 2, "activation_checkpointing": True})
-    engine, gradients = DeepSpeedEngine(on_gpu, split, Group(), CUDA), []
+    on_gpu.config = configure(config.as_dict(), SAVING_MEMORY)
+    trainer, gradients = trainer_of(on_gpu, DeepSpeedEngine, device=CUDA), []
+    engine = trainer.engine
     optimizer = getattr(engine.engine.optimizer, "optimizer", engine.engine.optimizer)
     optimizer.register_step_pre_hook(
         lambda *_: gradients.extend(
             p.grad.flatten().float().cpu() for p in optimizer.param_groups[0]["params"]
         )
     )
-    metrics = engine.update(1, batch, 1e-4)
+    metrics = trainer.step(1, last=1)
     expected = torch.cat([p.grad.flatten() for p in on_cpu.model.parameters()]).double()
     error = (torch.cat(gradients)[: len(expected)] - expected).norm() / expected.norm()
     print(f"{objective} {precision}: gradient error {error:.1e}", loss.item(), metrics)

@@ -9,7 +9,8 @@ from planners.models.backbones import load_backbone
 from planners.models.manifest import Manifest
 from rl.config import configure
 from rl.recipes import bundled_recipes, read_recipe
-from rl.runs.folder import Run, read_lines
+from rl.runs.folder import Run
+from rl.trainer.logger import read_lines
 from stories.story import Sketch
 
 SMALL = {"model": "tiny", "ray": False, "steps": 2, "batch_size": 2, "valid_size": 1}

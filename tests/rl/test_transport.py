@@ -2,7 +2,8 @@ import ot
 import pytest
 import torch
 
-from rl.transport import Match, ipot, rbf_cost, solve
+from rl.algorithms.losses import transport_loss
+from rl.transport import Coupling, Transport, ipot, rbf_cost
 
 SIZES = [(5, 5), (3, 7), (7, 2), (1, 4), (6, 1), (4, 4), (7, 7)]
 
@@ -65,9 +66,12 @@ def test_a_small_step_does_not_underflow(ragged):
 
 @pytest.mark.parametrize("solver", ["emd", "sinkhorn"])
 def test_pots_solvers_fill_the_unmasked_cells(ragged, solver):
-    cost = ragged[0]
-    found = (solve(*ragged, solver, 0.02, 5) * cost).sum((1, 2))
-    exact = (ipot(*ragged, iterations=2000) * cost).sum((1, 2))
+    torch.manual_seed(0)
+    mask = ragged[1]
+    events, sentences = torch.nn.functional.normalize(torch.randn(2, *mask.shape, 4), dim=-1)
+    coupling = Transport(0.7, solver, 0.02, 5).couple(events, sentences, mask)
+    found = (coupling.plan * coupling.cost).sum((1, 2))
+    exact = (ipot(coupling.cost, mask, mask, iterations=2000) * coupling.cost).sum((1, 2))
     torch.testing.assert_close(found, exact, atol=0.02, rtol=0)
 
 
@@ -80,13 +84,13 @@ def test_the_cost_is_eq_7():
 def test_the_loss_sends_gradient_through_the_cost_alone(ragged):
     cost, rows, _ = ragged
     plan = ipot(cost.requires_grad_(), rows, rows)
-    Match(cost, plan, rows).loss.sum().backward()
+    transport_loss(cost, plan, stories=1).value.backward()
     assert not plan.requires_grad
     torch.testing.assert_close(cost.grad, plan)
 
 
 def test_entropy_and_diagonal_tell_a_flat_plan_from_the_identity():
     plans = torch.stack([torch.full((4, 4), 1 / 16), torch.eye(4) / 4])
-    match = Match(plans, plans, torch.ones(2, 4, dtype=torch.bool))
-    assert match.entropy.tolist() == pytest.approx([1, 0], abs=1e-6)
-    assert match.diagonal.tolist() == pytest.approx([0.25, 1])
+    found = Coupling(plans, plans, torch.ones(2, 4, dtype=torch.bool)).diagnostics()
+    assert found["ot/plan_entropy"].tolist() == pytest.approx([1, 0], abs=1e-6)
+    assert found["ot/diagonal"].tolist() == pytest.approx([0.25, 1])

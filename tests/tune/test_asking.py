@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from rl.config import Config
-from rl.trainer.task import Validation
+from rl.trainer.validation import Validation
 from tune.space import DEFAULT, first_point
 from tune.training import score_of
 

@@ -8,7 +8,8 @@ import yaml
 
 import analepsis as api
 from cluster.connection import connect
-from rl.runs.folder import Run, read_lines
+from rl.runs.folder import Run
+from rl.trainer.logger import read_lines
 from tune.ledger import Ledger, trial_folder
 
 TINY = ["--recipe", "smoke", "batch_size=2", "valid_size=2"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from basics.errors import UserError
 from basics.files import write_bytes
 from rl.runs.report.page import is_report, render
-from rl.runs.report.reading import read_runs
+from rl.runs.report.records import read_runs
 
 __all__ = ["write_report"]
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rl.runs.report.curves import combine
-from rl.runs.report.drawing import draw
-from rl.runs.report.groups import Group
-from rl.runs.report.reading import THROUGHPUT
+from rl.runs.report.experiments import Experiment
+from rl.runs.report.records import THROUGHPUT
+from rl.runs.report.svg import draw
 
 SECTIONS = {
     "Losses": ("loss/",),
@@ -47,7 +47,7 @@ class Chart:
     """For those who cannot see it."""
 
 
-def chart_sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
+def chart_sections(groups: Sequence[Experiment]) -> dict[str, list[Chart]]:
     """The headings that have a curve to show, with their charts."""
     found = {key for group in groups for run in group.runs for key in run.series}
     keys = [key for key in MEANINGS if key in found] + sorted(found - MEANINGS.keys())
@@ -58,7 +58,7 @@ def chart_sections(groups: Sequence[Group]) -> dict[str, list[Chart]]:
     return {heading: charts for heading, charts in sections.items() if charts}
 
 
-def _chart(key: str, groups: Sequence[Group]) -> Chart:
+def _chart(key: str, groups: Sequence[Experiment]) -> Chart:
     drawn = [
         (group, combine(series))
         for group in groups

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rl.runs.report.reading import Series
+from rl.runs.report.records import Series
 
 POINTS = 200
 

@@ -7,8 +7,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rl.runs.report.charts import chart_sections
 from rl.runs.report.curves import POINTS
-from rl.runs.report.groups import best_keys, group_runs, show_setting
-from rl.runs.report.reading import Record
+from rl.runs.report.experiments import best_keys, group_runs, show_setting
+from rl.runs.report.records import Record
 
 GENERATOR = "Analepsis report"
 

@@ -12,7 +12,7 @@ FLASHBACK: Order = "after"
 
 
 @dataclass(frozen=True)
-class Line:
+class SampleSentence:
     sentence: str | None
     planned: Event | str | None
     flashback: bool
@@ -49,13 +49,13 @@ class Sample(BaseModel):
         return None if self.sentences and self.sentences[0] == self.input else self.input
 
     @property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[SampleSentence]:
         # A label belongs to the later of its two sentences, so the first has none.
         orders, gold_orders = [None, *(self.order or ())], [None, *(self.gold_order or ())]
         plan = self.events or self.phrases or ()
         rows = zip_longest(self.sentences or (), plan, orders, gold_orders)
         return [
-            Line(sentence, planned, order == FLASHBACK, order, gold_order)
+            SampleSentence(sentence, planned, order == FLASHBACK, order, gold_order)
             for sentence, planned, order, gold_order in rows
             if sentence is not None or planned is not None or order
         ]

@@ -15,7 +15,7 @@ from planners.graphplan.lexicon import Lexicon
 from planners.graphplan.model import Outline, PlanWriter
 from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics
-from rl.runs.folder import read_lines
+from rl.trainer.logger import read_lines
 from stories.story import Event, Sketch
 
 TITLES = ["The lost dog", "Baking a cake", "Rain on the roof", "Late for the train"]

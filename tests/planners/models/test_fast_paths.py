@@ -16,8 +16,8 @@ from planners.decoding.rows import Row
 from planners.decoding.steppers import AnyStepper
 from planners.models import int8
 from planners.models.bart import dropout
-from rl.runs.folder import read_lines
-from rl.runs.launch import train
+from rl.api import train
+from rl.trainer.logger import read_lines
 from stories.story import Sketch
 
 needs_int8 = pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs an x86 CPU")

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,11 @@ import torch
 
 import analepsis as api
 from rl.config import configure
-from rl.rewards.functions import Reward, own_rewards
-from rl.runs.folder import Run, read_lines
-from rl.tasks.bpot import BpotTask
-from rl.tasks.epochs import Epochs
+from rl.rewards.functions import RewardFunction, reward_functions
+from rl.runs.folder import Run
+from rl.trainer.logger import read_lines
 from stories.story import Sketch, Story
+from tests.rl.stages import make_task, rewards_of, rolled_out
 
 DOCS = Path(__file__).parents[3] / "docs" / "rewards.md"
 
@@ -29,7 +30,7 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
     batch = batch_of(
         ["after", "before"], ["before", "after"], ["vague", "before"], written=[story] * 3
     )
-    reward = own_rewards(configure({"extra_rewards": ["order"]}))["order"]
+    reward = reward_functions(configure({"extra_rewards": ["order"]}))["order"]
     assert reward(batch).tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 1]]
 
 
@@ -42,27 +43,30 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
     ],
 )
 def test_a_function_may_give_a_value_for_each_story_or_each_event(values, expected):
-    assert Reward("r", lambda _: values)(batch_of(["after"] * 2, ["after"])).tolist() == expected
+    assert (
+        RewardFunction("r", lambda _: values)(batch_of(["after"] * 2, ["after"])).tolist()
+        == expected
+    )
 
 
 @pytest.mark.parametrize("values", [None, [1], [[1], [1]], ["a", "b"], [1, float("inf")]], ids=str)
 def test_anything_else_is_refused_by_the_rewards_name(values):
     with pytest.raises(api.UserError, match="reward mine"):
-        Reward("mine", lambda _: values)(batch_of(["after"] * 2, ["after"]))
+        RewardFunction("mine", lambda _: values)(batch_of(["after"] * 2, ["after"]))
 
 
 def test_a_function_can_replace_the_main_reward_and_sees_what_that_is_made_of(tiny, stories):
     def ot(batch):
         return -(batch.plans @ batch.sentence_losses[..., None])[..., 0] / batch.plans.sum(2)
 
-    def loss(reward, rewards):
-        config = configure({"reward": reward, "batch_size": 2, "samples": 2, "eta": 0})
-        task = BpotTask(tiny, config, Epochs([s.beginning(3) for s in stories[:2]], 0), [], rewards)
-        work = task.rollouts(1, task.batch(1))
-        batch = work.function(tiny, 0, work.items)
-        return task.loss(1, batch, task.sizes(1, batch))[1]["loss/policy"]
+    def main_reward(reward, rewards):
+        task = make_task(tiny, [story.beginning(3) for story in stories[:2]])
+        task = replace(task, config=configure({"reward": reward}), reward_functions=rewards)
+        return rewards_of(task, rolled_out(make_task(tiny, task.epochs.stories))).by_name["mean"]
 
-    torch.testing.assert_close(loss("my.ot", {"my.ot": Reward("my.ot", ot, 0)}), loss("ot", {}))
+    torch.testing.assert_close(
+        main_reward("my.ot", {"my.ot": RewardFunction("my.ot", ot, 0)}), main_reward("ot", {})
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,6 +86,7 @@ def test_a_reward_that_cannot_work_is_refused_at_once(analepsis, tmp_path, argum
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_docs_example_runs_on_ray_workers(offline, tmp_path):
     page = DOCS.read_text()
     (tmp_path / "my_rewards.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from rl.runs import evaluation as evaluating
-from rl.runs.folder import Run, read_lines
+from rl.runs.folder import Run
+from rl.trainer.logger import read_lines
 from stories.corpus import Corpus
 
 
@@ -40,6 +41,7 @@ def test_data_that_the_model_cannot_use_is_refused(analepsis, trained_run, tmp_p
     assert analepsis("evaluate", trained_run, "--data", tmp_path / "none").refused("does not exist")
 
 
+@pytest.mark.slow
 def test_the_cluster_gives_the_figures_of_one_process(trained_run, stories, monkeypatch):
     short = [story.beginning(2) for story in stories[:6]]
     options = {"temperature": 1.0, "beams": 1, "graph": None, "seed": 0}

@@ -11,12 +11,12 @@ from safetensors.torch import load_file
 import analepsis as api
 from rl.config import Config, configure, flatten
 from rl.recipes import read_recipe
-from rl.runs import workers as fitting
-from rl.runs.folder import Run, read_lines
-from rl.runs.monitor import PlanWatch
+from rl.runs import learner
+from rl.runs.folder import Run
+from rl.runs.monitor import TransportMonitor
 from rl.tasks.epochs import Epochs
-from rl.trainer import engine
-from rl.trainer import trainer as learner
+from rl.trainer import trainer
+from rl.trainer.logger import read_lines
 from stories.corpus import fingerprint
 
 QUICK = ["--recipe", "smoke", "ray=false", "steps=2", "batch_size=2", "valid_size=2"]
@@ -60,9 +60,8 @@ def test_the_model_folder_stands_alone_and_holds_no_pickle(trained_run, tmp_path
 def test_a_resumed_run_ends_as_an_unbroken_one(
     quick, tmp_path_factory, tmp_path, monkeypatch, deepspeed
 ):
-    monkeypatch.setattr(engine, "has_deepspeed", lambda: deepspeed)
-    monkeypatch.setattr(fitting, "has_deepspeed", lambda: deepspeed)
-    rate = learner.learning_rate
+    monkeypatch.setattr(learner, "has_deepspeed", lambda: deepspeed)
+    rate = trainer.learning_rate
 
     def break_at_the_end(peak, step, steps):
         if step == 4:
@@ -70,7 +69,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(
         return rate(peak, step, steps)
 
     with monkeypatch.context() as patch:
-        patch.setattr(learner, "learning_rate", break_at_the_end)
+        patch.setattr(trainer, "learning_rate", break_at_the_end)
         with pytest.raises(KeyboardInterrupt):
             api.train(out=tmp_path, checkpoint_every=2, **quick)
     with (tmp_path / "metrics.jsonl").open("a") as journal:
@@ -186,10 +185,10 @@ def test_a_model_that_was_being_replaced_at_a_kill_comes_back(tmp_path):
 
 def test_the_best_model_is_the_most_fluent_of_the_faithful(tmp_path):
     run = Run(tmp_path)
-    assert run.best_merit() < (0.0, -1e9)
-    with run.new_best((0.8, -20.0)):
+    assert run.checkpoints.best_merit() < (0.0, -1e9)
+    with run.checkpoints.new_best((0.8, -20.0)):
         pass
-    assert (0.7, -5.0) < run.best_merit() < (0.8, -19.0)
+    assert (0.7, -5.0) < run.checkpoints.best_merit() < (0.8, -19.0)
 
 
 def test_flashbacks_are_oversampled_and_no_story_is_missed(stories):
@@ -207,7 +206,7 @@ def test_flashbacks_are_oversampled_and_no_story_is_missed(stories):
     [(0.999, 0.25, ["flat"]), (0, 1, ["the identity"]), (0.8, 0.5, [])],
 )
 def test_a_plan_at_either_extreme_gets_one_warning(entropy, diagonal, expected):
-    watch, line = PlanWatch(Config()), {"ot/plan_entropy": entropy, "ot/diagonal": diagonal}
+    watch, line = TransportMonitor(Config()), {"ot/plan_entropy": entropy, "ot/diagonal": diagonal}
     warnings = filter(None, (watch.problem(line | {"step": step}) for step in range(1, 40)))
     assert [warning.split(" is ")[1].split(",")[0] for warning in warnings] == expected
 

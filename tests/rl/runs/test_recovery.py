@@ -14,11 +14,13 @@ from safetensors.torch import load_file
 
 import analepsis as api
 from basics.errors import Failure
-from rl.runs.folder import Run, read_lines
+from rl.runs.folder import Run
 from rl.runs.launch import launch
-from rl.tasks import bpot_loss as objectives
-from rl.trainer import engine
-from rl.trainer import trainer as learner
+from rl.runs.options import LaunchOptions
+from rl.tasks.bpot.task import BpotTask
+from rl.trainer import engine, trainer
+from rl.trainer.logger import read_lines
+from rl.trainer.validation import Validation
 
 
 def last_state(run):
@@ -41,14 +43,14 @@ def at_step(monkeypatch):
     """Call a function once, as a step is about to learn."""
 
     def arrange(wanted, function):
-        rate, pending = learner.learning_rate, [function]
+        rate, pending = trainer.learning_rate, [function]
 
         def hooked(peak, step, steps):
             if step == wanted and pending:
                 pending.pop()()
             return rate(peak, step, steps)
 
-        monkeypatch.setattr(learner, "learning_rate", hooked)
+        monkeypatch.setattr(trainer, "learning_rate", hooked)
 
     return arrange
 
@@ -83,15 +85,15 @@ def test_a_damaged_checkpoint_is_passed_over(quick, trained_run, tmp_path, capsy
 def test_a_full_disk_keeps_the_last_good_checkpoint(
     quick, trained_run, tmp_path, at_step, monkeypatch
 ):
-    write = engine.write_part
+    write = engine.save_file
 
-    def to_a_full_disk(folder, part, *rest):
-        if part == "exp_avg_sq":
+    def to_a_full_disk(tensors, path, metadata):
+        if path.stem == "exp_avg_sq":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        write(folder, part, *rest)
+        write(tensors, path, metadata)
 
     with monkeypatch.context() as patch:
-        at_step(3, lambda: patch.setattr(engine, "write_part", to_a_full_disk))
+        at_step(3, lambda: patch.setattr(engine, "save_file", to_a_full_disk))
         with pytest.raises(Failure, match=r"(?s)disk is full.*after step 2"):
             api.train(out=tmp_path, checkpoint_every=2, keep_checkpoints=1, **quick)
     assert saved(tmp_path) == [2] and not list(tmp_path.glob(".*"))
@@ -100,18 +102,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(
 
 def test_the_last_checkpoints_and_the_best_are_kept(quick, tmp_path, monkeypatch):
     merits = iter([(1.0,), (3.0,), (2.0,), (2.0,), (1.0,)])
-    validate = learner.Learner._validate
-
-    def ranked(self):
-        task, merit = self.task, next(merits)
-        self.task = type("Ranked", (), {"save": task.save})()
-        self.task.validate = lambda *_, **__: learner.Validation({}, [], merit)
-        try:
-            return validate(self)
-        finally:
-            self.task = task
-
-    monkeypatch.setattr(learner.Learner, "_validate", ranked)
+    monkeypatch.setattr(BpotTask, "validate", lambda *_, **__: Validation({}, [], next(merits)))
     api.train(out=tmp_path, **quick | {"steps": 5, "validate_every": 1, "checkpoint_every": 1})
     assert saved(tmp_path) == [2, 4, 5]
 
@@ -119,13 +110,13 @@ def test_the_last_checkpoints_and_the_best_are_kept(quick, tmp_path, monkeypatch
 @pytest.fixture
 def poison(monkeypatch):
     """While the list that this gives is not empty, its value is added to the loss."""
-    added, loss = [], objectives.Objective.__call__
+    added, loss = [], BpotTask.loss
 
     def poisoned(*arguments):
         total, metrics = loss(*arguments)
         return total + sum(added), metrics
 
-    monkeypatch.setattr(objectives.Objective, "__call__", poisoned)
+    monkeypatch.setattr(BpotTask, "loss", poisoned)
     return added
 
 
@@ -152,9 +143,10 @@ def test_losses_that_stay_not_finite_stop_the_run(quick, tmp_path, at_step, pois
 
 
 KILLED_IN_STEP_4 = """
-import os, analepsis.cli, rl.trainer.trainer
-rate = rl.learner.learning_rate
-rl.learner.learning_rate = lambda *args: os.kill(os.getpid(), 9) if args[1] == 4 else rate(*args)
+import os, analepsis.cli
+from rl.trainer import trainer
+rate = trainer.learning_rate
+trainer.learning_rate = lambda *args: os.kill(os.getpid(), 9) if args[1] == 4 else rate(*args)
 analepsis.cli.main()
 """
 
@@ -177,7 +169,8 @@ def test_a_format_1_run_resumes(quick, trained_run, tmp_path, monkeypatch, anale
     engines, update = [], engine.Engine.update
     monkeypatch.setattr(engine.Engine, "update", lambda e, *a: engines.append(e) or update(e, *a))
     settings = dict(quick)
-    launch("bpot", tmp_path, settings.pop("recipe"), False, False, settings, until=2)
+    recipe = settings.pop("recipe")
+    launch(LaunchOptions("bpot", settings, out=tmp_path, recipe=recipe, until=2))
     # As format 1 wrote it.
     folder = Run(tmp_path).checkpoints.last().folder
     shutil.rmtree(folder)

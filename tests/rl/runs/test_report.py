@@ -12,8 +12,8 @@ import yaml
 from basics.errors import UserError
 from rl.runs.report import write_report
 from rl.runs.report.curves import POINTS, combine
-from rl.runs.report.groups import group_runs
-from rl.runs.report.reading import Series, read_runs
+from rl.runs.report.experiments import group_runs
+from rl.runs.report.records import Series, read_runs
 
 MARKUP = r'<img src="http://127.0.0.1:9/x"><script>document.title = "ran"</script> $\oops{$'
 SAMPLE = {

@@ -4,29 +4,19 @@ import pytest
 import torch
 
 import analepsis as api
-from rl.config import configure
-from rl.runs.folder import Run, read_lines
-from rl.tasks.bpot import BpotTask
-from rl.tasks.epochs import Epochs
+from rl.runs.folder import Run
 from rl.trainer.activation_checkpointing import recompute_layers
-from rl.trainer.engine import DeepSpeedEngine, Engine
-from rl.trainer.learner_group import Group
+from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from rl.trainer.engine import Engine
+from rl.trainer.logger import read_lines
 from stories.story import Story
+from tests.rl.stages import make_task, step_with_gradients, trainer_of
 
 
 def first_update(model, stories, engine_class, *layers):
     """The metrics and the gradients of a step on stories of different lengths."""
-    config = configure({"batch_size": 3, "samples": 2, "eta": 2.5, "clip": 0}, *layers)
     ragged = [stories[0], stories[1].beginning(2), stories[2].beginning(3)]
-    task = BpotTask(model, config, Epochs(ragged, seed=0), [])
-    work = task.rollouts(1, task.batch(1))
-    batch, gradients = work.function(model, 0, work.items), {}
-    engine = engine_class(task, config, Group(), torch.device("cpu"))
-    engine.optimizer.adamw.register_step_pre_hook(
-        lambda *_: gradients.update({name: p.grad.clone() for name, p in model.named_parameters()})
-    )
-    torch.manual_seed(0)
-    return engine.update(1, batch, 1e-3), gradients
+    return step_with_gradients(trainer_of(make_task(model, ragged, *layers), engine_class))
 
 
 @pytest.mark.parametrize("engine", [DeepSpeedEngine, Engine])

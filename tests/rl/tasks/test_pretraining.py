@@ -9,8 +9,9 @@ import analepsis as api
 from planners.bpot.pretrained import EventModel
 from planners.models.backbones import load_backbone
 from planners.models.manifest import Manifest
-from rl.runs.folder import Run, read_lines
+from rl.runs.folder import Run
 from rl.tasks.pretraining import PretrainingTask, exercise, task_weights
+from rl.trainer.logger import read_lines
 
 VERBS = ["ran", "walked", "took", "found", "lost", "made"]
 
@@ -101,14 +102,14 @@ def test_a_run_that_pretrains_first_does_so_once(quick, tmp_path):
 
 def test_a_run_that_stops_while_pretraining_resumes_there(quick, tmp_path, monkeypatch):
     settings = quick | {"recipe": "paper/roc/bpot", "model": "tiny", "checkpoint_every": 2}
-    run, batch = Run(tmp_path / "run"), PretrainingTask.batch
+    run, batch = Run(tmp_path / "run"), PretrainingTask.examples
 
     def interrupted(task, step):
         if step == 4:
             raise KeyboardInterrupt
         return batch(task, step)
 
-    monkeypatch.setattr(PretrainingTask, "batch", interrupted)
+    monkeypatch.setattr(PretrainingTask, "examples", interrupted)
     with pytest.raises(KeyboardInterrupt):
         api.train(out=run.folder, **settings)
     monkeypatch.undo()

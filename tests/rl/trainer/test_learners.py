@@ -1,5 +1,6 @@
 """Real Ray Train workers, DeepSpeed and rollout actors, on one private Ray."""
 
+import os
 import sys
 from functools import partial
 
@@ -13,17 +14,26 @@ from cluster.connection import connect
 from cluster.placement import Role
 from planners.models.manifest import Manifest
 from rl.config import configure
+from rl.rollout.engine import RolloutRequest
 from rl.runs.folder import Run
 from rl.runs.launch import launch
-from rl.tasks.bpot import BpotTask, starting_model
-from rl.tasks.epochs import Epochs
+from rl.runs.options import LaunchOptions
+from rl.tasks.initial_model import initial_model
 from rl.trainer.checkpoints import Checkpoint
-from rl.trainer.engine import DeepSpeedEngine
-from rl.trainer.learner_group import Group
-from rl.trainer.task import Work
+from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from tests.rl import stages
+from tests.rl.stages import (
+    batch_of,
+    loss_of,
+    make_task,
+    rolled_out,
+    step_with_gradients,
+    trainer_of,
+)
 
 MANIFEST = Manifest(kind="bpot", input="opening", length=5)
 SETTINGS = {"model": "tiny", "batch_size": 3, "samples": 2, "eta": 2.5, "dropout": False, "clip": 0}
+SETTINGS |= {"learning_rate": 1e-3}
 CASES = {
     "supervised": {"objective": "supervised"},
     "weighted": {"objective": "weighted", "reward": "story"},
@@ -37,29 +47,19 @@ def private_ray(tmp_path_factory):
         import ray
 
         ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+        ray.cloudpickle.register_pickle_by_value(stages)
         yield ray
 
 
-def first_step(case, stories):
-    config = configure(SETTINGS, CASES[case])
-    task = BpotTask(starting_model(config, MANIFEST), config, Epochs(stories, seed=0), [])
-    batch = task.batch(1)
-    if work := task.rollouts(1, batch):
-        batch = work.function(task.model, 0, work.items)
-    return task, batch
+def new_task(case, stories, **settings):
+    model = initial_model(configure(SETTINGS), MANIFEST)
+    return make_task(model, stories, SETTINGS, CASES[case], **settings)
 
 
 def save_gradients(stories, folder):
-    group = Group.current()
     for case in CASES:
-        task, batch = first_step(case, stories)
-        engine = DeepSpeedEngine(task, task.config, group, torch.device("cpu"))
-
-        def save(*_, model=task.model, path=folder / f"{case}-{group.rank}.pt"):
-            torch.save({name: p.grad for name, p in model.named_parameters()}, path)
-
-        engine.engine.optimizer.register_step_pre_hook(save)
-        engine.update(1, group.share(batch), 1e-3)
+        trainer = trainer_of(new_task(case, stories), DeepSpeedEngine)
+        torch.save(step_with_gradients(trainer)[1], folder / f"{case}-{trainer.learners.rank}.pt")
 
 
 def test_two_learners_with_unequal_shares_compute_plain_torchs_gradients(
@@ -70,8 +70,8 @@ def test_two_learners_with_unequal_shares_compute_plain_torchs_gradients(
     ragged = [stories[0], stories[1].beginning(2), stories[2].beginning(4)]
     run_workers(lambda: save_gradients(ragged, tmp_path), Role(2, 0, 1), tmp_path)
     for case in CASES:
-        task, batch = first_step(case, ragged)
-        task.loss(1, batch, task.sizes(1, batch))[0].backward()
+        task = new_task(case, ragged)
+        loss_of(task, batch_of(task, rolled_out(task)))[0].backward()
         expected = {name: p.grad for name, p in task.model.named_parameters()}
         for rank in (0, 1):
             found = torch.load(tmp_path / f"{case}-{rank}.pt")
@@ -79,22 +79,22 @@ def test_two_learners_with_unequal_shares_compute_plain_torchs_gradients(
 
 
 def test_actors_use_the_published_weights_even_after_a_restart(private_ray):
-    from rl.rollout.ray_engine import RayActors
+    from rl.rollout.ray_engine import RayRolloutEngine
 
     def report(model, version, items):
         return [(item, version, model[0].bias.item(), psutil.Process().pid) for item in items]
 
     build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
-    actors = RayActors.start(build, Role(2, 0, 1), "fp32")
+    actors = RayRolloutEngine.start(build, Role(2, 0, 1), "fp32")
 
     def publish(version):
-        actors.publish(
+        actors.update_weights(
             "0", version, {"weight": torch.zeros(1, 1), "bias": torch.tensor([version / 2])}
         )
 
     private_ray.get(list(actors.down.values()))
     publish(1)
-    early = actors.submit(Work(report, "abc", ("0",)))
+    early = actors.generate(RolloutRequest(report, "abc", ("0",)))
     publish(2)
     results = early()
     assert [result[:3] for result in results] == [(item, 1, 0.5) for item in "abc"]
@@ -102,27 +102,31 @@ def test_actors_use_the_published_weights_even_after_a_restart(private_ray):
 
     pids = [results[0][3], results[-1][3]]
     psutil.Process(pids[0]).kill()
-    assert actors.submit(Work(report, "d", ("0",)))() == [("d", 2, 1.0, pids[1])]
+    assert actors.generate(RolloutRequest(report, "d", ("0",)))() == [("d", 2, 1.0, pids[1])]
     private_ray.get(list(actors.down.values()))
-    [result] = actors.submit(Work(report, "e", ("0",)))()
+    [result] = actors.generate(RolloutRequest(report, "e", ("0",)))()
     assert result[:3] == ("e", 2, 1.0) and result[3] not in pids
 
 
 def test_all_actors_may_be_lost_at_once(private_ray, monkeypatch):
-    from rl.rollout import ray_engine as module
+    from rl.rollout import ray_engine
 
-    monkeypatch.setattr(module, "MOST_LOSSES", 1)
-    monkeypatch.setattr(module, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(ray_engine, "MAX_DEATHS", 1)
     build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
-    actors = module.RayActors.start(build, Role(3, 0, 1, cpus=999), "fp32")
-    actors.down.clear()  # As if they had been up.
-    for handle in actors.handles:
-        private_ray.kill(handle)
-    monkeypatch.setattr(
-        actors, "_up", lambda wait: [h for h in actors.handles if h not in actors.down]
-    )
-    actors.publish("0", 0, {"weight": torch.zeros(1, 1), "bias": torch.zeros(1)})
-    assert actors.submit(Work(lambda _, __, items: list(items), "a", ("0",)))() == ["a"]
+    actors = ray_engine.RayRolloutEngine.start(build, Role(2, 0, 1), "fp32")
+    private_ray.get([handle.is_up.remote() for handle in actors.handles])
+    actors.update_weights("0", 7, {"weight": torch.zeros(1, 1), "bias": torch.ones(1)})
+
+    def report(model, version, items):
+        return [(item, model[0].bias.item(), psutil.Process().pid) for item in items]
+
+    request = RolloutRequest(report, "ab", ("0",))
+    killed = {pid for *_, pid in actors.generate(request)()}
+    for pid in killed:
+        psutil.Process(pid).kill()
+    after = actors.generate(request)()
+    assert [result[:2] for result in after] == [("a", 1), ("b", 1)]
+    assert len(killed) == 2 and {pid for *_, pid in after}.isdisjoint({*killed, os.getpid()})
 
 
 def test_mapping_keeps_the_order(private_ray):
@@ -139,28 +143,31 @@ def test_a_lost_actors_work_is_done_elsewhere_and_old_weights_are_let_go(private
 
     monkeypatch.setattr(module, "PATIENCE_SECONDS", 0)
     build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
-    actors = module.RayActors.start(build, Role(1, 0, 1, cpus=999), "fp32")  # It never finds room.
+    actors = module.RayRolloutEngine.start(
+        build, Role(1, 0, 1, cpus=999), "fp32"
+    )  # It never finds room.
     worker = private_ray._private.worker.global_worker.core_worker
     held = []
     for version in range(6):
-        actors.publish("0", version, {"weight": torch.zeros(1, 1), "bias": torch.zeros(1)})
-        assert actors.submit(Work(report, "a", ("0",)))() == [(version, psutil.Process().pid)]
+        actors.update_weights("0", version, {"weight": torch.zeros(1, 1), "bias": torch.zeros(1)})
+        assert actors.generate(RolloutRequest(report, "a", ("0",)))() == [
+            (version, psutil.Process().pid)
+        ]
         held.append(len(worker.get_all_reference_counts()))
-    assert len(set(held)) == 1 and actors.describe() == {"rollout/actors": 0}
+    assert len(set(held)) == 1 and actors.metrics() == {"rollout/actors": 0}
 
 
 def learn_and_save(zero, precision, stories, start, folder, poisoned=False):
-    group = Group.current()
-    task, batch = first_step("supervised", stories)
-    config = task.config.model_copy(update={"zero": zero, "precision": precision, "clip": 1})
-    start = start and Checkpoint(start, 1, 0, sizes={"any": 0})
-    engine = DeepSpeedEngine(task, config, group, torch.device("cpu"), start)
-    if poisoned and group.rank == 1:
+    task = new_task("supervised", stories, zero=zero, precision=precision, clip=1)
+    trainer = trainer_of(
+        task, DeepSpeedEngine, start=start and Checkpoint(start, 1, 0, sizes={"a": 0})
+    )
+    if poisoned and trainer.learners.rank == 1:
         loss = task.loss
-        object.__setattr__(task, "loss", lambda *a: (torch.nan * (found := loss(*a))[0], found[1]))
-    engine.update(1, group.share(batch), 1e-3)
+        task.loss = lambda *arguments: (torch.nan * (found := loss(*arguments))[0], found[1])
+    trainer.step(1, last=1)
     folder.mkdir(exist_ok=True)
-    engine.save(folder if group.leads else None)
+    trainer.engine.save(folder if trainer.learners.is_leader else None)
 
 
 def state(folder):
@@ -202,9 +209,9 @@ def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray,
 def test_two_learners_train_resume_and_export(private_ray, tmp_path, zero):
     settings = {"steps": 4, "warmup": 1, "batch_size": 2, "valid_size": 2, "zero": zero}
     settings |= {"learners": 2, "actors": 0, "validate_every": 2}
-    whole = launch("bpot", tmp_path / "whole", "smoke", False, False, settings)
-    launch("bpot", tmp_path / "broken", "smoke", False, False, settings, until=2)
-    broken = launch("bpot", tmp_path / "broken", None, True, False, {})
+    whole = launch(LaunchOptions("bpot", settings, out=tmp_path / "whole", recipe="smoke"))
+    launch(LaunchOptions("bpot", settings, out=tmp_path / "broken", recipe="smoke", until=2))
+    broken = launch(LaunchOptions("bpot", out=tmp_path / "broken", resume=True))
     ends = [state(Run(run).checkpoints.last().folder) for run in (whole, broken)]
     torch.testing.assert_close(*ends, atol=0, rtol=0)
     assert load(broken).write("Ann ran.", seed=1) == load(whole).write("Ann ran.", seed=1)

@@ -1,4 +1,4 @@
-"""Runs that repeat one experiment, what sets such groups apart, and their best models' metrics."""
+"""Groups of runs that repeat one experiment, how the groups differ, and their best metrics."""
 
 import json
 import math
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from statistics import fmean, stdev
 
-from rl.runs.report.reading import DATA_HASH, Record
+from rl.runs.report.records import DATA_HASH, Record
 
 # The seed, where a run ran and how often it saved: none of them makes another experiment.
 INCIDENTAL = {
@@ -21,7 +21,7 @@ COLOURS = "#2f7ed0", "#d9622b", "#1d9a78", "#a765c9", "#b8900f", "#d6558c", "#3a
 
 
 @dataclass(frozen=True)
-class Group:
+class Experiment:
     number: int
     runs: list[Record]
     differences: dict[str, str]
@@ -52,18 +52,18 @@ class Group:
         return f"{text} ({len(values)} of {len(self.runs)} runs)" if missing else text
 
 
-def group_runs(records: Sequence[Record]) -> list[Group]:
+def group_runs(records: Sequence[Record]) -> list[Experiment]:
     alike: dict[frozenset[tuple[str, str]], list[Record]] = defaultdict(list)
     for record in records:
-        alike[frozenset(_experiment(record).items())].append(record)
-    experiments = [_experiment(runs[0]) for runs in alike.values()]
+        alike[frozenset(_settings(record).items())].append(record)
+    experiments = [_settings(runs[0]) for runs in alike.values()]
     return [
-        Group(index + 1, runs, _differences(experiments[index], experiments))
+        Experiment(index + 1, runs, _differences(experiments[index], experiments))
         for index, runs in enumerate(alike.values())
     ]
 
 
-def best_keys(groups: Sequence[Group]) -> list[str]:
+def best_keys(groups: Sequence[Experiment]) -> list[str]:
     """The table's columns: validation first, the best model's step last."""
     keys = dict.fromkeys(key for group in groups for run in group.runs for key in run.best)
     return sorted(keys, key=lambda key: (key == "step", not key.startswith("valid/")))
@@ -76,7 +76,7 @@ def show_setting(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _experiment(record: Record) -> dict[str, str]:
+def _settings(record: Record) -> dict[str, str]:
     return {k: show_setting(value) for k, value in record.settings.items() if k not in INCIDENTAL}
 
 

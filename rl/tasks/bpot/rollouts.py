@@ -1,4 +1,4 @@
-"""What actors do for BPOT: decode sketches for examples, and stories from the sketches."""
+"""BPOT's rollouts: sketches decoded for examples, and stories written from the sketches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ class Rollout:
     sketch: Sketch
     output: Output
     version: int
-    """How many updates the weights that decoded it had had."""
+    """How many updates the weights had received when it was decoded."""
     sentences: list[str] | None = None
 
     @property
@@ -31,7 +31,7 @@ class Example:
     known: Sketch
     """What the sketch model is told: the order, and any events revealed."""
     seed: int = 0
-    wanted: int = 0
+    samples: int = 0
     """How many rollouts it needs."""
     generated: bool = False
     """Whether the story model learns from its first rollout in place of the gold sketch."""
@@ -58,7 +58,7 @@ def roll_out(
             derive(example.seed, k),
         )
         for example in examples
-        for k in range(example.wanted)
+        for k in range(example.samples)
     ]
     rollouts = [Rollout(sketch, output, version) for sketch, output in model.plan(briefs)]
     if write:
@@ -67,4 +67,4 @@ def roll_out(
         )
         rollouts = [replace(r, sentences=s) for r, s in zip(rollouts, stories, strict=True)]
     remaining = iter(rollouts)
-    return [replace(e, rollouts=list(islice(remaining, e.wanted))) for e in examples]
+    return [replace(e, rollouts=list(islice(remaining, e.samples))) for e in examples]

@@ -1,0 +1,85 @@
+"""A learner's process: it assembles a `Trainer` from the run's spec, and runs it."""
+
+import copy
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import nn
+
+from basics.errors import Failure
+from cluster.placement import Placement
+from planners.models.precision import find_dtype
+from rl.paths import fetched
+from rl.rollout.engine import LocalRolloutEngine, RolloutEngine
+from rl.runs.provenance import code_hash
+from rl.runs.spec import RunSpec
+from rl.tasks.registry import task_class
+from rl.trainer.checkpoint_manager import CheckpointManager
+from rl.trainer.deepspeed_engine import DeepSpeedEngine, has_deepspeed
+from rl.trainer.engine import Engine
+from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.logger import MetricsLogger
+from rl.trainer.rollout_manager import RolloutManager
+from rl.trainer.trainer import Trainer
+from stories.corpus import Corpus
+
+
+def learn(
+    spec: RunSpec, placement: Placement, device: torch.device, actors: RolloutEngine | None = None
+) -> None:
+    """Train from the last checkpoint on. Without `actors`, rollouts are decoded here."""
+    torch.set_num_threads(placement.learners.threads)
+    home, folder, learners = spec.home, spec.run.folder, LearnerGroup.current()
+    checkpoints = CheckpointManager(folder, home)
+    start = checkpoints.last()
+    # A run keeps the precision that it began in, whatever `auto` would mean here.
+    is_bf16 = find_dtype(spec.config.precision, device) == torch.bfloat16
+    precision = start.precision if start else "bf16" if is_bf16 else "fp32"
+    config = fetched(spec.config, home).model_copy(update={"precision": precision})
+
+    task = task_class(spec.manifest.kind, config).build(
+        config, spec.manifest, Corpus(home.fetch(spec.data)), lambda name: home.fetch(folder / name)
+    )
+    actors = actors or LocalRolloutEngine(copy.deepcopy(task.model), device, spec.config.precision)
+    with ExitStack() as stack:
+        if start:
+            start = replace(start, folder=stack.enter_context(home.borrowing(start.folder)))
+        engine_class = DeepSpeedEngine if has_deepspeed() else Engine
+        engine = engine_class(task.model, config, learners, device, start)
+    rollouts = RolloutManager(task, engine, actors, learners, config.staleness)
+    logger = MetricsLogger(folder, home)
+    trainer = Trainer(task, engine, rollouts, learners, checkpoints, logger, config)
+    trainer.fit(start.step if start else 0, spec.last_step)
+
+
+def learn_on_ray(spec: RunSpec, placement: Placement) -> None:
+    """What each of Ray Train's workers runs."""
+    import ray.train.torch
+
+    from rl.rollout.ray_engine import RayRolloutEngine
+
+    sys.path.append(str(spec.working_folder))
+    _check_code(spec)
+    role, actors = placement.actors, None
+    if role.count:
+        # The leader starts the actors, so they take what the learners have left, and end with it.
+        role = role if LearnerGroup.current().is_leader else replace(role, count=0)
+        actors = RayRolloutEngine.start(partial(_build_model, spec), role, spec.config.precision)
+    learn(spec, placement, ray.train.torch.get_device(), actors)
+
+
+def _build_model(spec: RunSpec) -> nn.Module:
+    _check_code(spec)
+    config = fetched(spec.config, spec.home)
+    return task_class(spec.manifest.kind, config).build_model(config, spec.manifest)
+
+
+def _check_code(spec: RunSpec) -> None:
+    if not spec.home.is_here and code_hash() != spec.code:
+        raise Failure(
+            f"A worker's node has other code (hash {code_hash()}) than this one ({spec.code}). "
+            "Run `ray up` again, or submit with --working-dir."
+        )

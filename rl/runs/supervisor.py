@@ -1,0 +1,74 @@
+"""Starting a run's learners, and starting them again from a checkpoint when one is lost.
+
+Ray Train's own retries would repeat a user's error too, and could not place the learners anew on a
+cluster that has changed.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from basics.errors import Failure
+from basics.terminal import say, warn
+from cluster.capacity import await_room
+from cluster.home import Home
+from cluster.placement import Placement
+from rl.runs.learner import learn, learn_on_ray
+from rl.runs.monitor import monitor
+from rl.runs.placement import place_run_again
+from rl.runs.signals import saving_first
+from rl.runs.spec import RunSpec
+
+MAX_RESTARTS = 5
+"""A run fails once it has lost learners this many times with no checkpoint in between."""
+
+
+def supervise(spec: RunSpec, placement: Placement) -> None:
+    run = spec.run
+    for folder in run.checkpoints.damaged():
+        warn(f"The checkpoint {folder.name} is damaged or incomplete, and is passed over.")
+    if run.saved_step >= spec.last_step:
+        say(f"All {run.saved_step} steps are done already. Give a higher steps= to go on.")
+        return
+    say(f"Training in {run}.")
+    try:
+        with saving_first(run.ask_to_stop):
+            if spec.config.ray:
+                _supervise_on_ray(replace(spec, home=Home.current()), placement)
+            else:
+                device = torch.device("cuda:0" if placement.learners.gpus else "cpu")
+                with monitor(run, spec.config, run.rewind()):
+                    learn(spec, placement, device)
+    except (KeyboardInterrupt, SystemExit):
+        say(f"Stopped. `--resume --out {spec.parent or run}` goes on after step {run.saved_step}.")
+        raise
+    except Failure as failure:
+        details = f"The details are in {run}/{run.log.name}. " if spec.config.ray else ""
+        raise Failure(
+            f"{failure}\n{details}--resume goes on after step {run.saved_step}."
+        ) from failure
+
+
+def _supervise_on_ray(spec: RunSpec, first: Placement) -> None:
+    from cluster.training import Lost, run_workers
+
+    run, placement, restarts = spec.run, first, 0
+    while not run.logger.is_asked_to_stop():
+        start = run.rewind()
+        if await_room(placement):
+            try:
+                with monitor(run, spec.config, start):
+                    learner = partial(learn_on_ray, spec, placement)
+                    run_workers(learner, placement.learners, run.folder)
+                    return
+            except Lost as lost:
+                restarts = restarts + 1 if run.saved_step == start else 1
+                if restarts == MAX_RESTARTS:
+                    raise Failure(
+                        f"{lost}\nThat is {restarts} losses in a row; is memory short?"
+                    ) from lost
+                warn(f"A learner was lost. Going on after step {run.saved_step}.")
+        before, placement = placement, place_run_again(spec.config, first)
+        if placement != before:
+            say(f"{placement}, on the cluster as it is now.")

@@ -1,0 +1,215 @@
+"""BPOT under `objective=supervised`. The other objectives add a reward to this task."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import fmean, median_low
+from typing import Self
+
+from torch import Tensor
+
+from basics.errors import UserError
+from basics.seeds import derive
+from basics.terminal import warn
+from planners.bpot.model import Bpot
+from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
+from planners.scoring import Scores, score
+from rl.algorithms.advantages import assign_credit
+from rl.algorithms.losses import Loss, supervised_loss, transport_loss
+from rl.config import MAIN_REWARDS, Config
+from rl.paths import as_given
+from rl.rewards.functions import RewardFunction, reward_functions
+from rl.rewards.likelihood import sentence_losses
+from rl.rollout.engine import RolloutRequest
+from rl.tasks.bpot.rollouts import Example, roll_out
+from rl.tasks.bpot.validation import predict, summarise
+from rl.tasks.epochs import Epochs
+from rl.tasks.initial_model import check_initial_model, initial_model
+from rl.trainer.batch import Sequences, TrainBatch
+from rl.trainer.task import Fetch, Generate, Task
+from rl.trainer.validation import Validation
+from rl.transport import Transport
+from stories.annotation import Annotator
+from stories.corpus import Corpus
+from stories.story import Sketch, Story
+
+AUTHORS_ETA = 2.5
+
+
+@dataclass
+class BpotTask(Task):
+    model: Bpot
+    config: Config
+    epochs: Epochs
+    valid: Sequence[Story] = ()
+    reward_functions: Mapping[str, RewardFunction] = field(default_factory=dict)
+
+    @classmethod
+    def check(cls, config: Config) -> Config:
+        if config.graph:
+            Manifest.read(find_model(config.graph), kind="graphplan")
+        if "order" in reward_functions(config):
+            Annotator().check()
+        return check_initial_model(config)
+
+    @classmethod
+    def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
+        stories = corpus.train
+        has_prompts = 2 * sum(bool(story.prompt) for story in stories) > len(stories)
+        manifest = Manifest(
+            kind="bpot",
+            input=config.input or ("prompt" if has_prompts else "opening"),
+            length=min(max(2, median_low(len(s.sentences) for s in stories)), MAX_USUAL_LENGTH),
+            plan=config.plan,
+            mask_unit=config.mask_unit,
+            data_fingerprint=corpus.fingerprint,
+        )
+        task = cls.build(config, manifest, corpus, run.joinpath)
+        steps = config.steps or math.ceil(config.epochs * len(task.epochs) / config.batch_size)
+        config = config.where_unset(
+            steps=steps,
+            input=manifest.input,
+            warmup=steps * 3 // 4 if config.objective == "policy_gradient" else 0,
+            eta=AUTHORS_ETA if config.uses_ot_reward else 0.0,
+        )
+        if unusable := len(stories) - len(task.epochs.stories):
+            warn(f"{unusable:,} training stories are left out. Each needs {_needs(task.model)}.")
+        if task.valid is task.epochs.stories:
+            warn("There are no validation stories, so training stories stand in for them.")
+        if config.objective != "supervised" and (config.warmup or 0) >= steps:
+            warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
+        if config.eta and not config.uses_ot_reward:
+            warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
+        return config, manifest
+
+    @classmethod
+    def build_model(cls, config: Config, manifest: Manifest) -> Bpot:
+        return initial_model(config, manifest)
+
+    @classmethod
+    def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
+        model = cls.build_model(config, manifest)
+        train, valid = (list(filter(model.can_learn, s)) for s in (corpus.train, corpus.valid))
+        if not train:
+            raise UserError(f"No training story can be used: each needs {_needs(model)}.")
+        epochs = Epochs(train, config.seed, config.flashback_share)
+        return cls(model, config, epochs, valid or train, reward_functions(config))
+
+    @property
+    def transport(self) -> Transport:
+        config = self.config
+        return Transport(config.beta, config.solver, config.ot_step, config.ot_iterations)
+
+    def is_past_warmup(self, step: int) -> bool:
+        return step > (self.config.warmup or 0)
+
+    def samples(self, step: int) -> int:
+        """How many rollouts of each example the objective needs."""
+        return 0
+
+    def examples(self, step: int) -> list[Example]:
+        config, examples = self.config, []
+        for index, story in enumerate(self.epochs.batch(step, config.batch_size)):
+            seed = derive(config.seed, "example", step, index)
+            chance = random.Random(seed)
+            generated = chance.random() < config.generated_share and self.model.plans
+            story = self.model.cut(story)
+            known, samples = self._known(story, chance), max(self.samples(step), int(generated))
+            examples.append(Example(story, known, seed, samples, generated))
+        return examples
+
+    def rollout_request(self, step: int, examples: list[Example]) -> RolloutRequest | None:
+        if not any(example.samples for example in examples):
+            return None
+        temperature = self.config.temperature if self.config.objective == "policy_gradient" else 0
+        functions = self.reward_functions.values() if self.is_rewarded(step) else ()
+        write = any(function.needs_stories for function in functions)
+        networks = ("sketch_model", "story_model") if write else ("sketch_model",)
+        return RolloutRequest(
+            partial(roll_out, temperature=temperature, write=write), examples, networks
+        )
+
+    def train_batch(
+        self, step: int, examples: list[Example], advantages: Tensor | None
+    ) -> TrainBatch:
+        """The real stories and their sketches. Any `advantages` weigh the sketches' events."""
+        model = self.model
+        stories = [model.story_output(e.story, e.training_sketch) for e in examples]
+        sequences = {"story": Sequences(stories, model.markup.first)}
+        if model.plans:
+            sketches = [model.sketch_output(e.story, e.known) for e in examples]
+            sequences["sketch"] = Sequences(sketches, advantages=advantages)
+        return TrainBatch(examples, sequences)
+
+    def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
+        """The story's loss, plus the sketch's, plus η times the transport loss."""
+        model, config = self.model, self.config
+        story = score(model.story_model, batch.sequences["story"].outputs, model.markup.first)
+        story_loss = supervised_loss(story.losses, counts["story"])
+        if not model.plans:
+            return Loss(story_loss, {"loss/story": story.losses})
+
+        sketch = score(model.sketch_model, batch.sequences["sketch"].outputs)
+        sketch_loss = self.sketch_loss(sketch, batch, counts)
+        coupling = self.transport.couple(sketch.embeddings(), story.embeddings(), story.mask)
+        ot_loss = transport_loss(coupling.cost, coupling.plan, counts["examples"])
+        eta = (config.eta or 0) if self.is_past_warmup(step) else 0
+
+        metrics = {"loss/story": story.losses, "loss/sketch": sketch.losses}
+        metrics |= sketch_loss.metrics | ot_loss.metrics | coupling.diagnostics()
+        if not self.is_rewarded(step):  # For comparison, the reward that the real sketch earns.
+            rule = config.reward if config.reward in MAIN_REWARDS else "sentence"
+            rewards = -sentence_losses(story, model.actions, config.sentence_loss)
+            credit = assign_credit(rule, rewards, coupling.plan, story.mask)
+            metrics["reward/mean"] = credit[story.mask]
+        return Loss(story_loss + sketch_loss.value + eta * ot_loss.value, metrics)
+
+    def sketch_loss(self, gold: Scores, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
+        """The sketch model's term of the loss. `gold` is its pass over the real sketches."""
+        by_event = batch.sequences["sketch"].advantages
+        weights = None if by_event is None else by_event[gold.cells]
+        return Loss(supervised_loss(gold.losses, counts["sketch"], weights), {})
+
+    def data_metrics(self, step: int, examples: list[Example]) -> dict[str, float]:
+        uncut = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
+        metrics: dict[str, float] = {"data/cut": sum(e.story != story for e, story in uncut)}
+        rollouts = [rollout for example in examples for rollout in example.rollouts]
+        first = self.model.markup.first
+        if events := [event for r in rollouts for event in r.sketch.events[first:] if event]:
+            # A policy can cheat with bland events, which contradict nothing.
+            words = (len(f"{e.arg0} {e.verb} {e.arg1}".split()) for e in events)
+            metrics |= {
+                "rollout/staleness": step - 1 - min(rollout.version for rollout in rollouts),
+                "rollout/event_words": fmean(words),
+                "rollout/distinct_verbs": len({event.verb for event in events}) / len(events),
+            }
+        return metrics
+
+    def validate(self, generate: Generate, quick: bool) -> Validation:
+        stories = map(self.model.cut, self.valid[: self.config.valid_size])
+        examples = [
+            Example(story, Sketch.blank(story.sketch.order), samples=1) for story in stories
+        ]
+        networks = tuple(name for name, _ in self.model.named_children())
+        function = partial(predict, transport=self.transport, write=not quick)
+        return summarise(generate(RolloutRequest(function, examples, networks)), self.config, quick)
+
+    def save(self, folder: Path, metrics: dict[str, float]) -> None:
+        self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
+        self.model.save(folder)
+
+    def _known(self, story: Story, chance: random.Random) -> Sketch:
+        sketch, first = story.sketch, self.model.markup.first
+        events = [
+            event if index >= first and chance.random() < self.config.reveal else None
+            for index, event in enumerate(sketch.events)
+        ]
+        return Sketch(events=events, order=sketch.order)
+
+
+def _needs(model: Bpot) -> str:
+    start = "two sentences" if model.markup.first else "a prompt and a sentence"
+    return f"{start} that fit the model's {model.markup.positions} positions"

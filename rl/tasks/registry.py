@@ -1,0 +1,22 @@
+"""Which task a command and its settings mean."""
+
+from planners.models.manifest import Kind
+from rl.config import Config
+from rl.tasks.bpot.policy_gradient import PolicyGradientTask
+from rl.tasks.bpot.task import BpotTask
+from rl.tasks.bpot.weighted import WeightedTask
+from rl.tasks.graphplan import WriterTask
+from rl.tasks.pretraining import PretrainingTask
+from rl.trainer.task import Task
+
+OBJECTIVES: dict[str, type[BpotTask]] = {
+    "supervised": BpotTask,
+    "weighted": WeightedTask,
+    "policy_gradient": PolicyGradientTask,
+}
+
+
+def task_class(kind: Kind, config: Config) -> type[Task]:
+    if kind == "bpot":
+        return OBJECTIVES[config.objective]
+    return WriterTask if kind == "graphplan" else PretrainingTask

@@ -1,0 +1,102 @@
+"""The training engine on DeepSpeed, which adds several learners, ZeRO and bf16."""
+
+import importlib.util
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn import functional
+
+from planners.models.precision import find_dtype
+from rl.trainer.engine import WEIGHTS, Engine
+
+
+def has_deepspeed() -> bool:
+    return importlib.util.find_spec("deepspeed") is not None
+
+
+class DeepSpeedEngine(Engine):
+    def gathered_weights(self) -> AbstractContextManager[object]:
+        from deepspeed import zero
+
+        return zero.GatheredParameters(
+            list(self.parameters.values()), enabled=self.config.zero == 3
+        )
+
+    def _wrap(self) -> nn.Module:
+        config, device = self.config, self.device
+        os.environ["DS_ACCELERATOR"] = device.type
+        os.environ["LOCAL_RANK"] = str(device.index or 0)
+        if not dist.is_initialized():  # DeepSpeed needs a process group, even of one.
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            store = dist.HashStore()  # type: ignore[attr-defined]
+            dist.init_process_group(backend, store=store, rank=0, world_size=1)
+        import deepspeed
+
+        # Spares a minute of compiling a shared-memory all-reduce.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        settings = {
+            "train_micro_batch_size_per_gpu": -(-config.batch_size // self.learners.size),
+            "gradient_accumulation_steps": self.micro_batches,
+            "gradient_clipping": 0,  # Our optimiser clips, and must see all its shard in one step.
+            "zero_optimization": {"stage": config.zero, "sub_group_size": 10**12},
+            "bf16": {"enabled": find_dtype(config.precision, device) == torch.bfloat16},
+        }
+        self.engine, *_ = deepspeed.initialize(
+            model=self.module, optimizer=self.optimizer.adamw, config=settings
+        )
+        if self.learners.size == 1 and config.zero == 0:
+            # Averaging one learner's gradients with themselves is a tenth of a CPU step.
+            self.engine.enable_backward_allreduce = False
+        return self.engine
+
+    def _backward(self, loss: Tensor, is_last: bool) -> None:
+        # DeepSpeed averages over learners and passes, and the terms of our loss have to be summed.
+        self.engine.backward(loss * self.learners.size * self.micro_batches)
+        self.engine.step()  # An update after the last pass, and bookkeeping after the others.
+
+    def _begin_state(self, updates: int) -> None:
+        if self.config.zero == 3:  # Between steps it takes its shards out of the optimiser.
+            [group] = self.optimizer.adamw.param_groups
+            before = group["params"]
+            group["params"] = self.engine.optimizer.fp32_partitioned_groups_flat
+            super()._begin_state(updates)
+            group["params"] = before
+            return
+        super()._begin_state(updates)
+        if self.config.zero:
+            self.engine.optimizer._lazy_init_hp_params_optimizer_state()
+
+    def _get(self, name: str, part: str) -> Tensor:
+        from deepspeed import utils
+
+        if not self.config.zero:
+            return super()._get(name, part)
+        if part == WEIGHTS:
+            return utils.safe_get_full_fp32_param(self.parameters[name])
+        return utils.safe_get_full_optimizer_state(self.parameters[name], part)
+
+    def _set(self, name: str, part: str, value: Tensor) -> None:
+        from deepspeed import utils
+
+        if not self.config.zero:
+            return super()._set(name, part, value)
+        weight, moment = utils.safe_set_full_fp32_param, utils.safe_set_full_optimizer_state
+        if self.config.zero == 3:  # Those two fail here on a size that does not divide evenly.
+            weight, moment = utils.safe_set_local_fp32_param, utils.safe_set_local_optimizer_state
+            even = functional.pad(value.flatten(), (0, -value.numel() % self.learners.size))
+            value = even.chunk(self.learners.size)[self.learners.rank]
+        parameter = self.parameters[name]
+        return weight(parameter, value) if part == WEIGHTS else moment(parameter, value, part)
+
+    def _load_format_1(self, folder: Path) -> None:
+        if (folder / "torch.pt").exists():
+            return super()._load_format_1(folder)
+        loaded, _ = self.engine.load_checkpoint(str(folder), tag="deepspeed")
+        if loaded is None:
+            raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
+        return None

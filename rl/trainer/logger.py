@@ -1,0 +1,62 @@
+"""The files through which the learners report, and are told to stop.
+
+The console and TensorBoard follow `metrics.jsonl` from outside, in `rl/runs/monitor.py`.
+"""
+
+import json
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from basics.files import write_text
+from cluster.home import Home
+from rl.trainer.disk import naming_a_full_disk
+
+METRICS, SAMPLES, STOP = "metrics.jsonl", "samples.jsonl", ".stop"
+
+
+@dataclass(frozen=True)
+class MetricsLogger:
+    run: Path
+    home: Home = field(default_factory=Home)
+    """The node whose disk holds the run folder."""
+
+    def log(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
+        """Record a step. Values that are not finite are left out, since JSON cannot hold them."""
+        finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        with naming_a_full_disk():
+            for name, lines in {SAMPLES: samples, METRICS: [finite]}.items():
+                text = _as_json_lines({"step": step, **line} for line in lines)
+                self.home.call(_append, self.run / name, text)
+
+    def rewind(self, step: int) -> None:
+        """Drop what was logged after this step."""
+        for path in (self.run / METRICS, self.run / SAMPLES):
+            kept = (line for line in read_lines(path) if line["step"] <= step)
+            write_text(path, _as_json_lines(kept))
+
+    def ask_to_stop(self) -> None:
+        """Have the learners save a checkpoint and end after their current step."""
+        with suppress(OSError):
+            (self.run / STOP).touch()
+
+    def is_asked_to_stop(self) -> bool:
+        return self.home.call((self.run / STOP).exists)
+
+
+def read_lines(path: Path) -> list[dict[str, Any]]:
+    """The records of a JSON Lines log, without a last line that was cut short."""
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def _append(path: Path, text: str) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+def _as_json_lines(records: Iterable[dict[str, Any]]) -> str:
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
