@@ -73,9 +73,9 @@ def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[StepMe
 
 def _effort(config: Config, step: int) -> float:
     """Work done by this step, in supervised steps, so that the estimate foresees dearer ones."""
-    per_step = {"supervised": 1.3, "weighted": 2, "policy_gradient": 1.3 + 0.8 * config.samples}
+    per_step = {"supervised": 1.3, "policy_gradient": 1.3 + 0.8 * config.samples}
     warm = min(step, config.warmup or 0)
-    return warm + (step - warm) * per_step[config.objective]
+    return warm + (step - warm) * per_step.get(config.objective, 2)
 
 
 class TransportMonitor:

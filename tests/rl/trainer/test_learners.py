@@ -174,6 +174,7 @@ def state(folder):
     return {file.name: load_file(file) for file in folder.glob("*.safetensors")}
 
 
+@pytest.mark.slow
 def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray, stories, tmp_path):
     from cluster.training import run_workers
 
