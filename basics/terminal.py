@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -27,6 +27,13 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     console.print(f"Warning: {message}", style="yellow")
+
+
+def format_table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
+    """Align the first `labels` columns left and the others right. No rows give no table."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    specs = [f"{'<' if at < labels else '>'}{width}" for at, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, specs)) for row in [header, *rows]) if rows else ""
 
 
 def run_command(command: Callable[[], object]) -> None:

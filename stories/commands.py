@@ -90,9 +90,9 @@ def score(
     """Measure any system's stories, with a 95% interval for each figure."""
     from stories.metrics.display import report
     from stories.metrics.measures import measure
-    from stories.metrics.pairing import read_written
+    from stories.metrics.predictions import read_predictions
 
-    written = read_written(file, references, skip_opening)
+    written = read_predictions(file, references, skip_opening)
     print(report(measure(written), len(written), as_json))
 
 

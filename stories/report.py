@@ -8,7 +8,7 @@ from typing import Any
 from basics.errors import UserError
 from stories.corpus import FORMAT, PARTS, Part
 from stories.readers import Skipped
-from stories.readers.results import BAD_ANNOTATION, BAD_ORDER
+from stories.readers.records import BAD_ANNOTATION, BAD_ORDER
 from stories.story import ORDERS, Story
 
 PLACES_SHOWN = 3

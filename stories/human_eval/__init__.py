@@ -1,1 +1,1 @@
-"""Judging by people: blind sheets of several systems' stories, and the tally of filled ones."""
+"""Human evaluation: write blind sheets that compare systems, and tally the judges' answers."""

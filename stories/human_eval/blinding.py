@@ -1,4 +1,4 @@
-"""Draw and shuffle the items, and make the systems look alike."""
+"""Make a blind sheet: draw and shuffle the items, and hide which system wrote what."""
 
 import random
 import re
@@ -8,10 +8,10 @@ from string import ascii_uppercase
 
 from basics.seeds import derive
 from basics.terminal import say, warn
-from stories.human_eval.aligning import Item
+from stories.human_eval.alignment import SheetItem
 from stories.human_eval.criteria import Criterion, instructions
-from stories.human_eval.key import CODE, Key, Slot
-from stories.human_eval.outputs import System
+from stories.human_eval.key import CODE, KeyEntry, SheetKey
+from stories.human_eval.systems import System
 from stories.readers.cleaning import detokenise, is_tokenised
 
 NO_PAIR = "n/a"
@@ -20,92 +20,93 @@ _NAME_LETTERS = "bcdfghjklmnpqrstvwxz"
 
 
 @dataclass(frozen=True)
-class Form:
-    """A sheet before it has a file format."""
+class Sheet:
+    """The contents of a sheet, before it is written as xlsx or CSV."""
 
     instructions: list[str]
     header: list[str]
     items: list[list[list[str]]]
     """The rows of each item."""
-    key: Key
+    key: SheetKey
 
 
 def blind(
     systems: Sequence[System],
-    items: Sequence[Item],
+    items: Sequence[SheetItem],
     criteria: list[Criterion],
     *,
     seed: int,
     limit: int | None,
     order: bool,
-) -> Form:
+) -> Sheet:
     chance = random.Random(derive("sheet", seed))
     drawn = chance.sample(items, min(limit or len(items), len(items)))
     if limit and limit > len(items):
         warn(f"There are only {len(items):,} items, fewer than --limit.")
-    shuffles = [chance.sample(list(item.outputs), len(systems)) for item in drawn]
-    # Named for all that it holds, so that no other key fits it, even one with the same seed.
-    name = _name(derive(seed, repr((drawn, shuffles, criteria, order))))
+    shuffles = [chance.sample(list(item.candidates), len(systems)) for item in drawn]
+    # The name depends on all the contents, so no other key fits, even one with the same seed.
+    letters = random.Random(derive(seed, repr((drawn, shuffles, criteria, order))))
+    name = "".join(letters.choices(_NAME_LETTERS, k=6))
     numbers = [f"{number:0{len(str(len(drawn)))}}" for number in range(1, len(drawn) + 1)]
-    key = Key(
+    key = SheetKey(
         sheet=name,
         seed=seed,
         systems={system.name: str(system.path) for system in systems},
         criteria=criteria,
         items=[
-            _slots(item, shuffle, f"{name}-{number}", order)
+            _entries(item, shuffle, f"{name}-{number}", order)
             for item, shuffle, number in zip(drawn, shuffles, numbers, strict=True)
         ],
     )
     noun, pairs = "plan" if systems[0].has_plans else "story", key.order_columns
-    even = _evener(systems)
+    disguise = _disguise(systems)
     # Every cell starts with text of ours, so no spreadsheet takes it for a formula or a date.
     rows = [
         [
-            [slot.code, f"Item {number}", f"Input: {even(item.input)}"]
-            + [_numbered([even(part) for part in item.outputs[system].parts])]
-            + [""] * (len(criteria) + slot.pairs)
-            + [NO_PAIR] * (len(pairs) - slot.pairs)
-            for system, slot in slots.items()
+            [entry.code, f"Item {number}", f"Input: {disguise(item.input)}"]
+            + [_numbered([disguise(part) for part in item.candidates[system].parts])]
+            + [""] * (len(criteria) + entry.pairs)
+            + [NO_PAIR] * (len(pairs) - entry.pairs)
+            for system, entry in entries.items()
         ]
-        for item, slots, number in zip(drawn, key.items, numbers, strict=True)
+        for item, entries, number in zip(drawn, key.items, numbers, strict=True)
     ]
     header = [CODE, "item", "input", noun, *(criterion.column for criterion in criteria), *pairs]
-    return Form(instructions(criteria, len(systems), noun, bool(pairs)), header, rows, key)
+    return Sheet(instructions(criteria, len(systems), noun, bool(pairs)), header, rows, key)
 
 
-def _slots(item: Item, shuffle: Sequence[str], prefix: str, order: bool) -> dict[str, Slot]:
+def _entries(
+    item: SheetItem, shuffle: Sequence[str], prefix: str, order: bool
+) -> dict[str, KeyEntry]:
     # If only the stories with an order had cells to label, the cells would point them out.
-    labelled = order and any(output.asked for output in item.outputs.values())
-    slots = {}
+    labelled = order and any(candidate.asked for candidate in item.candidates.values())
+    entries = {}
     for letter, system in zip(ascii_uppercase, shuffle, strict=False):
-        output = item.outputs[system]
-        pairs = max(len(output.parts) - 1, 0) if labelled else 0
+        candidate = item.candidates[system]
+        pairs = max(len(candidate.parts) - 1, 0) if labelled else 0
         code = f"{prefix}-{letter}"
-        slots[system] = Slot(code=code, line=output.line, pairs=pairs, asked=output.asked)
-    return slots
+        entries[system] = KeyEntry(
+            code=code, line=candidate.line, pairs=pairs, asked=candidate.asked
+        )
+    return entries
 
 
-def _evener(systems: Sequence[System]) -> Callable[[str], str]:
-    """Removes from every system's text the habits of typing that only some of them have."""
-    texts = [[" ".join(o.parts) for o in system.outputs if o.parts] for system in systems]
+def _disguise(systems: Sequence[System]) -> Callable[[str], str]:
+    """A function that removes the habits of typing, such as lower case, that give a system away."""
+    texts = [[" ".join(c.parts) for c in system.candidates if c.parts] for system in systems]
     spaced = any(is_tokenised(text) for own in texts for text in own)
     uncased = [2 * sum(text == text.lower() for text in own) > len(own) for own in texts]
     lower = any(uncased) and not all(uncased)
     if lower:
         say(f"{systems[uncased.index(True)].path} is in lower case, so the whole sheet is.")
 
-    def even(text: str) -> str:
+    def disguise(text: str) -> str:
         text = re.sub("[\ufffe\uffff]", "", text)  # XML forbids these, and cleaning leaves them.
         text = " ".join(detokenise(text).split()) if spaced else text
         return text.lower() if lower else text
 
-    return even
+    return disguise
 
 
 def _numbered(parts: Sequence[str]) -> str:
     return "\n".join(f"[{at}] {part}" for at, part in enumerate(parts, start=1)) or "[no text]"
-
-
-def _name(number: int) -> str:
-    return "".join(random.Random(number).choices(_NAME_LETTERS, k=6))

@@ -1,5 +1,6 @@
 """`analepsis sheet` and `analepsis tally`. Each imports what it needs when it runs."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -15,14 +16,16 @@ def sheet(
         list[str],
         typer.Argument(metavar="NAME=FILE...", help="Each system's stories, or its plans."),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The sheet: .xlsx or .csv.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .xlsx or .csv file to write.")],
     key: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Who wrote what.", show_default="beside the sheet"),
+        typer.Option(
+            metavar="FILE", help="Where to record who wrote what.", show_default="beside the sheet"
+        ),
     ] = None,
     inputs: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="One a line, as generate --input took them."),
+        typer.Option(metavar="FILE", help="The inputs, as given to generate --input."),
     ] = None,
     common: Annotated[
         bool, typer.Option("--common", help="Leave out the inputs that some system lacks.")
@@ -30,36 +33,40 @@ def sheet(
     criteria: Annotated[
         str | None,
         typer.Option(
-            help="What to judge.", show_default="relevance,interestingness,coherence,overall"
+            help="The qualities to judge.",
+            show_default="relevance,interestingness,coherence,overall",
         ),
     ] = None,
     rate: Annotated[
         str, typer.Option(metavar="CRITERIA", help="Rate these from 1 to 5, and rank the others.")
     ] = "",
-    order: Annotated[bool, typer.Option(help="Have order labelled where one was asked.")] = True,
+    order: Annotated[bool, typer.Option(help="Have judges label the order of events.")] = True,
     flashbacks: Annotated[
-        bool, typer.Option("--flashbacks", help="Only the items where a flashback was asked.")
+        bool, typer.Option("--flashbacks", help="Keep only items that ask for a flashback.")
     ] = False,
     limit: Annotated[int | None, typer.Option(min=1, help="Draw this many items.")] = None,
     seed: Annotated[int | None, typer.Option(show_default="random")] = None,
 ) -> None:
     """Write a blind, shuffled sheet on which people compare systems, and its key."""
-    from stories.human_eval import aligning, blinding, outputs, writing
+    from stories.human_eval.alignment import align
+    from stories.human_eval.blinding import blind
     from stories.human_eval.criteria import parse_criteria
+    from stories.human_eval.sheet_files import check_paths, write_sheet
+    from stories.human_eval.systems import read_inputs, read_systems
 
     key = key or out.with_suffix(".key.json")
-    writing.check_places(out, key)
-    read = outputs.read_systems(systems)
-    asked = parse_criteria(criteria, rate, plans=read[0].has_plans)
-    items = aligning.align(read, outputs.read_inputs(inputs) if inputs else None, common)
+    check_paths(out, key)
+    compared = read_systems(systems)
+    asked = parse_criteria(criteria, rate, plans=compared[0].has_plans)
+    items = align(compared, read_inputs(inputs) if inputs else None, common)
     if flashbacks and not (items := [item for item in items if item.has_flashback]):
         raise UserError("No story was asked for a flashback. Leave out --flashbacks.")
     seed = fresh_seed() if seed is None else seed
-    form = blinding.blind(read, items, asked, seed=seed, limit=limit, order=order)
-    writing.write(form, out, key)
+    blinded = blind(compared, items, asked, seed=seed, limit=limit, order=order)
+    write_sheet(blinded, out, key)
     say(
-        f"Wrote {len(form.key.items):,} items of {len(read)} systems to {out}."
-        f" Give each judge a copy, and keep {key} from them."
+        f"Wrote {len(blinded.key.items):,} items of {len(compared)} systems to {out}."
+        f" Give each judge a copy, but do not show them {key}."
     )
 
 
@@ -71,13 +78,11 @@ def tally(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Turn filled sheets into win rates, ranks, order accuracy, agreement and sign tests."""
-    import json
-
     from stories.human_eval.answers import read_judges
-    from stories.human_eval.display import tables
-    from stories.human_eval.key import Key
-    from stories.human_eval.tallying import count
+    from stories.human_eval.display import format_results
+    from stories.human_eval.key import SheetKey
+    from stories.human_eval.tally import tally_answers
 
-    opened = Key.read(key)
-    results = count(opened, read_judges(sheets, opened))
-    print(json.dumps(results) if as_json else tables(results))
+    opened = SheetKey.read(key)
+    results = tally_answers(opened, read_judges(sheets, opened))
+    print(json.dumps(results) if as_json else format_results(results))

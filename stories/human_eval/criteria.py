@@ -29,7 +29,7 @@ _ORDER = [
 class Criterion(BaseModel):
     name: str
     rated: bool = False
-    """Each story gets a mark of its own, higher being better, and not a place among the others."""
+    """Whether each story is rated on its own, instead of ranked against the others."""
 
     @property
     def column(self) -> str:

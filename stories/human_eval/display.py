@@ -1,13 +1,14 @@
-"""A tally as tables for people."""
+"""Show the results of a tally as tables."""
 
 from collections.abc import Sequence
 
-from stories.human_eval.tallying import Figures
+from basics.terminal import format_table
+from stories.human_eval.tally import Results
 
 _NOTE = "p is the exact two-sided sign test over items, uncorrected for the number of comparisons."
 
 
-def tables(results: Figures) -> str:
+def format_results(results: Results) -> str:
     criteria = results["criteria"]
     blocks = [
         f"Items: {results['items']:,}. Judges: {len(results['judges'])}.",
@@ -20,7 +21,7 @@ def tables(results: Figures) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def _means(criteria: Figures) -> str:
+def _means(criteria: Results) -> str:
     systems = list(next(iter(criteria.values()))["systems"])
     titles = {"rank": "rank, 1 is best", "rating": "rating, 5 is best"}
     rows = [
@@ -29,10 +30,10 @@ def _means(criteria: Figures) -> str:
         + [str(own["systems"][systems[0]]["items"])]
         for name, own in criteria.items()
     ]
-    return _table(["Mean", *systems, "Items"], rows, labels=1)
+    return format_table(["Mean", *systems, "Items"], rows)
 
 
-def _contests(criteria: Figures) -> str:
+def _contests(criteria: Results) -> str:
     rows = [
         [name, f"{pair['system']} vs {pair['against']}"]
         + [_number(pair[share], ".1f") for share in ("win", "tie", "loss")]
@@ -41,10 +42,10 @@ def _contests(criteria: Figures) -> str:
         for pair in own["pairs"]
     ]
     header = ["Criterion", "Systems", "Win %", "Tie %", "Loss %", "Items won/tied/lost", "p"]
-    return _table(header, rows, labels=2)
+    return format_table(header, rows, labels=2)
 
 
-def _order(order: Figures) -> str:
+def _order(order: Results) -> str:
     rows = [
         [system]
         + [_number(own[share], ".1f") for share in ("accuracy", "after_accuracy")]
@@ -52,27 +53,15 @@ def _order(order: Figures) -> str:
         for system, own in order.items()
     ]
     header = ["Order", "As asked %", "Flashbacks as asked %", "Diversity (bits)", "Labels"]
-    return _table(header, rows, labels=1)
+    return format_table(header, rows)
 
 
-def _agreement(agreement: Sequence[Figures]) -> str:
+def _agreement(agreement: Sequence[Results]) -> str:
     rows = [
         [each["on"], " and ".join(each["judges"]), _number(each["kappa"]), str(each["answers"])]
         for each in agreement
     ]
-    return _table(["Agreement on", "Judges", "Cohen's kappa", "Answers"], rows, labels=2)
-
-
-def _table(header: list[str], rows: list[list[str]], labels: int) -> str:
-    """The first `labels` columns stand to the left, and the figures to the right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = (
-        "  ".join(
-            f"{cell:{'<' if at < labels else '>'}{widths[at]}}" for at, cell in enumerate(row)
-        )
-        for row in [header, *rows]
-    )
-    return "\n".join(lines) if rows else ""
+    return format_table(["Agreement on", "Judges", "Cohen's kappa", "Answers"], rows, labels=2)
 
 
 def _number(value: float | None, form: str = ".2f") -> str:

@@ -1,4 +1,4 @@
-"""The key: all that a sheet hides from its judges."""
+"""The key to a sheet, which records what the judges must not see."""
 
 import json
 from pathlib import Path
@@ -16,26 +16,26 @@ CODE = "code"
 """The column that ties a row to the key, wherever a judge moves the row."""
 
 
-class Slot(BaseModel):
-    """One story's row on the sheet."""
+class KeyEntry(BaseModel):
+    """What the key records about one row of the sheet."""
 
     code: str
     line: int
-    """Where the story stands in its system's file."""
+    """The line of the story in its system's file."""
     pairs: int = 0
     """How many pairs of sentences are to be labelled."""
     asked: list[Order] | None = None
 
 
-class Key(BaseModel):
+class SheetKey(BaseModel):
     format: int = FORMAT
     sheet: str
-    """The start of every code."""
+    """The sheet's random name, with which every code starts."""
     seed: int
     systems: dict[str, str] = Field(min_length=2)
-    """Each name, and its file."""
+    """The file of each system, by its name."""
     criteria: list[Criterion] = Field(min_length=1)
-    items: list[dict[str, Slot]] = Field(min_length=1)
+    items: list[dict[str, KeyEntry]] = Field(min_length=1)
     """The rows of each item by system, in the sheet's order."""
 
     @model_validator(mode="after")
@@ -46,7 +46,7 @@ class Key(BaseModel):
 
     @property
     def order_columns(self) -> list[str]:
-        most = max(slot.pairs for item in self.items for slot in item.values())
+        most = max(entry.pairs for item in self.items for entry in item.values())
         return [f"order {first}-{first + 1}" for first in range(1, most + 1)]
 
     @classmethod

@@ -1,8 +1,9 @@
-"""Figures as a table for people, or as JSON for programs."""
+"""Show metrics as a table for people, or as JSON for programs."""
 
 import json
 from collections.abc import Mapping
 
+from basics.terminal import format_table
 from stories.metrics.intervals import Figure, defined
 
 _NAMES = {
@@ -35,14 +36,12 @@ def _json(figures: Mapping[str, Figure], stories: int) -> str:
 
 
 def _table(figures: Mapping[str, Figure], stories: int) -> str:
-    rows = [(f"{stories:,} {'story' if stories == 1 else 'stories'}", "Value", "95% interval")]
+    header = [f"{stories:,} {'story' if stories == 1 else 'stories'}", "Value", "95% interval"]
     digits = max((len(f"{figure.high:.2f}") for figure in figures.values()), default=0)
+    rows = []
     for key, figure in figures.items():
-        # One story says nothing of how stories vary.
+        # One story says nothing about how stories vary.
         interval = f"{figure.low:.2f} to {figure.high:{digits}.2f}" if stories > 1 else "-"
-        rows.append((_NAMES.get(key, key), f"{figure.value:.2f}", interval))
-    first, second, third = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = [f"{name:<{first}}  {value:>{second}}  {span:>{third}}" for name, value, span in rows]
-    if any(key.startswith("labeller_") for key in figures):
-        lines += ["", _LABELLER_NOTE]
-    return "\n".join(lines)
+        rows.append([_NAMES.get(key, key), f"{figure.value:.2f}", interval])
+    uses_labeller = any(key.startswith("labeller_") for key in figures)
+    return format_table(header, rows) + (f"\n\n{_LABELLER_NOTE}" if uses_labeller else "")

@@ -1,4 +1,4 @@
-"""How far a figure might move on another sample of as many stories."""
+"""Confidence intervals: how far a metric might move on another sample of as many stories."""
 
 import math
 from collections import Counter

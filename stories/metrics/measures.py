@@ -1,17 +1,17 @@
-"""Every figure that a set of stories allows. Words are lower-cased and split on white space."""
+"""Compute the metrics of a set of stories. Text is lower-cased and split on white space."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
+from scipy.stats import entropy
 
-from stories.metrics.intervals import Figure, Sums, bootstrap, defined, distinct_figure, ngrams
+from stories.metrics.intervals import Figure, bootstrap, defined, distinct_figure, ngrams
 from stories.story import ORDERS, Order, obeys, squeeze
 
 
 @dataclass(frozen=True)
 class Written:
-    """A story to measure, with its opening already dropped where that is wanted."""
+    """A generated story to measure. The caller has already dropped any opening to leave out."""
 
     text: str
     reference: str | None = None
@@ -23,10 +23,11 @@ class Written:
 
 
 def measure(written: Sequence[Written]) -> dict[str, Figure]:
-    """Each figure that has something to measure, in per cent but for length and diversity."""
+    """Every metric that applies. All are in per cent, except length and order diversity."""
     texts = [story.text.lower().split() for story in written]
+    longest = max(map(len, texts), default=0)
     figures = _overlap(written)
-    figures |= {f"repeat_{n}": _repeat(texts, n) for n in (2, 3, 4) if _any_as_long(texts, n)}
+    figures |= {f"repeat_{n}": _repeat(texts, n) for n in (2, 3, 4) if n <= longest}
     figures |= {f"distinct_{n}": distinct_figure(texts, n) for n in (1, 2, 3, 4)}
     figures["length"] = bootstrap([(len(text), 1) for text in texts], lambda s: s[0] / s[1])
     figures["faithfulness"] = _share(story.verbs_used or () for story in written)
@@ -46,10 +47,6 @@ def _overlap(written: Sequence[Written]) -> dict[str, Figure]:
     return {"bleu_3": bleu_3(pairs), "rouge_l": rouge_l(pairs)}
 
 
-def _any_as_long(texts: Sequence[Sequence[str]], n: int) -> bool:
-    return any(len(text) >= n for text in texts)
-
-
 def _repeat(texts: Sequence[Sequence[str]], n: int) -> Figure:
     """The share of stories that hold some n-gram twice."""
     return _share([len(set(grams)) < len(grams)] for grams in (ngrams(text, n) for text in texts))
@@ -63,7 +60,7 @@ def _order(written: Sequence[Written]) -> dict[str, Figure]:
         "labeller_after_accuracy": _share(
             [obeys(asked, found) for asked, found in story if asked == "after"] for story in pairs
         ),
-        "labeller_order_diversity": bootstrap(labels, _entropy),
+        "labeller_order_diversity": bootstrap(labels, lambda counts: entropy(counts, base=2)),
     }
 
 
@@ -71,8 +68,3 @@ def _share(outcomes: Iterable[Sequence[bool]]) -> Figure:
     """The share of all outcomes that are true. Those of one story are resampled together."""
     rows = [(sum(story), len(story)) for story in outcomes]
     return bootstrap(rows, lambda sums: 100 * sums[0] / sums[1])
-
-
-def _entropy(counts: Sums) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(shares @ np.log2(1 / shares)) if len(shares) else np.nan

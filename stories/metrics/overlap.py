@@ -1,4 +1,7 @@
-"""BLEU-3 and ROUGE-L: how much of its reference each story holds."""
+"""BLEU-3 and ROUGE-L: how closely each story matches its reference.
+
+Both take pairs of a story and its reference, in lower case and with single spaces.
+"""
 
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -8,11 +11,8 @@ from sacrebleu.metrics.bleu import BLEU
 
 from stories.metrics.intervals import Figure, Sums, bootstrap
 
-Pair = tuple[str, str]
-"""A story and its reference, in lower case with single spaces."""
 
-
-def bleu_3(pairs: Sequence[Pair]) -> Figure:
+def bleu_3(pairs: Sequence[tuple[str, str]]) -> Figure:
     """Corpus BLEU, which is a function of the sums of each story's counts."""
     bleu = BLEU(tokenize="none", max_ngram_order=3, force=True)
     scores = (bleu.corpus_score([text], [[reference]]) for text, reference in pairs)
@@ -26,7 +26,7 @@ def bleu_3(pairs: Sequence[Pair]) -> Figure:
     return bootstrap([[s.sys_len, s.ref_len, *s.counts, *s.totals] for s in scores], of_corpus)
 
 
-def rouge_l(pairs: Sequence[Pair]) -> Figure:
+def rouge_l(pairs: Sequence[tuple[str, str]]) -> Figure:
     """The mean F-measure."""
     # The library's own tokeniser would drop punctuation, and every letter outside a to z.
     scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=str.split))

@@ -37,16 +37,12 @@ def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
 
 
 def distinct(sequences: Iterable[Sequence[str]], n: int) -> float:
-    """Dist-n: types over tokens of n-grams, none of which spans two sequences."""
+    """Distinct-n: the share of n-grams that are different. No n-gram spans two sequences."""
     grams = [tuple(s[start : start + n]) for s in sequences for start in range(len(s) - n + 1)]
     return len(set(grams)) / len(grams) if grams else 0.0
 
 
-def f1(gold: Sequence[str], found: Sequence[str], label: str) -> float:
-    both = sum(pair == (label, label) for pair in zip(gold, found, strict=True))
-    return 2 * both / max(gold.count(label) + found.count(label), 1)
-
-
 def macro_f1(gold: Sequence[str], found: Sequence[str]) -> float:
-    """Over the three order labels."""
-    return fmean(f1(gold, found, label) for label in ORDERS)
+    """The mean F1 of the three order labels."""
+    hits = [label for label, other in zip(gold, found, strict=True) if label == other]
+    return fmean(2 * hits.count(o) / max(gold.count(o) + found.count(o), 1) for o in ORDERS)

@@ -1,4 +1,4 @@
-"""One spelling for text that was typed, saved or tokenised in different ways."""
+"""Give one spelling to text that was typed, saved or tokenised in different ways."""
 
 import re
 import unicodedata
@@ -41,7 +41,7 @@ _DETOKENISE = [
 
 
 def normalise(text: str) -> str:
-    """NFC with straight quotes and nothing invisible. Line breaks stay, for the splitter."""
+    """The text in NFC, with straight quotes and nothing invisible. Line breaks are kept."""
     text = _INVISIBLE.sub("", text)
     if text.isascii():
         return text

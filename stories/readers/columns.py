@@ -1,8 +1,8 @@
-"""Which column or key holds which field of a story: by its name, or as `--columns` says."""
+"""Which column or key holds which field of a story, by its name or as `--columns` says."""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ from basics.errors import UserError, excerpt, suggest
 Layout = dict[str, list[int]]
 """The positions of each field's columns. Only `sentences` and `endings` have several."""
 
-# Names are compared without case, spaces or punctuation. The first match in a row wins.
+# If a header has several names for one field, the one that is listed first here wins.
 _NAMES = {
     "id": ["id", "storyid", "inputstoryid", "uid", "uuid"],
     "title": ["title", "storytitle", "headline"],
@@ -35,58 +35,69 @@ _EXAMPLE = "as in --columns title=name,story=body or --columns title=2,sentences
 
 
 @dataclass(frozen=True)
-class Choice:
-    """The `--columns` option: for each field, the names or numbers of its columns."""
-
+class ReadOptions:
     columns: dict[str, list[str]] = field(default_factory=dict)
+    """The `--columns` option: for each field, the names or numbers of its columns."""
     bare_events: bool = False
+    """Whether a JSON object may have events and no text."""
+    verbatim: bool = False
+    """Whether the file is a system's output, in which every line counts, even an empty one."""
+    in_folder: bool = False
 
-    @classmethod
-    def parse(cls, option: str | None) -> "Choice":
-        if option is None:
-            return cls()
-        columns = {}
-        for part in (option if "=" in option or "," in option else f"story={option}").split(","):
-            name, _, value = (piece.strip() for piece in part.partition("="))
-            if not value or name in columns:
-                raise UserError(f"--columns takes each FIELD=COLUMN once, {_EXAMPLE}.")
-            if name not in _CHOOSABLE:
-                raise UserError(
-                    f"--columns has no field {excerpt(name)}; the fields are"
-                    f" {', '.join(_CHOOSABLE)}.{suggest(name, _CHOOSABLE)}"
-                )
-            columns[name] = _expand(value) if name == "sentences" else [value]
-        return cls(columns)
+    @property
+    def passage(self) -> str | None:
+        """What holds one story of a plain text file, if `--columns story=...` says so."""
+        chosen = self.columns.get("story", [""])[0]
+        return chosen if chosen in ("line", "paragraph", "file") else None
 
-    def is_among(self, names: Sequence[str]) -> bool:
-        """Whether this row names a chosen column, and so is the header."""
-        chosen = {_key(column) for columns in self.columns.values() for column in columns}
-        return any(_key(name) in chosen for name in names if not _key(name).isdigit())
+    def names_any_of(self, names: Sequence[str]) -> bool:
+        chosen = {name_key(column) for columns in self.columns.values() for column in columns}
+        return any(key in chosen and not key.isdigit() for key in map(name_key, names))
 
     def missing_from(self, names: Sequence[str]) -> list[str]:
         chosen = [column for columns in self.columns.values() for column in columns]
-        return [column for column in chosen if _key(column) not in map(_key, names)]
+        return [column for column in chosen if name_key(column) not in map(name_key, names)]
 
-    def apply(self, names: Sequence[str], where: str) -> Layout:
-        """The chosen columns, and for the other fields those that their names give."""
+    def layout(self, names: Sequence[str], where: str) -> Layout:
+        """The chosen columns, and for the other fields the columns that their names point to."""
         chosen = {
             name: [_position(column, names, where) for column in columns]
             for name, columns in self.columns.items()
         }
         taken = {position for positions in chosen.values() for position in positions}
-        named = by_name(tuple("" if at in taken else name for at, name in enumerate(names)))
+        named = layout_by_name(tuple("" if at in taken else name for at, name in enumerate(names)))
         if has_text(chosen):
             named = {name: at for name, at in named.items() if name not in ("story", "sentences")}
         layout = named | chosen
-        if len(layout.get("story", [])) > 1:
-            raise ambiguous(where, names, {"story": layout["story"][:1]})
-        return layout
+        if len(rivals := [names[at] for at in layout.get("story", [])]) <= 1:
+            return layout
+        if self.verbatim:
+            raise UserError(f"{where}: any of {excerpt(rivals)} could be the story. Keep only one.")
+        raise ambiguous(where, names, {"story": layout["story"][:1]})
+
+
+def parse_columns(option: str | None) -> dict[str, list[str]]:
+    """Parse `--columns`. A bare name, such as `tale`, means `story=tale`."""
+    if option is None:
+        return {}
+    columns = {}
+    for part in (option if "=" in option or "," in option else f"story={option}").split(","):
+        name, _, value = (piece.strip() for piece in part.partition("="))
+        if not value or name in columns:
+            raise UserError(f"--columns takes each FIELD=COLUMN once, {_EXAMPLE}.")
+        if name not in _CHOOSABLE:
+            raise UserError(
+                f"--columns has no field {excerpt(name)}. The fields are"
+                f" {', '.join(_CHOOSABLE)}.{suggest(name, _CHOOSABLE)}"
+            )
+        columns[name] = _expand(value) if name == "sentences" else [value]
+    return columns
 
 
 @lru_cache(maxsize=64)
-def by_name(names: tuple[str, ...]) -> Layout:
-    """The fields that a header or an object's keys name, with every rival for `story`."""
-    keys = [_key(name) for name in names]
+def layout_by_name(names: tuple[str, ...]) -> Layout:
+    """The fields that a header or an object's keys name. `story` lists every candidate."""
+    keys = [name_key(name) for name in names]
     layout: Layout = {}
     for name, known in _NAMES.items():
         if found := [at for alias in known for at, key in enumerate(keys) if key == alias]:
@@ -103,12 +114,20 @@ def by_name(names: tuple[str, ...]) -> Layout:
     return layout
 
 
-def has_text(layout: Layout) -> bool:
-    return "story" in layout or "sentences" in layout
+def has_text(fields: Mapping[str, object]) -> bool:
+    return "story" in fields or "sentences" in fields
+
+
+def pick(layout: Layout, cells: Sequence[object]) -> dict[str, object]:
+    """A row's fields. Numbered columns give a tuple, which tells them from a list in one cell."""
+    return {
+        name: cells[positions[0]] if len(positions) == 1 else tuple(cells[at] for at in positions)
+        for name, positions in layout.items()
+    }
 
 
 def ambiguous(where: str, names: Sequence[str], guess: Layout) -> UserError:
-    """The error for a table that could be read in more than one way, with a way to copy."""
+    """The error for a table that could be read in several ways, with an option to copy."""
     labels = [
         name if name and names.count(name) == 1 and not re.search(r"[,+=]|^\d", name) else str(at)
         for at, name in enumerate(names, start=1)
@@ -120,7 +139,8 @@ def ambiguous(where: str, names: Sequence[str], guess: Layout) -> UserError:
     )
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
+    """A name without its case, spaces and punctuation, which is how names are compared."""
     return re.sub(r"[\W_]", "", name).casefold()
 
 
@@ -134,10 +154,10 @@ def _position(column: str, names: Sequence[str], where: str) -> int:
     if column.isdecimal() and 1 <= int(column) <= len(names):
         return int(column) - 1
     for position, name in enumerate(names):
-        if name and _key(name) == _key(column):
+        if name and name_key(name) == name_key(column):
             return position
     known = excerpt(", ".join(names), 200) if any(names) else f"1 to {len(names)}"
     raise UserError(
-        f"{where} has no column {excerpt(column)}; give --columns one of {known}."
+        f"{where} has no column {excerpt(column)}. Give --columns one of {known}."
         f"{suggest(column, names)}"
     )

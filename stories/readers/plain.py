@@ -1,40 +1,54 @@
-"""Plain text, with a story a line, a paragraph or a file."""
+"""Records from plain text, in which a story is a line, a paragraph or the whole file."""
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
-from typing import Literal, get_args
 
-from stories.readers import limits, records
-from stories.readers.columns import Choice
-from stories.readers.results import Found, Skipped
-from stories.readers.source import Line, Source
+from basics.errors import UserError
+from stories.readers.columns import ReadOptions
+from stories.readers.limits import STORY_CHARACTERS
+from stories.readers.records import TRAILING_BLANK, Record, Records, Skipped
+from stories.readers.releases import is_plan_and_write, plan_and_write_fields, writing_prompts_pair
+from stories.readers.source import NumberedLine, Source
 from stories.sentences import ends_sentence, split
-
-Unit = Literal["line", "paragraph", "file"]
 
 _SAMPLE_LINES = 200
 _WIDEST_WRAP = 120
 _LONGEST_TITLE_WORDS = 10
 # In a folder, fewer lines than this are taken for one story's paragraphs.
 _FEWEST_LISTED = 5
+# With fewer stories than this, a blank line between each two may well be an empty story.
+_FEWEST_SPACED = 3
 _RULE = re.compile(r"\s*(?:[-=*_#~]\s*){3,}|\s*<\|endoftext\|>\s*")
 
 
-def chosen_unit(choice: Choice) -> Unit | None:
-    """`--columns story=line`, `story=paragraph` or `story=file` overrules the guess."""
-    return next((unit for unit in get_args(Unit) if choice.columns.get("story") == [unit]), None)
+def read_every_line(file: Source) -> Records:
+    """A system's output, in which a blank line is an empty story unless it only adds spacing."""
+    lines = [(number, line.strip()) for number, line in file.lines()]
+    filled = [number for number, line in lines if line]
+    last = max(filled, default=0)
+    is_spaced = len(filled) >= _FEWEST_SPACED and filled == list(range(1, last + 1, 2))
+    has_markers, prompts = is_plan_and_write(file), {}
+    with suppress(UserError):  # The stories of WritingPrompts can be measured without the prompts.
+        if pair := writing_prompts_pair(file.path):
+            prompts = dict(Source(pair[0]).lines())
+    for number, line in lines[: last : 2 if is_spaced else 1]:
+        fields = plan_and_write_fields(line) if has_markers else {"story": line}
+        yield Record({**fields, "prompt": prompts.get(number)}, file.name, number)
+    for number, _ in lines[last:]:
+        yield Skipped(TRAILING_BLANK, "No story follows this line.", file.name, number)
 
 
-def read_plain(source: Source, choice: Choice, *, in_folder: bool) -> Iterator[Found | Skipped]:
-    unit = chosen_unit(choice) or _guess_unit(source.head, in_folder)
-    for passage in _passages(source, unit):
+def read_passages(file: Source, options: ReadOptions) -> Records:
+    unit = options.passage or _guess_unit(file.head, options.in_folder)
+    for passage in _passages(file, unit):
         lines = [text for _, text in passage]
         title = lines.pop(0).lstrip("# ") if _starts_with_title(lines) else None
-        yield records.build({"title": title, "story": "".join(lines)}, source.name, passage[0][0])
+        yield Record({"title": title, "story": "".join(lines)}, file.name, passage[0][0])
 
 
-def _guess_unit(head: str, in_folder: bool) -> Unit:
+def _guess_unit(head: str, in_folder: bool) -> str:
     sample = [line.strip() for line in head.strip().split("\n")[:_SAMPLE_LINES]]
     lines = [line for line in sample if not _is_break(line)]
     paragraphs = sum(not is_break for is_break, _ in groupby(sample, _is_break))
@@ -42,7 +56,7 @@ def _guess_unit(head: str, in_folder: bool) -> Unit:
     whole = sum(
         len(split(line)) > 1 and (ends_sentence(line) or len(line) > _WIDEST_WRAP) for line in lines
     )
-    if in_folder and len(head) <= limits.MAX_STORY_CHARACTERS:
+    if in_folder and len(head) <= STORY_CHARACTERS.most:
         is_list = paragraphs == 1 and len(lines) >= _FEWEST_LISTED and whole >= 0.9 * len(lines)
         return "line" if is_list else "file"
     if whole > 0.6 * len(lines):
@@ -56,10 +70,10 @@ def _is_wrapped(lines: Sequence[str]) -> bool:
     return 2 * sum(not ends_sentence(line) for line in lines[:-1]) >= len(lines) - 1
 
 
-def _passages(source: Source, unit: Unit) -> Iterator[list[Line]]:
-    passage: list[Line] = []
+def _passages(file: Source, unit: str) -> Iterator[list[NumberedLine]]:
+    passage: list[NumberedLine] = []
     size = 0
-    for number, text in source.lines():
+    for number, text in file.lines():
         is_break = _is_break(text)
         ends_paragraph = unit == "paragraph" and is_break and not _is_only_heading(passage)
         if passage and (unit == "line" or ends_paragraph):
@@ -68,7 +82,7 @@ def _passages(source: Source, unit: Unit) -> Iterator[list[Line]]:
         if not is_break or (passage and passage[-1][1] != "\n"):
             passage.append((number, "\n" if is_break else text))
             size += len(text)
-            limits.check_story(size - 1, f"{source.name}, line {passage[0][0]}")
+            STORY_CHARACTERS.check(size - 1, f"{file.name}, line {passage[0][0]}")
     if passage:
         yield passage
 
@@ -83,7 +97,7 @@ def _is_heading(line: str) -> bool:
     return is_short and (text.startswith("# ") or (text[-1].isalnum() and len(split(text)) == 1))
 
 
-def _is_only_heading(passage: Sequence[Line]) -> bool:
+def _is_only_heading(passage: Sequence[NumberedLine]) -> bool:
     """A title followed by a blank line still belongs to the story under it."""
     lines = [text for _, text in passage[:3] if text.strip()]
     return len(lines) == 1 and _is_heading(lines[0])

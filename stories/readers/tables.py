@@ -1,27 +1,36 @@
-"""Stories from rows of cells, whatever file they came from: the header, then what is under it."""
+"""Records from a table of any format: find the header, and read each row under it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
+from statistics import median_high
+from typing import Literal
 
 from basics.errors import excerpt
-from stories.readers import records
-from stories.readers.columns import Choice, by_name, has_text
-from stories.readers.guessing import guess_layout, is_prose
-from stories.readers.results import NOT_A_STORY, RAGGED_ROW, Found, NotACorpus, Skipped
+from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
+from stories.readers.layouts import guess_layout, is_prose
+from stories.readers.records import (
+    NOT_A_CORPUS,
+    NOT_A_STORY,
+    RAGGED_ROW,
+    NotACorpus,
+    Record,
+    Records,
+    Skipped,
+)
 from stories.sentences import ends_sentence
 
 SAMPLE_ROWS = 50
 
 
 @dataclass(frozen=True)
-class Row:
-    """A row that is not blank. It has no cells if its quotes could not be parsed."""
-
+class TableRow:
     line: int
     cells: Sequence[object]
+    """This is empty if the row's quotes could not be parsed."""
 
-    @property
+    @cached_property
     def texts(self) -> list[str]:
         return ["" if cell is None else str(cell).strip() for cell in self.cells]
 
@@ -31,63 +40,97 @@ class Row:
         return max((at for at, text in enumerate(self.texts, start=1) if text), default=0)
 
 
-def read_table(
-    rows: Iterable[Row], file: str, choice: Choice, *, padded: bool = False
-) -> Iterator[Found | Skipped]:
-    """Read a table. `padded` rows leave out their empty last cells, as a workbook's do."""
-    rows = (row for row in rows if row.width or not row.cells)
+@dataclass(frozen=True)
+class Table:
+    name: str
+    format: Literal["csv", "xlsx", "parquet"]
+    rows: Iterable[TableRow]
+    hidden: bool = False
+
+
+def read_table(table: Table, options: ReadOptions) -> Records:
+    file = table.name
+    rows = (row for row in table.rows if not _is_padding(row, table, options))
     sample = list(islice(rows, SAMPLE_ROWS))
-    start = find_header([row.texts for row in sample], choice)
+    start = find_header([row.texts for row in sample], options)
     header, above, body = _divide(sample, start)
     if not body:
-        raise NotACorpus(f"{file} has no rows of stories. Give a file that holds some.")
+        raise NotACorpus(f"{file} has no rows of stories. Check that it is the right file.")
 
-    width = header.width if header else _usual_width(body)
+    width = header.width if header else median_high(row.width for row in body)
     names = header.texts[:width] if header else [""] * width
-    layout = choice.apply(names, file)
-    if not has_text(layout):
+    layout = options.layout(names, file)
+    if guessed := not has_text(layout):
         layout = guess_layout([row.texts for row in body], names, layout, file)
     # With no header to count them, a row may have any number of sentences, if each is whole.
-    open_ended = not header and not choice.columns and width - 1 in layout.get("sentences", [])
+    open_ended = not header and not options.columns and width - 1 in layout.get("sentences", [])
 
-    for row in above:
+    for row in [] if options.verbatim else above:
         if sum(map(bool, row.texts)) >= max(width, 2) and any(map(is_prose, row.texts)):
             yield Skipped(NOT_A_STORY, "The row stands above the header.", file, row.line)
     for row in chain(body, rows):
         if not row.cells:
             yield Skipped(RAGGED_ROW, "A quote in the row is not closed.", file, row.line)
         elif header and row.texts[:width] == names:
-            yield Skipped(NOT_A_STORY, "The row repeats the header.", file, row.line)
+            if not options.verbatim:
+                yield Skipped(NOT_A_STORY, "The row repeats the header.", file, row.line)
         elif open_ended and _are_sentences(row.texts[layout["sentences"][0] : row.width]):
-            sentences = list(range(layout["sentences"][0], len(row.cells)))
-            fields = records.pick(layout | {"sentences": sentences}, row.cells)
-            yield records.build(fields, file, row.line)
-        elif row.width > width or (len(row.cells) < width and not padded):
+            longer = layout | {"sentences": list(range(layout["sentences"][0], len(row.cells)))}
+            yield Record(pick(longer, row.cells), file, row.line, guessed=guessed)
+        # A workbook leaves out the empty cells at the end of a row.
+        elif row.width > width or (len(row.cells) < width and table.format != "xlsx"):
             detail = f"The row has {len(row.cells)} cells, not {width}: {excerpt(row.texts)}"
             yield Skipped(RAGGED_ROW, detail, file, row.line)
         else:
             cells = [*row.cells, *[None] * (width - len(row.cells))]
-            yield records.build(records.pick(layout, cells), file, row.line)
+            yield Record(pick(layout, cells), file, row.line, guessed=guessed)
 
 
-def find_header(rows: Sequence[Sequence[str]], choice: Choice) -> int | None:
-    """The row that names the story's columns, if one does. A title may stand above it."""
+def read_workbook(tabs: Sequence[Table], file: str, options: ReadOptions) -> Records:
+    """Read every visible worksheet. If some name a story column, the others hold only notes."""
+    visible = [tab for tab in tabs if not tab.hidden]
+    samples = [[row.texts for row in islice(tab.rows, SAMPLE_ROWS)] for tab in visible]
+    headers = [find_header(sample, options) for sample in samples]
+    named = [tab for tab, header in zip(visible, headers, strict=True) if header is not None]
+    tabs_read = 0
+    for tab in (tab for tab in tabs if tab.rows):
+        try:
+            if tab not in (named or visible):
+                raise NotACorpus(f"{tab.name} is hidden, or names no story column.")
+            yield from read_table(tab, options)
+            tabs_read += 1
+        except NotACorpus as error:
+            if len(tabs) == 1:
+                raise
+            yield Skipped(NOT_A_CORPUS, str(error), tab.name, 1)
+    if not tabs_read:
+        raise NotACorpus(f"{file} has no sheet of stories. Give their column the heading 'story'.")
 
-    def known_names(index: int) -> int:
-        row = rows[index]
+
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
+    """The index of the row that names the story's columns, if any. A title may stand above it."""
+
+    def known_names(row: Sequence[str]) -> int:
         if any(is_prose(cell) and cell.endswith(".") and " " in cell for cell in row):
             return 0
-        layout = by_name(tuple(row))
-        if not (has_text(layout) or choice.is_among(row)):
-            return 0
-        return 1 + sum(map(len, layout.values()))
+        layout = layout_by_name(tuple(row))
+        is_header = has_text(layout) or options.names_any_of(row)
+        return 1 + sum(map(len, layout.values())) if is_header else 0
 
-    best = max(range(len(rows)), key=known_names, default=None)
-    return best if best is not None and known_names(best) else None
+    counts = list(map(known_names, rows))
+    return counts.index(max(counts)) if any(counts) else None
 
 
-def _divide(sample: list[Row], header: int | None) -> tuple[Row | None, list[Row], list[Row]]:
-    """The header, the rows above it and the rows of stories."""
+def _is_padding(row: TableRow, table: Table, options: ReadOptions) -> bool:
+    """Spreadsheets pad tables with blank rows. Elsewhere, a blank may be an empty story."""
+    is_empty_story = options.verbatim and (len(row.cells) == 1 or table.format == "parquet")
+    return bool(row.cells) and not any(row.texts) and not is_empty_story
+
+
+def _divide(
+    sample: list[TableRow], header: int | None
+) -> tuple[TableRow | None, list[TableRow], list[TableRow]]:
+    """The header, the rows above it, and the rows of stories."""
     if header is not None:
         return sample[header], sample[:header], sample[header + 1 :]
     # Unknown names still make a header, if they stand over every column of prose.
@@ -96,15 +139,9 @@ def _divide(sample: list[Row], header: int | None) -> tuple[Row | None, list[Row
         names = dict(enumerate(sample[first - 1].texts))
         if all(names.get(at) for at, text in enumerate(sample[first].texts) if is_prose(text)):
             return sample[first - 1], sample[: first - 1], sample[first:]
-    # What is left above the first story is a title if it is one cell, and else a bad row.
-    body = [row for row in sample[:first] if row.width != 1] + sample[first:]
-    return None, [], body
+    # What is left above the first story is a title if it is one cell, and otherwise a bad row.
+    return None, [], [row for row in sample[:first] if row.width != 1] + sample[first:]
 
 
 def _are_sentences(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and all(map(ends_sentence, cells))
-
-
-def _usual_width(rows: Sequence[Row]) -> int:
-    widths = sorted(row.width for row in rows)
-    return widths[len(widths) // 2]

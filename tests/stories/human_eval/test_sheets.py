@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 from basics.errors import UserError
 from stories.human_eval.commands import sheet, tally
-from stories.human_eval.statistics import cohens_kappa, entropy, midranks, sign_test
+from stories.human_eval.tally import cohens_kappa, sign_test
 
 app = typer.Typer()
 app.command()(sheet)
@@ -105,13 +105,29 @@ def test_sign_test_of_a_large_study_nears_the_normal_curve():
     assert sign_test(1044, 956) == pytest.approx(0.0517, abs=2e-4)  # z = 43.5 / sqrt(500)
 
 
-def test_kappa_ranks_and_entropy_match_worked_values():
+def test_kappa_matches_worked_values():
     # They agree on 0.7, and would by chance on 0.5 * 0.6 + 0.5 * 0.4.
     assert cohens_kappa(20 * ["yy"] + 5 * ["yn"] + 10 * ["ny"] + 15 * ["nn"]) == pytest.approx(0.4)
     assert cohens_kappa(["yn", "ny"]) == -1
     assert cohens_kappa(["yy", "yy"]) is None
-    assert midranks([1, 1, 2]) == midranks([1, 1, 3]) == [1.5, 1.5, 3]
-    assert entropy("aabc") == 1.5
+
+
+@pytest.mark.parametrize("last", [2, 3])
+def test_tied_ranks_share_their_places_and_diversity_is_in_bits(last):
+    save("gamma.jsonl", [record(n, "hid") for n in range(6)])
+    run(f"sheet {TWO} gamma=gamma.jsonl --out s.csv --criteria overall")
+    rows = table("s.csv")
+    for row in rows:
+        row["overall rank"] = last if "hid" in row["story"] else 1
+        row["order 1-2"], row["order 2-3"] = "before", "av"[int(row["input"].split()[2]) % 2]
+    hand_in("a.csv", rows)
+    found = results("a.csv")
+    assert [own["mean"] for own in found["criteria"]["overall"]["systems"].values()] == [
+        1.5,
+        1.5,
+        3,
+    ]
+    assert found["order"]["alpha"]["diversity"] == 1.5
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.xlsx"])
@@ -257,7 +273,7 @@ def test_flashbacks_picks_the_items_and_no_order_drops_the_labels():
         ("alpha.jsonl beta.jsonl --out s.csv", "not NAME=FILE"),
         ("a=alpha.jsonl a=beta.jsonl --out s.csv", "own name"),
         ("a=alpha.jsonl b=none.jsonl --out s.csv", "none.jsonl"),
-        ("a=alpha.jsonl b=old.csv --out s.csv", "give --inputs"),
+        ("a=alpha.jsonl b=old.csv --out s.csv", "list them in --inputs"),
         ("a=old.csv b=old.csv --inputs alpha.jsonl --out s.csv", "answers 1 inputs"),
         (f"{TWO} --out s.ods", "xlsx or .csv"),
         (f"{TWO} --out old.csv", "already exists"),

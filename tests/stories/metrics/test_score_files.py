@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 
 from basics.errors import UserError
 from stories.commands import score
-from stories.metrics.pairing import read_written
+from stories.metrics.predictions import read_predictions
+from stories.readers import read_texts
 
 # Tokenised, empty, repeated and curly: all that the corpus readers would change.
 TEXTS = ["he did n't go . she , too .", "", "Zoë’s up! So am I.", "Zoë’s up! So am I."]
@@ -38,7 +39,7 @@ def file(tmp_path):
 
 
 def texts(path, skip_opening=False):
-    return [story.text for story in read_written(path, None, skip_opening)]
+    return [story.text for story in read_predictions(path, None, skip_opening)]
 
 
 FORMATS = {
@@ -66,6 +67,23 @@ def test_texts_are_read_as_they_stand(file, name, saved):
     assert texts(file(name, SAVED[saved](FORMATS[name]))) == TEXTS
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "title", "prompt"),
+    [
+        ("a.jsonl", lines([{"prompt": "Keys?", "text": "Al ran. He fell."}]), None, "Keys?"),
+        ("a.csv", "title,story\nKeys,Al ran. He fell.\n", "Keys", None),
+        ("a.txt", "Keys <EOT> run <EOL> Al ran. He fell.\n", "Keys", None),
+        ("a.wp_target", "Al ran. He fell.\n", None, "Keys?"),
+    ],
+    ids=["jsonl", "csv", "plan-and-write", "writing prompts"],
+)
+def test_a_text_comes_with_its_input_and_reference(file, name, content, title, prompt):
+    file("a.wp_source", "Keys?\n")
+    [story] = read_texts(file(name, content), references=file("b.txt", "Bo hid.\n"))
+    assert (story.title, story.prompt, story.reference.text) == (title, prompt, "Bo hid.")
+    assert story.sentences == ["Al ran.", "He fell."]
+
+
 def test_parquet_is_read_as_it_stands(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"text": TEXTS}), tmp_path / "a.parquet")
     assert texts(tmp_path / "a.parquet") == TEXTS
@@ -85,7 +103,7 @@ def test_blank_lines_between_all_stories_only_separate_them(file):
 
 
 def test_a_last_blank_line_is_a_story_if_it_has_a_reference(file, capsys):
-    written = read_written(file("a.txt", "One.\n\n\n"), file("b.txt", "A.\nB.\n"), False)
+    written = read_predictions(file("a.txt", "One.\n\n\n"), file("b.txt", "A.\nB.\n"), False)
     assert [(story.text, story.reference) for story in written] == [("One.", "A."), ("", "B.")]
     assert "1 of 2 stories, the first at line 2" in capsys.readouterr().err
 
@@ -93,7 +111,7 @@ def test_a_last_blank_line_is_a_story_if_it_has_a_reference(file, capsys):
 def test_the_opening_ends_at_a_stop_before_a_space_or_with_the_first_sentence(file):
     items = ["It cost $1.50! We paid. Done.", {"sentences": ["Dr. Li ran.", "We hid."]}, "Alone."]
     path = file("a.json", json.dumps(items))
-    written = read_written(path, path, skip_opening=True)
+    written = read_predictions(path, path, skip_opening=True)
     assert [story.text for story in written] == ["We paid. Done.", "We hid.", ""]
     assert all(story.reference == story.text for story in written)
 
@@ -101,14 +119,14 @@ def test_the_opening_ends_at_a_stop_before_a_space_or_with_the_first_sentence(fi
 @pytest.mark.parametrize("inputs", [1, 2])
 def test_the_stories_of_one_line_share_its_reference(file, inputs):
     path = file("a.json", lines([generated("a", "b"), generated("c")][:inputs]))
-    written = read_written(path, file("b.json", json.dumps(["x", "y"][:inputs])), False)
+    written = read_predictions(path, file("b.json", json.dumps(["x", "y"][:inputs])), False)
     assert [story.text + story.reference for story in written] == ["ax", "bx", "cy"][: inputs + 1]
 
 
 def test_an_empty_sentence_keeps_its_event_and_the_opening_counts_only_after_a_prompt(file):
     gap = FLASHBACK | {"sentences": ["Mia opened her door.", "", "She laughed."]}
     path = file("a.jsonl", lines([FLASHBACK, FLASHBACK | {"prompt": "Keys"}, gap, "No plan."]))
-    written = read_written(path, None, False)
+    written = read_predictions(path, None, False)
     used = [[True, False], [True, True, False], [False, True], None]
     assert [story.verbs_used for story in written] == used
     assert written[0].judged == ["after", "before"] and written[3].judged is None
@@ -120,8 +138,8 @@ def test_an_empty_sentence_keeps_its_event_and_the_opening_counts_only_after_a_p
         ("a.json", '["a", "b", "c"]', "has 3 stories and .* has 2 references"),
         ("a.json", "[]", "holds no stories"),
         ("a.json", '["a", 7]', "line 2: 7 stands where text should be"),
-        ("a.json", "[" * 5000, "too deeply nested"),
-        ("a.jsonl", '{"text": "a"}\n{"text": }\n', "line 2: the JSON is broken"),
+        ("a.json", "[" * 5000, "limit of 32 levels"),
+        ("a.jsonl", '{"text": "a"}\n{"text": }\n', "line 2 cannot be scored .broken JSON"),
         ("a.jsonl", lines([{"plans": [], "seed": 1}]), "without --plan-only"),
         ("a.jsonl", lines([{"text": "a", "story": "b"}]), "could be the story"),
         ("a.jsonl", lines([FLASHBACK | {"order": ["after"]}]), "3 sentences have 1 order"),
@@ -131,7 +149,7 @@ def test_an_empty_sentence_keeps_its_event_and_the_opening_counts_only_after_a_p
 )
 def test_a_bad_file_is_refused_and_never_scored_in_part(file, name, content, message):
     with pytest.raises(UserError, match=message):
-        read_written(file(name, content), file("b.txt", "A.\nB.\n"), False)
+        read_predictions(file(name, content), file("b.txt", "A.\nB.\n"), False)
 
 
 def test_the_command_scores_what_generate_prints(file):

@@ -13,7 +13,7 @@ from basics.errors import UserError
 from stories.readers import limits, read
 
 STORY = b"Mia lost her keys. She looked all day."
-LONG = b"a" * (limits.MAX_RECORD_CHARACTERS + 1)
+LONG = b"a" * (limits.RECORD_CHARACTERS.most + 1)
 
 BAD_FILES = {
     "empty.csv": (b" \n", "is empty"),
@@ -32,7 +32,8 @@ BAD_FILES = {
     "line.txt": (LONG, "limit of 2,000,000 characters"),
     "line.jsonl": (b'"' + LONG, "limit of 2,000,000 characters"),
     "cell.csv": (b'story\n"' + (b"a" * 999 + b"\n") * 2001, "limit of 2,000,000 characters"),
-    "item.json": (b'["' + LONG * 3, "limit of 2,000,000 characters"),
+    "item.json": (b'["' + LONG * 3 + b'"]', "limit of 2,000,000 characters"),
+    "cut_item.json": (b'["' + LONG * 3, "line 1: the JSON is broken or truncated"),
     "story.txt": (STORY * 6000, "line 1: the story is past the limit of 200,000 characters"),
     "sentences.txt": (b"Go. " * 10_001, "limit of 10,000 sentences"),
     "wide.csv": (b"a," * 20_001, "limit of 20,000 columns"),
@@ -48,6 +49,28 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, name):
     with pytest.raises(UserError) as error:
         list(read([tmp_path / name]))
     assert name in str(error.value) and cause in str(error.value)
+
+
+CAFE = '"Zoë’s café was shut. She left."\n'.encode()
+ASCII = b'"' + STORY * 20 + b'"\n'
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.jsonl", "a.json"])
+@pytest.mark.parametrize("stray", [b"\x92", b"\x81"])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(CAFE, CAFE), (b"", CAFE), (CAFE + ASCII * 400, b""), (b"", ASCII * 400 + CAFE)],
+    ids=["between", "first", "far after", "far before"],
+)
+def test_a_stray_byte_in_utf_8_is_refused_with_its_place(tmp_path, name, stray, before, after):
+    content = before + b'"It' + stray + b's late. Go."\n' + after
+    if name == "a.json":
+        content = b"[" + content.replace(b"\n", b",\n") + b'"End."]'
+    (tmp_path / name).write_bytes(content)
+    line = before.count(b"\n") + 1
+    message = rf"{name}, line {line}: the byte 0x{stray.hex()} after .*It.*save the file as UTF-8"
+    with pytest.raises(UserError, match=message):
+        list(read([tmp_path / name]))
 
 
 def test_a_missing_path_is_refused_before_anything_is_read(tmp_path):

@@ -190,6 +190,34 @@ def test_windows_1252_is_found_far_into_a_file(write):
     assert stories(path)[-1].sentences == ["Zoë didn't go.", "She hid."]
 
 
+CAFE = "Zoë’s café was shut. She didn’t “wait” — it cost £5…\n"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.txt", CAFE * 3), ("a.csv", f"id;story\n1;{CAFE}"), ("a.json", f'["{CAFE[:-1]}"]\n')],
+    ids=["txt", "csv", "json"],
+)
+def test_a_file_reads_the_same_however_it_was_saved(write, name, text, encoding, newline):
+    clean = stories(write(name, text))
+    assert clean[0].sentences[0] == "Zoë's café was shut."
+    assert stories(write(name, text.replace("\n", newline).encode(encoding))) == clean
+
+
+@pytest.mark.parametrize("padding", range(4))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_character_across_the_end_of_the_sample_does_not_change_the_encoding(
+    write, encoding, padding
+):
+    text = f"A{'a' * padding} {'😀' * 50_000}. It ended.\n" * 2
+    found = stories(write("a.txt", text.encode(encoding)))
+    assert [story.text for story in found] == text.splitlines()
+
+
 PROMPT = "[ WP ] You ca n't sleep ."
 TOKENISED = (
     "`` I 'm up , '' he said ( twice ) . <newline> <newline> “ It ’ s $ 5 ! ” She did n't pay ."

@@ -1,6 +1,5 @@
-"""What each system made, and whatever its file says of the inputs."""
+"""The systems to compare: each one's stories or plans, and what its file says of the inputs."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,17 +7,19 @@ from string import ascii_uppercase
 
 from basics.errors import UserError, excerpt
 from basics.terminal import warn
-from stories import readers
-from stories.metrics.entries import Entry
-from stories.metrics.reading import read
-from stories.readers.cleaning import clean
+from stories.readers.cleaning import clean, detokenise, is_tokenised
+from stories.readers.columns import ReadOptions
+from stories.readers.formats import read_records
+from stories.readers.records import Record
 from stories.readers.source import Source
-from stories.sentences import split
+from stories.readers.texts import StoryText, group_by_input, read_texts
 from stories.story import Order
 
 
 @dataclass(frozen=True)
-class Output:
+class Candidate:
+    """What one system made from one input."""
+
     parts: list[str]
     """A story's sentences, or a plan's phrases."""
     line: int
@@ -31,8 +32,12 @@ class Output:
 class System:
     name: str
     path: Path
-    outputs: list[Output]
+    candidates: list[Candidate]
     has_plans: bool = False
+
+    def inputs(self, kind: str) -> list[str]:
+        """Each candidate's prompt, title or opening, which is empty where it has none."""
+        return [candidate.inputs.get(kind, "") for candidate in self.candidates]
 
 
 def read_systems(arguments: Sequence[str]) -> list[System]:
@@ -45,7 +50,7 @@ def read_systems(arguments: Sequence[str]) -> list[System]:
             f"{paths[next(iter(plans))]} holds plans and {other} does not."
             " Give only stories, or only what generate --plan-only --json prints."
         )
-    # Stems beside whole words would tell the systems apart.
+    # Showing stems for one system and whole words for another would tell them apart.
     readable = all(plan.get("words") for found in plans.values() for _, plan in found)
     form = "words" if readable else "phrases"
     return [
@@ -74,71 +79,43 @@ def _paths(arguments: Sequence[str]) -> dict[str, Path]:
     return paths
 
 
-def _stories(path: Path) -> list[Output]:
-    groups = read(path).groups
+def _stories(path: Path) -> list[Candidate]:
+    groups = group_by_input(read_texts(path))
     if any(len(group) > 1 for group in groups):
-        warn(f"{path} has several stories for an input. The first of each is judged.")
-    headings = _headings(path, len(groups))
-    return [_story(group[0], heading) for group, heading in zip(groups, headings, strict=True)]
+        warn(f"{path} has several stories for an input. Only the first of each is judged.")
+    return [_story(group[0]) for group in groups]
 
 
-def _story(entry: Entry, heading: dict[str, str | None]) -> Output:
-    told = entry.record.sentences if entry.record else entry.told
-    sentences = list(map(clean, split(told) if isinstance(told, str) else told))
-    if not any(sentences):
-        sentences = []
-    inputs = heading | {"opening": sentences[0] if sentences else None}
-    known = {kind: text for kind, text in inputs.items() if text}
-    asked = entry.record.order if entry.record and sentences else None
-    return Output(sentences, entry.line, known, asked or None)
-
-
-def _headings(path: Path, count: int) -> list[dict[str, str | None]]:
-    """Titles and prompts, which scoring has no use for. Only the corpus readers keep them."""
-    try:
-        rows = list(readers.read([path]))
-    except UserError:
-        rows = []  # Not all that can be scored is a corpus.
-    if len(rows) != count:
-        return [{}] * count
-    return [
-        row.story.model_dump(include={"title", "prompt"}) if isinstance(row, readers.Found) else {}
-        for row in rows
-    ]
+def _story(story: StoryText) -> Candidate:
+    if not any(sentences := list(map(clean, story.sentences))):
+        return Candidate([], story.line)
+    inputs = {"opening": sentences[0]}
+    for kind, text in (("title", story.title), ("prompt", story.prompt)):
+        if text:
+            inputs[kind] = clean(detokenise(text) if is_tokenised(text) else text)
+    asked = story.annotated.order if story.annotated else None
+    return Candidate(sentences, story.line, inputs, asked or None)
 
 
 def _plans(path: Path) -> list[tuple[int, dict[str, object]]]:
-    """The first plan of each line of `generate --plan-only --json`; nothing for other files."""
-    try:
-        source = Source(path)
-    except (UserError, OSError):
-        return []  # The reader of stories opens it, or says why not.
+    """The first plan on each line of `generate --plan-only --json`. Other files have none."""
     plans: list[tuple[int, dict[str, object]]] = []
-    for number, line in source.lines():
-        match _parsed(line):
-            case {"plans": [dict(plan), *_]}:
-                plans.append((number, plan))
-            case _ if not line.strip():
-                continue
+    for record in read_records([path], ReadOptions(verbatim=True)):
+        match record:
+            case Record(fields={"plans": [dict(plan), *_]}):
+                plans.append((record.line, plan))
             case _ if plans:
-                raise UserError(f"{path}, line {number} holds no plan. Generate the file again.")
+                raise UserError(f"{path}, line {record.line} holds no plan. Generate it again.")
             case _:
                 break
     return plans
 
 
-def _parsed(line: str) -> object:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _plan(plan: dict[str, object], form: str, path: Path, line: int) -> Output:
+def _plan(plan: dict[str, object], form: str, path: Path, line: int) -> Candidate:
     phrases = plan.get(form)
     if not isinstance(phrases, list) or not all(isinstance(each, str) for each in phrases):
         raise UserError(
             f"{path}, line {line}: the plan has no list of {form}."
-            " Only GraphPlan's kind of plan can be judged; for BPOT, give its stories."
+            " Only GraphPlan's kind of plan can be judged. For BPOT, give its stories."
         )
-    return Output(list(map(clean, phrases)), line)
+    return Candidate(list(map(clean, phrases)), line)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from statistics import mean
 
 from stories.readers.columns import Layout, ambiguous
-from stories.readers.limits import MAX_STORY_CHARACTERS
-from stories.readers.results import NotACorpus
+from stories.readers.limits import STORY_CHARACTERS
+from stories.readers.records import NotACorpus
 from stories.sentences import ends_sentence, split
 
 _LONGEST_TITLE_WORDS = 8
@@ -28,7 +28,7 @@ def guess_layout(
         at: cells
         for at in range(len(names))
         if at not in taken
-        if (cells := [row[at][:MAX_STORY_CHARACTERS] for row in rows if len(row) > at and row[at]])
+        if (cells := [row[at][: STORY_CHARACTERS.most] for row in rows if any(row[at : at + 1])])
     }
     prose = [at for at, cells in columns.items() if _mostly(cells, is_prose)]
     if not prose:

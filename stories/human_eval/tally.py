@@ -1,28 +1,30 @@
-"""From judges' answers to figures. Shares are in per cent.
+"""Turn judges' answers into win rates, ranks and agreement. Shares are in per cent.
 
 Judges of one item read the same stories, so their answers are not independent. Wins and ranks are
 therefore settled within an item first, and every item then counts once.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 from typing import Any
 
-from stories.human_eval.answers import Judge
+from scipy.stats import binomtest, entropy, rankdata
+
+from stories.human_eval.answers import JudgeAnswers
 from stories.human_eval.criteria import Criterion
-from stories.human_eval.key import Key, Slot
-from stories.human_eval.statistics import cohens_kappa, entropy, midranks, sign_test
+from stories.human_eval.key import KeyEntry, SheetKey
 from stories.story import obeys
 
-Figures = dict[str, Any]
+Results = dict[str, Any]
 Verdicts = dict[tuple[int, str, str], int]
 """By item and two systems: 1 if the first is better, 0 for a tie, and -1 if it is worse."""
 
 
-def count(key: Key, judges: Sequence[Judge]) -> Figures:
-    criteria: Figures = {}
-    agreement: list[Figures] = []
+def tally_answers(key: SheetKey, judges: Sequence[JudgeAnswers]) -> Results:
+    criteria: Results = {}
+    agreement: list[Results] = []
     for criterion in key.criteria:
         verdicts = [_verdicts(key, judge, criterion) for judge in judges]
         criteria[criterion.name] = {
@@ -41,12 +43,28 @@ def count(key: Key, judges: Sequence[Judge]) -> Figures:
     }
 
 
-def _marks(item: Mapping[str, Slot], judge: Judge, criterion: Criterion) -> dict[str, float]:
-    cells = {system: (slot.code, criterion.name) for system, slot in item.items()}
+def sign_test(wins: int, losses: int) -> float:
+    """The exact two-sided p-value, if wins and losses were equally likely."""
+    return float(binomtest(wins, wins + losses).pvalue) if wins or losses else 1.0
+
+
+def cohens_kappa(answers: Sequence[tuple[Hashable, Hashable]]) -> float | None:
+    """Agreement beyond chance. It is `None` if both judges always gave the same one answer."""
+    total = len(answers)
+    first, second = map(Counter, zip(*answers, strict=True))
+    agreed = sum(one == other for one, other in answers)
+    by_chance = sum(first[answer] * second[answer] for answer in first)
+    return (total * agreed - by_chance) / (total**2 - by_chance) if by_chance < total**2 else None
+
+
+def _marks(
+    item: Mapping[str, KeyEntry], judge: JudgeAnswers, criterion: Criterion
+) -> dict[str, float]:
+    cells = {system: (entry.code, criterion.name) for system, entry in item.items()}
     return {system: judge.marks[cell] for system, cell in cells.items() if cell in judge.marks}
 
 
-def _verdicts(key: Key, judge: Judge, criterion: Criterion) -> Verdicts:
+def _verdicts(key: SheetKey, judge: JudgeAnswers, criterion: Criterion) -> Verdicts:
     verdicts = {}
     for number, item in enumerate(key.items):
         marks = _marks(item, judge, criterion)
@@ -57,7 +75,7 @@ def _verdicts(key: Key, judge: Judge, criterion: Criterion) -> Verdicts:
     return verdicts
 
 
-def _contest(key: Key, verdicts: Sequence[Verdicts], first: str, second: str) -> Figures:
+def _contest(key: SheetKey, verdicts: Sequence[Verdicts], first: str, second: str) -> Results:
     places = [(number, first, second) for number in range(len(key.items))]
     items = [found for at in places if (found := [own[at] for own in verdicts if at in own])]
     won, lost = sum(sum(item) > 0 for item in items), sum(sum(item) < 0 for item in items)
@@ -76,7 +94,9 @@ def _contest(key: Key, verdicts: Sequence[Verdicts], first: str, second: str) ->
     }
 
 
-def _standing(key: Key, judges: Sequence[Judge], criterion: Criterion, system: str) -> Figures:
+def _standing(
+    key: SheetKey, judges: Sequence[JudgeAnswers], criterion: Criterion, system: str
+) -> Results:
     """The mean rank or rating, over the items in which a judge marked every story."""
     means, written = [], []
     for item in key.items:
@@ -84,33 +104,34 @@ def _standing(key: Key, judges: Sequence[Judge], criterion: Criterion, system: s
         if whole:
             at = list(item).index(system)
             written.append(fmean(marks[system] for marks in whole))
-            means.append(fmean(midranks(list(marks.values()))[at] for marks in whole))
+            # Equals share the mean of their places, so 1, 1, 2 and 1, 1, 3 say the same.
+            means.append(fmean(rankdata([list(m.values()) for m in whole], axis=1)[:, at]))
     mean = _mean(written if criterion.rated else means)
     return {"mean": mean, "mean_as_written": _mean(written), "items": len(written)}
 
 
-def _order(key: Key, judges: Sequence[Judge], system: str) -> Figures:
-    slots = [item[system] for item in key.items]
+def _order(key: SheetKey, judges: Sequence[JudgeAnswers], system: str) -> Results:
+    entries = [item[system] for item in key.items]
     found = [
-        (slot.asked[pair] if slot.asked else None, judge.labels[slot.code, pair])
+        (entry.asked[pair] if entry.asked else None, judge.labels[entry.code, pair])
         for judge in judges
-        for slot in slots
-        for pair in range(slot.pairs)
-        if (slot.code, pair) in judge.labels
+        for entry in entries
+        for pair in range(entry.pairs)
+        if (entry.code, pair) in judge.labels
     ]
+    counts = list(Counter(label for _, label in found).values())
+    flashbacks = [label for asked, label in found if asked == "after"]
     return {
         "accuracy": _mean(100 * obeys(asked, label) for asked, label in found if asked),
-        "after_accuracy": _mean(
-            100 * (label == asked) for asked, label in found if asked == "after"
-        ),
-        "diversity": round(entropy(label for _, label in found), 3) if found else None,
+        "after_accuracy": _mean(100 * (label == "after") for label in flashbacks),
+        "diversity": round(float(entropy(counts, base=2)), 3) if found else None,
         "labels": len(found),
     }
 
 
 def _agreement(
-    question: str, judges: Sequence[Judge], answers: Sequence[Mapping[Any, Any]]
-) -> Iterator[Figures]:
+    question: str, judges: Sequence[JudgeAnswers], answers: Sequence[Mapping[Any, Any]]
+) -> Iterator[Results]:
     for (first, one), (second, other) in combinations(zip(judges, answers, strict=True), 2):
         if shared := [(one[at], other[at]) for at in one if at in other]:
             kappa = cohens_kappa(shared)

@@ -1,0 +1,47 @@
+"""Collect what `score` measures: each story with its reference, its plan and its order."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from basics.terminal import warn
+from stories.annotation import order_of
+from stories.metrics.measures import Written
+from stories.readers import StoryText, read_texts
+from stories.story import Story
+
+
+def read_predictions(path: Path, references: Path | None, skip_opening: bool) -> list[Written]:
+    stories = read_texts(path, references)
+    gold = iter(_texts([story.reference for story in stories if story.reference], skip_opening))
+    plans = [story.annotated for story in stories]
+    found = iter(order_of(plan.sentences for plan in plans if plan and plan.order))
+    return [
+        Written(
+            text,
+            reference=next(gold, None),
+            verbs_used=_verbs_used(plan),
+            asked=plan.order if plan else None,
+            judged=next(found) if plan and plan.order else None,
+        )
+        for text, plan in zip(_texts(stories, skip_opening), plans, strict=True)
+    ]
+
+
+def _texts(stories: Sequence[StoryText], skip_opening: bool) -> list[str]:
+    texts = [story.after_opening if skip_opening else story.text for story in stories]
+    if empty := [story for story, text in zip(stories, texts, strict=True) if not text.strip()]:
+        warn(
+            f"{empty[0].file} has no text{' after the opening' if skip_opening else ''} in"
+            f" {len(empty):,} of {len(texts):,} stories, the first at line {empty[0].line}."
+            " They are scored as empty stories. In a text file, every line is one story."
+        )
+    return texts
+
+
+def _verbs_used(story: Story | None) -> list[bool] | None:
+    if story is None or story.events is None:
+        return None
+    from stories.metrics.text import verbs_used  # NLTK takes a second to import.
+
+    first = 0 if story.prompt else 1  # An opening is given, not written from its event.
+    return verbs_used([event.verb for event in story.events[first:]], story.sentences[first:])
