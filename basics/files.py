@@ -1,11 +1,13 @@
 """Files and folders that are written whole or not at all, and where downloads are kept."""
 
+import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from basics.errors import UserError
 
@@ -15,8 +17,18 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "analepsis"
 
 
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """Read a JSON object that Analepsis stored, whose `format` may be `newest` at most."""
+    try:
+        fields = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is damaged, or is not JSON: {error}.") from error
+    check_format(path, fields, newest)
+    return fields
+
+
 def check_format(path: Path, fields: object, newest: int) -> None:
-    """Refuse a stored JSON object whose `format` this release cannot know."""
+    """Refuse a stored JSON object that has no `format`, or one newer than this release."""
     version = fields.get("format") if isinstance(fields, dict) else None
     if not isinstance(version, int):
         raise UserError(f"{path} has no format version, so Analepsis did not write it.")

@@ -1,4 +1,4 @@
-"""Seeds derived from what they are for, so that no result depends on the order of the work."""
+"""Derive each seed from its purpose, so that no result depends on the order of the work."""
 
 import hashlib
 import secrets

@@ -1,4 +1,4 @@
-"""What every part of the configuration is made from."""
+"""The base class of every section of the configuration."""
 
 from pydantic import BaseModel, ConfigDict
 

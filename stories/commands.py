@@ -12,19 +12,18 @@ if TYPE_CHECKING:
     from stories.readers import Found
 
 
-Events = Literal["spacy", "allennlp"]
 Files = Annotated[
     list[Path], typer.Argument(help="Files or folders of stories.", metavar="FILE...")
 ]
 Columns = Annotated[
-    str | None, typer.Option(help="Settle an ambiguous table, as in title=2,sentences=3-7.")
+    str | None, typer.Option(help="Say which column is which, as in title=2,sentences=3-7.")
 ]
-EventsOption = Annotated[Events, typer.Option(help="What finds each sentence's event.")]
+EventsOption = Annotated[Literal["spacy", "allennlp"], typer.Option(help="The event extractor.")]
 SrlArchive = Annotated[
     str | None, typer.Option(help="AllenNLP's SRL model.", show_default="the published one")
 ]
 OrderModel = Annotated[
-    Path | None, typer.Option(metavar="MODEL", help="Label order with what train-order made.")
+    Path | None, typer.Option(metavar="MODEL", help="Label order with a model from train-order.")
 ]
 
 
@@ -75,12 +74,12 @@ def score(
     file: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="Stories: a JSON list, one a line, records, or generate --json."
+            metavar="FILE", help="The stories, as JSON, CSV or text with one on each line."
         ),
     ],
     references: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="One for each story, in order, for BLEU and ROUGE."),
+        typer.Option(metavar="FILE", help="A reference for each story, for BLEU and ROUGE."),
     ] = None,
     skip_opening: Annotated[
         bool, typer.Option("--skip-opening", help="Drop each first sentence, in references too.")
@@ -97,7 +96,7 @@ def score(
 
 
 def _read_all(files: list[Path], columns: str | None) -> "list[Found]":
-    """Every story of the files, with a warning for each row that is none."""
+    """Every story in the files, with a warning for each row that is skipped."""
     from stories.readers import Found, Skipped, read
     from stories.report import describe, refuse_wrong_annotations
 

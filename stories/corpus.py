@@ -1,7 +1,6 @@
 """A prepared corpus: `train.jsonl`, `valid.jsonl`, `test.jsonl` and `report.json`."""
 
 import hashlib
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -11,7 +10,7 @@ from typing import Literal, get_args
 from pydantic import ValidationError
 
 from basics.errors import UserError, explain
-from basics.files import check_format
+from basics.files import read_versioned
 from stories.story import Story
 
 FORMAT = 1
@@ -30,7 +29,7 @@ def is_prepared(path: Path) -> bool:
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """A hash of what the files, and the files in the folders, hold; not of where they are."""
+    """A hash of the contents of files and folders, which does not depend on where they are."""
     digest = hashlib.sha256()
     for path in paths:
         for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
@@ -41,23 +40,18 @@ def fingerprint(paths: Iterable[Path]) -> str:
 
 @dataclass(frozen=True)
 class Corpus:
-    """Each part is read when it is first used."""
+    """A folder that `prepare` wrote. Each part is read when it is first used."""
 
     folder: Path
 
     def __post_init__(self) -> None:
-        path = self.folder / REPORT
-        try:
-            report = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise UserError(f"{path} is damaged: {error}.") from error
-        check_format(path, report, FORMAT)
+        read_versioned(self.folder / REPORT, FORMAT)
 
     @cached_property
     def train(self) -> list[Story]:
         if stories := self._read("train"):
             return stories
-        raise UserError(f"{part_file(self.folder, 'train')} is empty: there is nothing to learn.")
+        raise UserError(f"{part_file(self.folder, 'train')} has no stories to train on.")
 
     @cached_property
     def valid(self) -> list[Story]:
@@ -78,7 +72,7 @@ class Corpus:
 
 @lru_cache(maxsize=2)
 def _stories(path: Path, _content: str) -> tuple[Story, ...]:
-    """Parsing takes seconds, and checking, settling and learning each open the corpus."""
+    """Cached by path and content, since parsing takes seconds and a run opens a corpus often."""
     with path.open("rb") as file:
         lines = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in file)
         numbered = enumerate(lines, start=1)

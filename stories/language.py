@@ -28,7 +28,7 @@ _LONG_ENOUGH = 30
 
 
 def looks_english(text: str) -> bool:
-    """False only on evidence, so that a story too short to judge passes."""
+    """True unless there are signs of another language, so that very short stories pass."""
     words = _WORD.findall(text.lower())
     other_script = sum(len(word) for word in words if word[0] > _LAST_LATIN)
     if 2 * other_script > sum(map(len, words)):

@@ -1,7 +1,7 @@
-"""From raw files to a prepared corpus, in two passes that each hold only a little in memory.
+"""Turn raw files into a prepared corpus, in two passes that each hold little in memory.
 
-`gather` reads, filters and splits, so bad input is found before a cluster starts. `write`
-annotates, through whatever `map` it is given.
+`gather` reads, filters and splits the stories, so bad input is found before a cluster starts.
+`Gathered.write` then annotates them, with the built-in `map` or with one that uses a cluster.
 """
 
 import hashlib
@@ -22,13 +22,15 @@ from stories.annotation import Annotator
 from stories.corpus import PARTS, REPORT, Part, part_file
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
-from stories.report import Report, describe
+from stories.report import PreparationReport, describe
 from stories.story import Story
 
-Map = Callable[[Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]]
+ChunkMap = Callable[
+    [Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]
+]
 
 CHUNK_CHARACTERS = 100_000
-"""About three seconds of parsing."""
+"""The text in one unit of work, which takes about three seconds to parse."""
 
 _PART_NAMES: dict[str, Part] = {part: part for part in PARTS} | dict.fromkeys(
     ("val", "validation", "dev"), "valid"
@@ -40,7 +42,7 @@ class Sources:
     files: Sequence[Path] = ()
     """Stories to remove duplicates from and split."""
     parts: Mapping[Part, Sequence[Path]] = field(default_factory=dict)
-    """Or a corpus that is split already, and stays as it is."""
+    """In place of `files`, a corpus that is already split and is kept that way."""
     columns: str | None = None
     split: str = "90:5:5"
     seed: int = 0
@@ -50,7 +52,7 @@ class Sources:
 
 
 def given_parts(folder: Path) -> dict[Part, list[Path]]:
-    """The parts of a corpus that comes split, as train.csv and dev.csv do; else nothing."""
+    """The files of each part, if the folder comes split, as with train.csv and dev.csv."""
     parts: dict[Part, list[Path]] = {}
     others = []
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
@@ -61,7 +63,7 @@ def given_parts(folder: Path) -> dict[Part, list[Path]]:
     if "train" not in parts or len(parts) == 1:
         return {}
     left_out = f" Not read: {', '.join(others)}." if others else ""
-    say(f"{folder} is split already, and stays so.{left_out}")
+    say(f"{folder} is already split, and that split is kept.{left_out}")
     # `prepare` writes an empty file for a part that it has nothing for.
     filled = {part: [p for p in parts.get(part, ()) if p.stat().st_size] for part in PARTS}
     return {part: paths for part, paths in filled.items() if paths}
@@ -72,7 +74,7 @@ class Gathered:
     """The stories that were kept, waiting in a temporary file."""
 
     spool: IO[str]
-    report: Report
+    report: PreparationReport
     parts: list[Part] = field(default_factory=list)
     unannotated: int = 0
     """Characters of text that have to be annotated."""
@@ -83,10 +85,12 @@ class Gathered:
 
     @property
     def is_worth_spreading(self) -> bool:
-        """One chunk is done before a cluster could have started."""
+        """Whether to use a cluster. A single chunk would be done before one had started."""
         return self.unannotated > CHUNK_CHARACTERS
 
-    def write(self, out: Path, annotator: Annotator, map_chunks: Map = map) -> Report:
+    def write(
+        self, out: Path, annotator: Annotator, map_chunks: ChunkMap = map
+    ) -> PreparationReport:
         """Annotate and write the corpus. `out` appears only once it is complete."""
         check_vacant(out)
         self.spool.seek(0)
@@ -116,7 +120,7 @@ def gather(sources: Sources) -> Iterator[Gathered]:
         {"split": "given"} if sources.parts else {"split": sources.split, "seed": sources.seed}
     )
     with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
-        gathered = Gathered(spool, Report(settings))
+        gathered = Gathered(spool, PreparationReport(settings))
         for story, part in _select(sources, gathered.report):
             spool.write(story.model_dump_json() + "\n")
             gathered.parts.append(part)
@@ -128,7 +132,7 @@ def gather(sources: Sources) -> Iterator[Gathered]:
         yield gathered
 
 
-def _select(sources: Sources, report: Report) -> Iterator[tuple[Story, Part]]:
+def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[Story, Part]]:
     shares = _shares(sources.split)
     inputs: list[tuple[Part | None, Sequence[Path]]] = [*sources.parts.items()]
     readers = [
@@ -160,7 +164,7 @@ def _select(sources: Sources, report: Report) -> Iterator[tuple[Story, Part]]:
 
 
 def identity(story: Story) -> str:
-    """What duplicates share: the words of the text, whatever their case and punctuation."""
+    """A hash of the story's words, without case or punctuation, which duplicates share."""
     words = re.sub(r"\W+", "", story.text.casefold()) or story.text
     return hashlib.blake2b(words.encode(), digest_size=8).hexdigest()
 
@@ -186,7 +190,7 @@ def _note(found: Found, reason: str, detail: str) -> Skipped:
 
 
 def chunks(stories: Iterable[Story]) -> Iterator[list[Story]]:
-    """Runs of stories of about the same amount of text."""
+    """Divide the stories into lists that hold about the same amount of text."""
     chunk, size = [], 0
     for story in stories:
         chunk.append(story)

@@ -15,7 +15,7 @@ PLACES_SHOWN = 3
 
 
 @dataclass
-class Report:
+class PreparationReport:
     settings: dict[str, Any]
     kept: Counter[Part] = field(default_factory=Counter)
     dropped: list[Skipped] = field(default_factory=list)
@@ -81,11 +81,11 @@ def describe(verb: str, entries: list[Skipped]) -> list[str]:
 
 
 def refuse_wrong_annotations(skipped: list[Skipped]) -> None:
-    """For commands that must not go on without a story that somebody took the trouble to label."""
+    """Stop at a wrong annotation, instead of dropping a story that somebody has labelled."""
     for entry in skipped:
         if entry.reason in (BAD_ORDER, BAD_ANNOTATION):
             raise UserError(
-                f"{entry.file}, line {entry.line}: {entry.detail} Mend it, or run "
+                f"{entry.file}, line {entry.line}: {entry.detail} Correct it, or run "
                 "`analepsis prepare`, which sets such stories aside."
             )
 

@@ -1,4 +1,4 @@
-"""Sentence boundaries by rule: no model to download, and time linear in the text."""
+"""Split text into sentences by rules, which need no model and take linear time."""
 
 import re
 
@@ -91,7 +91,7 @@ def _is_speech_tag(quoted: str, following: list[str], cased: bool) -> bool:
 
 
 def _stem(word: str) -> str:
-    """What stands before a word's single full stop, lower-cased; else nothing."""
+    """What stands before a word's single full stop, in lower case, or an empty string."""
     return word[:-1].lstrip(_OPENERS).lower() if word.endswith(".") else ""
 
 

@@ -1,4 +1,4 @@
-"""Story, Event and Sketch: what text is parsed into, once, at the edge."""
+"""The types that all packages share: a Story, its Events, and the Sketch that plans it."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self, get_args
@@ -49,7 +49,7 @@ class Event(BaseModel):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """From `Mia | had left | her keys`, as events are shown, or from a verb alone."""
+        """Parse `Mia | had left | her keys`, as events are shown, or a verb alone."""
         fields = text.split("|") if "|" in text else ["", text]
         if len(fields) > 3 or not fields[1].strip():
             raise UserError(f'{excerpt(text)} is not an event like "Mia | had left | her keys".')

@@ -63,7 +63,7 @@ def check(archive: str | None) -> None:
     """Load the archive once, so that a download or a mistake is not repeated by every worker."""
     if archive and "://" not in archive and not Path(archive).exists():
         raise UserError(f"There is no SRL archive at {archive}. Give a model.tar.gz, or its URL.")
-    with closing(Worker(archive)) as worker:
+    with closing(SrlProcess(archive)) as worker:
         worker.tags([])
 
 
@@ -72,7 +72,7 @@ def events_of(sentences: Sequence[Doc], archive: str | None) -> list[Event]:
     try:
         tags = iter(_worker(archive).tags([verb for verb in verbs if verb is not None]))
     except BaseException:
-        # The worker is dead, or owes an answer that the next story would take for its own.
+        # The process has died, or still owes an answer that the next story would receive.
         _worker.cache_clear()
         raise
     return [Event() if verb is None else event_of_frame(verb, next(tags)) for verb in verbs]
@@ -86,13 +86,13 @@ def event_of_frame(verb: Token, tags: Sequence[str]) -> Event:
     return Event(arg0=arg0, verb=verb_text(verb), arg1=arg1 or goal)
 
 
-class Worker:
+class SrlProcess:
     """A child process that holds one archive. It ends when its standard input closes."""
 
     def __init__(self, archive: str | None) -> None:
         self._archive = archive or PUBLISHED_ARCHIVE
         script = Path(__file__).with_name("allennlp_worker.py")
-        # -I keeps our PYTHONPATH off its path, and this folder, where `allennlp` is this file.
+        # Without -I, the child would import this file as `allennlp`, and use our PYTHONPATH.
         command = [str(python()), "-I", str(script), self._archive]
         self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -115,7 +115,7 @@ class Worker:
         if answer := self._process.stdout.readline():
             return json.loads(answer)
         raise UserError(
-            f"AllenNLP stopped on the archive {self._archive}: {self._last_words()}\n"
+            f"AllenNLP stopped on the archive {self._archive}: {self._last_error()}\n"
             "Give an SRL archive that it can read, or use the default event extractor."
         )
 
@@ -124,15 +124,15 @@ class Worker:
         self._process.communicate()
         self._stderr.close()
 
-    def _last_words(self) -> str:
+    def _last_error(self) -> str:
         status = self._process.wait()
         self._stderr.seek(0)
         return self._stderr.read().strip().rpartition("\n")[-1] or f"exit status {status}"
 
 
 @cache
-def _worker(archive: str | None) -> Worker:
-    worker = Worker(archive)
+def _worker(archive: str | None) -> SrlProcess:
+    worker = SrlProcess(archive)
     atexit.register(worker.close)
     return worker
 

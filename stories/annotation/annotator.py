@@ -1,4 +1,4 @@
-"""The annotator: which annotations a story lacks, and who makes them.
+"""Fill in the events, order and phrases that a story lacks.
 
 spaCy and torch take seconds to import, so each is imported where it is first needed.
 """
@@ -20,10 +20,7 @@ Extractor = Literal["spacy", "allennlp"]
 
 
 class Annotator:
-    """Fills in the events, order and phrases that stories lack.
-
-    It holds settings only, so it is cheap to build and to send to a worker. Models load on first
-    use, once a process.
+    """Annotates stories. It is cheap to send to a worker, because models load on first use.
 
     Args:
         events: `spacy` for rules over spaCy's parse, or `allennlp` for the paper's extractor.
@@ -46,7 +43,7 @@ class Annotator:
         self.srl_archive = srl_archive
 
     def check(self) -> None:
-        """Fetch what can be fetched and refuse what is wrong, once, before the work is spread."""
+        """Download and load the models once, so that a mistake is found before workers start."""
         from stories.annotation import allennlp, parser
 
         if self.order is not None:
@@ -58,14 +55,14 @@ class Annotator:
         parser.load()
 
     def __call__(self, stories: list[Story]) -> list[Story]:
-        """The same stories in the same order, each annotated whatever else is in its batch."""
+        """Annotate the stories, in order. No story's result depends on the others in the batch."""
         return [
             story if story.annotated else self._complete(story, parses)
             for story, parses in zip(stories, self._parses(stories), strict=True)
         ]
 
     def _parses(self, stories: list[Story]) -> Iterator[list[Doc]]:
-        """Each story's parsed sentences, or none if it needs none, from one stream."""
+        """The parsed sentences of each story that needs them. spaCy gets them as one batch."""
         wanted = [story.sentences if self._needs_parse(story) else [] for story in stories]
         stream: Iterator[Doc] = iter(())
         if any(wanted):

@@ -1,4 +1,4 @@
-"""One event a sentence: the main verb with its ARG0 and ARG1, by PropBank's roles.
+"""Find each sentence's event: the main verb with its ARG0 and ARG1, by PropBank's roles.
 
 An event is also the plan that a sentence is written from, so two kinds of clause keep what
 PropBank files under a higher number, and without which they would say nothing: a linking verb its

@@ -47,7 +47,7 @@ _ALREADY = _any_of("already|just|recently|never")
 
 
 @dataclass(frozen=True)
-class Time:
+class ClauseTime:
     """What a sentence's main clause says about when it holds."""
 
     words: str = ""
@@ -65,7 +65,7 @@ def order_of(sentences: Sequence[Doc]) -> list[Order]:
     return [_label(first, second) for first, second in pairwise(map(_time_of, sentences))]
 
 
-def _label(first: Time, second: Time) -> Order:
+def _label(first: ClauseTime, second: ClauseTime) -> Order:
     if second.bygone and not first.bygone:
         return "after"
     # "Tom loves to fish. Last week he caught a pike" has no earlier time to go back from.
@@ -91,10 +91,10 @@ def _label(first: Time, second: Time) -> Order:
     return "before"
 
 
-def _time_of(sentence: Doc) -> Time:
+def _time_of(sentence: Doc) -> ClauseTime:
     verb = clause.main_verb(sentence)
     if verb is None:
-        return Time()
+        return ClauseTime()
     if (clause.lemma(verb), clause.particle(verb)) == ("turn", "out"):
         verb = child(verb, "ccomp") or verb
     words = " ".join(token.lower_ for token in sentence if _in_clause(token, verb))
@@ -102,7 +102,7 @@ def _time_of(sentence: Doc) -> Time:
     perfect = clause.perfect(verb)
     progressive = verb.tag_ == "VBG" and finite != verb
     ongoing = progressive or bool(_HABIT.search(words))
-    return Time(
+    return ClauseTime(
         words=words,
         past=finite.tag_ == "VBD" or clause.spelled_out(finite) in ("had", "could", "would"),
         # "Would have left" is no time at all, so the perfect must carry the tense.

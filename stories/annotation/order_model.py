@@ -24,7 +24,7 @@ from transformers import (
 )
 
 from basics.errors import UserError, excerpt
-from basics.files import check_format, check_vacant, whole_folder, write_text
+from basics.files import check_vacant, read_versioned, whole_folder, write_text
 from basics.terminal import say
 from stories.story import ORDERS, Order, Story
 
@@ -33,7 +33,7 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SEEDS = (0, 1, 2)
 MAX_TOKENS = 128
 
-Pair = tuple[str, str]
+SentencePair = tuple[str, str]
 
 transformers.logging.disable_progress_bar()
 
@@ -45,7 +45,7 @@ class OrderModel:
 
     @torch.inference_mode()
     def label(self, sentences: Sequence[str], batch_size: int = 64) -> list[Order]:
-        """One story at a time, so that no other story's padding can tip a vote."""
+        """Label one story. Batching it with others would let their padding tip a close vote."""
         pairs = list(pairwise(sentences))
         labels = []
         for start in range(0, len(pairs), batch_size):
@@ -69,7 +69,7 @@ def train(
     batch_size: int = 16,
     learning_rate: float = 1e-4,
 ) -> Path:
-    """Fine-tune `encoder` once a seed on the stories that have `order`, and write `out`."""
+    """Fine-tune `encoder` with each seed on the stories that have `order`, and write `out`."""
     check_vacant(out)
     if epochs < 1 or batch_size < 1 or not learning_rate > 0:
         raise UserError("The epochs, the batch size and the learning rate must be above zero.")
@@ -107,8 +107,12 @@ def train(
 
 @cache
 def load(folder: Path) -> OrderModel:
-    """The model that `train` wrote, loaded once a process."""
-    _check_manifest(folder)
+    """Load the model that `train` wrote. Each process does so only once."""
+    fix = "Give the folder that `analepsis train-order` wrote."
+    if not (manifest := folder / "manifest.json").is_file():
+        raise UserError(f"{folder} is not an order model, since it has no manifest.json. {fix}")
+    if (kind := read_versioned(manifest, FORMAT).get("kind")) != "order":
+        raise UserError(f"{folder} is not an order model, but of kind {excerpt(kind)}. {fix}")
     voters = [
         _open(AutoModelForSequenceClassification, folder / f"seed-{seed}", use_safetensors=True)
         for seed in SEEDS
@@ -119,7 +123,7 @@ def load(folder: Path) -> OrderModel:
 def _fit(
     voter: torch.nn.Module,
     tokenizer: Any,
-    pairs: list[Pair],
+    pairs: list[SentencePair],
     targets: torch.Tensor,
     epochs: int,
     batch_size: int,
@@ -129,7 +133,7 @@ def _fit(
     steps = epochs * math.ceil(len(pairs) / batch_size)
     optimizer = torch.optim.AdamW(voter.parameters(), lr=learning_rate)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
-    # Most pairs are `before`. Unweighted, a small corpus teaches nothing else.
+    # Most pairs are `before`, so without class weights a small corpus teaches only that label.
     weights = targets.bincount(minlength=len(ORDERS)).clamp(min=1).rsqrt()
     voter.train()
     for _ in range(epochs):
@@ -154,12 +158,12 @@ def _new_voter(encoder: str) -> Any:
         label2id={order: index for index, order in enumerate(ORDERS)},
         ignore_mismatched_sizes=True,
     )
-    # Half of a small encoder's weights, and a few thousand pairs have nothing to teach them.
+    # Embeddings are half of a small encoder's weights, and a few thousand pairs cannot train them.
     voter.get_input_embeddings().requires_grad_(False)
     return voter
 
 
-def _encode(tokenizer: Any, pairs: Sequence[Pair]) -> Any:
+def _encode(tokenizer: Any, pairs: Sequence[SentencePair]) -> Any:
     firsts, seconds = map(list, zip(*pairs, strict=True))
     return tokenizer(
         firsts,
@@ -180,17 +184,3 @@ def _open(auto_class: Any, source: str | Path, **options: Any) -> Any:
     except (OSError, ValueError, SafetensorError) as error:
         reason = str(error).partition("\n")[0]
         raise UserError(f"Could not load {source}; check its name and files. {reason}") from None
-
-
-def _check_manifest(folder: Path) -> None:
-    try:
-        manifest = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))
-        kind = manifest["kind"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise UserError(
-            f"{folder} is not an order model: it has no readable manifest.json. "
-            "Give the folder that training an order model wrote."
-        ) from None
-    if kind != "order":
-        raise UserError(f"{folder} holds a model of kind {excerpt(kind)}; give an order model.")
-    check_format(folder / "manifest.json", manifest, FORMAT)

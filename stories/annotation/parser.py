@@ -35,7 +35,7 @@ _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 @cache
 def load() -> Language:
-    """The pipeline, without named entities, loaded once a process."""
+    """Load the pipeline, without named entities. Each process does so only once."""
     source = locate()
     try:
         return spacy.load(source, exclude=["ner", "senter"])
@@ -46,13 +46,13 @@ def load() -> Language:
 
 
 def parse(sentences: Iterable[str]) -> Iterator[Doc]:
-    """One tree a sentence: the parser is not allowed to split what it is given."""
+    """Parse each sentence into one tree. The parser is not allowed to split it further."""
     nlp = load()
     return nlp.pipe((_one_sentence(nlp, sentence) for sentence in sentences), batch_size=256)
 
 
 def locate() -> str | Path:
-    """The installed package, else our copy, which is fetched if need be."""
+    """The installed package, or else our own copy, which is downloaded if it is missing."""
     if find_spec(MODEL):
         return MODEL
     folder = cache_folder() / RELEASE
@@ -91,7 +91,7 @@ def _fetch(folder: Path) -> None:
 
 
 def _unpack_release(scratch: Path) -> None:
-    """The wheel that `spacy download` installs, which has no time-out and needs pip."""
+    """Unpack the model's wheel. `spacy download` would need pip, and has no time-out."""
     url = f"{spacy.about.__download_url__}/{RELEASE}/{RELEASE}-py3-none-any.whl"
     with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
         zipfile.ZipFile(io.BytesIO(response.read())).extractall(scratch)

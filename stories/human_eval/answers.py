@@ -65,11 +65,12 @@ class _AnswerReader:
         self.seen: dict[str, str] = {}
         self.problems: list[str] = []
 
-    def read(self, tables: Sequence[tuple[TableRow, Table]]) -> JudgeAnswers:
-        for header, table in tables:
+    def read(self, tables: Sequence[Table]) -> JudgeAnswers:
+        for table in tables:
+            header, *rows = table.rows
             self._check_origin(table)
             columns = self._columns(table, header)
-            for row in table.rows:
+            for row in rows:
                 _check_shape(table, header, row)
                 self._row(table, row, columns)
         if more := self.problems[_MOST_PROBLEMS:]:

@@ -13,15 +13,16 @@ from stories.readers.source import Source
 from stories.readers.tables import Table, TableRow
 
 
-def answer_tables(path: Path) -> list[tuple[TableRow, Table]]:
-    """Each table that has a column of codes, after its header. Sorting can move that anywhere."""
+def answer_tables(path: Path) -> list[Table]:
+    """Each table that has a column of codes, with its header moved to the first row."""
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path.")
     found = []
     for table in open_workbook(path) if is_workbook(path) else _open_csv(Source(path)):
-        if headers := [row for row in table.rows if _is_header(row.texts)]:
-            rows = [row for row in table.rows if row.texts != headers[0].texts]
-            found.append((headers[0], replace(table, rows=rows)))
+        # Sorting a sheet can move the header anywhere.
+        if header := next((row for row in table.rows if _is_header(row.texts)), None):
+            rows = [row for row in table.rows if row.texts != header.texts]
+            found.append(replace(table, rows=[header, *rows]))
     if not found:
         raise UserError(
             f"{path} has no row of headings with a column '{CODE}'. Give a filled sheet with its"

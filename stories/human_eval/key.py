@@ -1,13 +1,12 @@
 """The key to a sheet, which records what the judges must not see."""
 
-import json
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from basics.errors import UserError, explain
-from basics.files import check_format
+from basics.files import read_versioned
 from stories.human_eval.criteria import Criterion
 from stories.story import Order
 
@@ -51,15 +50,11 @@ class SheetKey(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        fix = "Give the .key.json file that sheet wrote first, and then the filled sheets."
-        if not path.is_file():
-            raise UserError(f"{path} is not a file. {fix}")
         try:
-            fields = json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
-            raise UserError(f"{path} is not a key. {fix}") from None
-        check_format(path, fields, FORMAT)
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise UserError(f"{path} is not a key, or is damaged. {explain(error)}") from None
+            return cls.model_validate(read_versioned(path, FORMAT))
+        except (OSError, UserError, ValidationError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise UserError(
+                f"{path} is not a key that can be read. Name the .key.json file first, and then"
+                f" the filled sheets. {cause}"
+            ) from None

@@ -10,7 +10,7 @@ from basics.terminal import warn
 from stories.readers.cleaning import clean, detokenise, is_tokenised
 from stories.readers.columns import ReadOptions
 from stories.readers.formats import read_records
-from stories.readers.records import Record
+from stories.readers.records import RawRecord
 from stories.readers.source import Source
 from stories.readers.texts import StoryText, group_by_input, read_texts
 from stories.story import Order
@@ -102,7 +102,7 @@ def _plans(path: Path) -> list[tuple[int, dict[str, object]]]:
     plans: list[tuple[int, dict[str, object]]] = []
     for record in read_records([path], ReadOptions(verbatim=True)):
         match record:
-            case Record(fields={"plans": [dict(plan), *_]}):
+            case RawRecord(fields={"plans": [dict(plan), *_]}):
                 plans.append((record.line, plan))
             case _ if plans:
                 raise UserError(f"{path}, line {record.line} holds no plan. Generate it again.")

@@ -1,1 +1,1 @@
-"""Metrics of stories. `text` needs no model; `measures` gives each figure its interval."""
+"""Metrics of stories, such as BLEU and Distinct-n, with confidence intervals."""

@@ -1,4 +1,4 @@
-"""Measures of stories that need no model."""
+"""Word-level measures: whether a story uses its planned verbs, Distinct-n, and F1."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -18,7 +18,7 @@ from stories.readers.records import (
     NO_TEXT,
     NOT_A_STORY,
     Found,
-    Record,
+    RawRecord,
     Skipped,
 )
 from stories.sentences import split
@@ -42,22 +42,22 @@ def read(
     JSON object may have events and no text.
     """
     records = read_records(paths, ReadOptions(parse_columns(columns), bare_events))
-    return (to_story(record) if isinstance(record, Record) else record for record in records)
+    return (to_story(record) if isinstance(record, RawRecord) else record for record in records)
 
 
-def to_story(record: Record) -> Found | Skipped:
+def to_story(record: RawRecord) -> Found | Skipped:
     try:
         return Found(_story(record), record.file, record.line)
     except _BadRecord as bad:
         return Skipped(bad.args[0], bad.args[1], record.file, record.line)
 
 
-def story_field(record: Record) -> object:
+def story_field(record: RawRecord) -> object:
     """The field that holds the text, which should be a string or a list of sentences."""
     return _listed(record.fields.get("sentences")) or _listed(record.fields.get("story"))
 
 
-def _story(record: Record) -> Story:
+def _story(record: RawRecord) -> Story:
     fields, where = record.fields, f"{record.file}, line {record.line}"
     text = story_field(record)
     title, prompt = cell_text(fields.get("title")), cell_text(fields.get("prompt"))

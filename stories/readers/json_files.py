@@ -8,7 +8,7 @@ from itertools import islice
 from basics.errors import UserError, excerpt
 from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
 from stories.readers.limits import JSON_DEPTH, JSON_OBJECT, RECORD_CHARACTERS
-from stories.readers.records import BROKEN_JSON, NO_TEXT, NotACorpus, Record, Records, Skipped
+from stories.readers.records import BROKEN_JSON, NO_TEXT, NotACorpus, RawRecord, Records, Skipped
 from stories.readers.source import Source, suffix
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -114,19 +114,19 @@ def _read_item(item: object, file: str, line: int, options: ReadOptions) -> Reco
             for story in stories or [""]:
                 yield from _read_item(story, file, line, options)
         case {"plans": plans} if options.verbatim and not _is_story(item, options):
-            yield Record({"plans": plans}, file, line)
+            yield RawRecord({"plans": plans}, file, line)
         case dict():
             # An object may lack a chosen key, as a row may have an empty cell.
             item = item | dict.fromkeys(options.missing_from(list(item)))
             layout = options.layout(list(item), f"{file}, line {line}")
             if has_text(layout) or (options.bare_events and "events" in layout):
-                yield Record(pick(layout, list(item.values())), file, line)
+                yield RawRecord(pick(layout, list(item.values())), file, line)
             else:
                 fix = "Rename its key to 'text'." if options.verbatim else "Use --columns story=KEY"
                 detail = f"None of the keys {excerpt(list(item))} names a story. {fix}"
                 yield Skipped(NO_TEXT, detail, file, line)
         case _:
-            yield Record({"story": item}, file, line)
+            yield RawRecord({"story": item}, file, line)
 
 
 def _depth(value: object) -> int:

@@ -8,7 +8,7 @@ from itertools import groupby
 from basics.errors import UserError
 from stories.readers.columns import ReadOptions
 from stories.readers.limits import STORY_CHARACTERS
-from stories.readers.records import TRAILING_BLANK, Record, Records, Skipped
+from stories.readers.records import TRAILING_BLANK, RawRecord, Records, Skipped
 from stories.readers.releases import is_plan_and_write, plan_and_write_fields, writing_prompts_pair
 from stories.readers.source import NumberedLine, Source
 from stories.sentences import ends_sentence, split
@@ -35,7 +35,7 @@ def read_every_line(file: Source) -> Records:
             prompts = dict(Source(pair[0]).lines())
     for number, line in lines[: last : 2 if is_spaced else 1]:
         fields = plan_and_write_fields(line) if has_markers else {"story": line}
-        yield Record({**fields, "prompt": prompts.get(number)}, file.name, number)
+        yield RawRecord({**fields, "prompt": prompts.get(number)}, file.name, number)
     for number, _ in lines[last:]:
         yield Skipped(TRAILING_BLANK, "No story follows this line.", file.name, number)
 
@@ -45,7 +45,7 @@ def read_passages(file: Source, options: ReadOptions) -> Records:
     for passage in _passages(file, unit):
         lines = [text for _, text in passage]
         title = lines.pop(0).lstrip("# ") if _starts_with_title(lines) else None
-        yield Record({"title": title, "story": "".join(lines)}, file.name, passage[0][0])
+        yield RawRecord({"title": title, "story": "".join(lines)}, file.name, passage[0][0])
 
 
 def _guess_unit(head: str, in_folder: bool) -> str:

@@ -18,7 +18,7 @@ TRAILING_BLANK = "blank line at the end"
 
 
 @dataclass(frozen=True)
-class Record:
+class RawRecord:
     """The fields of one story, such as `title` and `sentences`, exactly as the file has them."""
 
     fields: Mapping[str, object]
@@ -47,7 +47,7 @@ class Skipped:
     line: int
 
 
-Records = Iterator[Record | Skipped]
+Records = Iterator[RawRecord | Skipped]
 
 
 class NotACorpus(UserError):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from basics.errors import UserError
-from stories.readers.records import NOT_A_STORY, Record, Records, Skipped
+from stories.readers.records import NOT_A_STORY, RawRecord, Records, Skipped
 from stories.readers.source import Source
 
 _PAIR_NAME = re.compile(r"(.*)\.wp_(?:source|target)(?:\.gz)?")
@@ -39,7 +39,9 @@ def read_writing_prompts(prompts: Path, stories: Path, already_read: set[Path]) 
         )
     for (_, prompt), (number, story) in zip(files[0].lines(), files[1].lines(), strict=False):
         if prompt.strip() or story.strip():
-            yield Record({"prompt": prompt, "story": story}, str(stories), number, tokenised=True)
+            yield RawRecord(
+                {"prompt": prompt, "story": story}, str(stories), number, tokenised=True
+            )
 
 
 def is_plan_and_write(file: Source) -> bool:
@@ -50,7 +52,7 @@ def is_plan_and_write(file: Source) -> bool:
 def read_plan_and_write(file: Source) -> Records:
     for number, line in file.lines():
         if _has_markers(line):
-            yield Record(plan_and_write_fields(line), file.name, number, tokenised=True)
+            yield RawRecord(plan_and_write_fields(line), file.name, number, tokenised=True)
         elif line.strip():
             yield Skipped(NOT_A_STORY, "The line lacks <EOT> or <EOL>.", file.name, number)
 

@@ -15,7 +15,7 @@ from stories.readers.records import (
     NOT_A_STORY,
     RAGGED_ROW,
     NotACorpus,
-    Record,
+    RawRecord,
     Records,
     Skipped,
 )
@@ -76,14 +76,14 @@ def read_table(table: Table, options: ReadOptions) -> Records:
                 yield Skipped(NOT_A_STORY, "The row repeats the header.", file, row.line)
         elif open_ended and _are_sentences(row.texts[layout["sentences"][0] : row.width]):
             longer = layout | {"sentences": list(range(layout["sentences"][0], len(row.cells)))}
-            yield Record(pick(longer, row.cells), file, row.line, guessed=guessed)
+            yield RawRecord(pick(longer, row.cells), file, row.line, guessed=guessed)
         # A workbook leaves out the empty cells at the end of a row.
         elif row.width > width or (len(row.cells) < width and table.format != "xlsx"):
             detail = f"The row has {len(row.cells)} cells, not {width}: {excerpt(row.texts)}"
             yield Skipped(RAGGED_ROW, detail, file, row.line)
         else:
             cells = [*row.cells, *[None] * (width - len(row.cells))]
-            yield Record(pick(layout, cells), file, row.line, guessed=guessed)
+            yield RawRecord(pick(layout, cells), file, row.line, guessed=guessed)
 
 
 def read_workbook(tabs: Sequence[Table], file: str, options: ReadOptions) -> Records:

@@ -15,7 +15,7 @@ from stories.readers.binary_tables import is_workbook
 from stories.readers.columns import ReadOptions
 from stories.readers.corpora import cell_text, story_field, to_story
 from stories.readers.formats import read_records
-from stories.readers.records import NO_TEXT, NOT_A_CORPUS, TRAILING_BLANK, Found, Record, Skipped
+from stories.readers.records import NO_TEXT, NOT_A_CORPUS, TRAILING_BLANK, Found, RawRecord, Skipped
 from stories.sentences import split
 from stories.story import Story
 
@@ -91,7 +91,7 @@ def _read(path: Path) -> tuple[list[StoryText], list[StoryText]]:
     """The stories of a file, and the blank lines that end it."""
     verbatim = path.is_file() and not is_workbook(path)
     records = list(read_records([path], ReadOptions(verbatim=verbatim)))
-    if not verbatim or any(isinstance(record, Record) and record.guessed for record in records):
+    if not verbatim or any(isinstance(record, RawRecord) and record.guessed for record in records):
         verbatim = False
         warn(
             f"{path} was read as a corpus, which straightens quotes, undoes tokenisation and skips"
@@ -100,7 +100,7 @@ def _read(path: Path) -> tuple[list[StoryText], list[StoryText]]:
         )
     texts, blanks = [], []
     for record in records:
-        if isinstance(record, Record):
+        if isinstance(record, RawRecord):
             texts.append(_verbatim(record) if verbatim else _cleaned(record))
         elif record.reason == TRAILING_BLANK:
             blanks.append(StoryText("", record.file, record.line))
@@ -109,7 +109,7 @@ def _read(path: Path) -> tuple[list[StoryText], list[StoryText]]:
     return texts, blanks
 
 
-def _verbatim(record: Record) -> StoryText:
+def _verbatim(record: RawRecord) -> StoryText:
     fields, where = record.fields, f"{record.file}, line {record.line}"
     if "plans" in fields:
         raise UserError(f"{where} holds plans, not stories. Run generate without --plan-only.")
@@ -129,7 +129,7 @@ def _verbatim(record: Record) -> StoryText:
     return StoryText(content, record.file, record.line, title, prompt, annotated)
 
 
-def _cleaned(record: Record) -> StoryText:
+def _cleaned(record: RawRecord) -> StoryText:
     match to_story(record):
         case Found(story, file, line):
             return StoryText(story.sentences, file, line, story.title, story.prompt, story)

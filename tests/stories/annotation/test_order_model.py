@@ -85,7 +85,7 @@ def test_an_interrupted_run_leaves_nothing(encoder, tmp_path, monkeypatch):
         ({"format": 2, "kind": "order"}, "format 2"),
         ({"format": 1, "kind": "bpot"}, "kind 'bpot'"),
         ({"format": 1, "kind": "order"}, "lacks"),
-        ([], "not an order model"),
+        ([], "Analepsis did not write it"),
     ],
 )
 def test_refuses_a_wrong_folder(tmp_path, manifest, message):
