@@ -22,7 +22,7 @@ EventsOption = Annotated[Literal["spacy", "allennlp"], typer.Option(help="The ev
 SrlArchive = Annotated[
     str | None, typer.Option(help="AllenNLP's SRL model.", show_default="the published one")
 ]
-OrderModel = Annotated[
+OrderModelOption = Annotated[
     Path | None, typer.Option(metavar="MODEL", help="Label order with a model from train-order.")
 ]
 
@@ -32,7 +32,7 @@ def annotate(
     columns: Columns = None,
     events: EventsOption = "spacy",
     srl_archive: SrlArchive = None,
-    order: OrderModel = None,
+    order: OrderModelOption = None,
 ) -> None:
     """Print each story as a record with its events and order."""
     from stories.annotation import Annotator
@@ -91,8 +91,8 @@ def score(
     from stories.metrics.measures import measure
     from stories.metrics.predictions import read_predictions
 
-    written = read_predictions(file, references, skip_opening)
-    print(report(measure(written), len(written), as_json))
+    predictions = read_predictions(file, references, skip_opening)
+    print(report(measure(predictions), len(predictions), as_json))
 
 
 def _read_all(files: list[Path], columns: str | None) -> "list[Found]":

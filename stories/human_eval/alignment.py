@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from basics.errors import UserError, excerpt
 from basics.terminal import say
 from stories.human_eval.systems import Candidate, System
-from stories.readers.cleaning import detokenise
+from stories.readers.normalisation import detokenise
 
 InputKey = tuple[str, int]
 """An input without its case and punctuation, and a count to tell repeated titles apart."""

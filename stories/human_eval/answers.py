@@ -13,8 +13,8 @@ from basics.terminal import warn
 from stories.human_eval.criteria import BEST_RATING, Criterion
 from stories.human_eval.filled_sheets import answer_tables
 from stories.human_eval.key import CODE, KeyEntry, SheetKey
-from stories.readers.cleaning import clean
 from stories.readers.columns import name_key
+from stories.readers.normalisation import clean
 from stories.readers.tables import Table, TableRow
 from stories.story import ORDERS, Order
 

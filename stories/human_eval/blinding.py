@@ -12,7 +12,7 @@ from stories.human_eval.alignment import SheetItem
 from stories.human_eval.criteria import Criterion, instructions
 from stories.human_eval.key import CODE, KeyEntry, SheetKey
 from stories.human_eval.systems import System
-from stories.readers.cleaning import detokenise, is_tokenised
+from stories.readers.normalisation import detokenise, is_tokenised
 
 NO_PAIR = "n/a"
 # No vowels and no digits, so that a sheet's name is never a word, a date or a number.

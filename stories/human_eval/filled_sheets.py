@@ -9,8 +9,8 @@ from stories.human_eval.key import CODE
 from stories.readers.binary_tables import is_workbook, open_workbook
 from stories.readers.columns import name_key
 from stories.readers.delimited import DELIMITERS, open_table
-from stories.readers.source import Source
 from stories.readers.tables import Table, TableRow
+from stories.readers.text_files import TextFile
 
 
 def answer_tables(path: Path) -> list[Table]:
@@ -18,7 +18,7 @@ def answer_tables(path: Path) -> list[Table]:
     if not path.is_file():
         raise UserError(f"{path} is not a file. Check the path.")
     found = []
-    for table in open_workbook(path) if is_workbook(path) else _open_csv(Source(path)):
+    for table in open_workbook(path) if is_workbook(path) else _open_csv(TextFile(path)):
         # Sorting a sheet can move the header anywhere.
         if header := next((row for row in table.rows if _is_header(row.texts)), None):
             rows = [row for row in table.rows if row.texts != header.texts]
@@ -36,7 +36,7 @@ def _is_header(cells: Iterable[str]) -> bool:
     return len(names) > 1 and CODE in names
 
 
-def _open_csv(file: Source) -> list[Table]:
+def _open_csv(file: TextFile) -> list[Table]:
     for delimiter in reversed(DELIMITERS):
         if any(_is_header(line.split(delimiter)) for _, line in file.lines()):
             table = open_table(file, delimiter)

@@ -7,11 +7,11 @@ from string import ascii_uppercase
 
 from basics.errors import UserError, excerpt
 from basics.terminal import warn
-from stories.readers.cleaning import clean, detokenise, is_tokenised
 from stories.readers.columns import ReadOptions
 from stories.readers.formats import read_records
+from stories.readers.normalisation import clean, detokenise, is_tokenised
 from stories.readers.records import RawRecord
-from stories.readers.source import Source
+from stories.readers.text_files import TextFile
 from stories.readers.texts import StoryText, group_by_input, read_texts
 from stories.story import Order
 
@@ -62,7 +62,7 @@ def read_systems(arguments: Sequence[str]) -> list[System]:
 def read_inputs(path: Path) -> list[str]:
     if not path.is_file():
         raise UserError(f"--inputs takes a file, and {path} is not one.")
-    return [text for _, line in Source(path).lines() if (text := clean(line))]
+    return [text for _, line in TextFile(path).lines() if (text := clean(line))]
 
 
 def _paths(arguments: Sequence[str]) -> dict[str, Path]:

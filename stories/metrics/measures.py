@@ -10,7 +10,7 @@ from stories.story import ORDERS, Order, obeys, squeeze
 
 
 @dataclass(frozen=True)
-class Written:
+class Prediction:
     """A generated story to measure. The caller has already dropped any opening to leave out."""
 
     text: str
@@ -22,22 +22,22 @@ class Written:
     """The order that our labeller found."""
 
 
-def measure(written: Sequence[Written]) -> dict[str, Figure]:
+def measure(predictions: Sequence[Prediction]) -> dict[str, Figure]:
     """Every metric that applies. All are in per cent, except length and order diversity."""
-    texts = [story.text.lower().split() for story in written]
+    texts = [story.text.lower().split() for story in predictions]
     longest = max(map(len, texts), default=0)
-    figures = _overlap(written)
+    figures = _overlap(predictions)
     figures |= {f"repeat_{n}": _repeat(texts, n) for n in (2, 3, 4) if n <= longest}
     figures |= {f"distinct_{n}": distinct_figure(texts, n) for n in (1, 2, 3, 4)}
     figures["length"] = bootstrap([(len(text), 1) for text in texts], lambda s: s[0] / s[1])
-    figures["faithfulness"] = _share(story.verbs_used or () for story in written)
-    return defined(figures | _order(written))
+    figures["faithfulness"] = _share(story.verbs_used or () for story in predictions)
+    return defined(figures | _order(predictions))
 
 
-def _overlap(written: Sequence[Written]) -> dict[str, Figure]:
+def _overlap(predictions: Sequence[Prediction]) -> dict[str, Figure]:
     pairs = [
         (squeeze(story.text.lower()), squeeze(story.reference.lower()))
-        for story in written
+        for story in predictions
         if story.reference is not None
     ]
     if not any(reference for _, reference in pairs):
@@ -52,9 +52,11 @@ def _repeat(texts: Sequence[Sequence[str]], n: int) -> Figure:
     return _share([len(set(grams)) < len(grams)] for grams in (ngrams(text, n) for text in texts))
 
 
-def _order(written: Sequence[Written]) -> dict[str, Figure]:
-    pairs = [list(zip(story.asked or (), story.judged or (), strict=False)) for story in written]
-    labels = [[(story.judged or ()).count(label) for label in ORDERS] for story in written]
+def _order(predictions: Sequence[Prediction]) -> dict[str, Figure]:
+    pairs = [
+        list(zip(story.asked or (), story.judged or (), strict=False)) for story in predictions
+    ]
+    labels = [[(story.judged or ()).count(label) for label in ORDERS] for story in predictions]
     return {
         "labeller_order_accuracy": _share([obeys(*pair) for pair in story] for story in pairs),
         "labeller_after_accuracy": _share(

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from basics.terminal import warn
 from stories.annotation import order_of
-from stories.metrics.measures import Written
+from stories.metrics.measures import Prediction
 from stories.readers import StoryText, read_texts
 from stories.story import Story
 
 
-def read_predictions(path: Path, references: Path | None, skip_opening: bool) -> list[Written]:
+def read_predictions(path: Path, references: Path | None, skip_opening: bool) -> list[Prediction]:
     stories = read_texts(path, references)
     gold = iter(_texts([story.reference for story in stories if story.reference], skip_opening))
     plans = [story.annotated for story in stories]
     found = iter(order_of(plan.sentences for plan in plans if plan and plan.order))
     return [
-        Written(
+        Prediction(
             text,
             reference=next(gold, None),
             verbs_used=_verbs_used(plan),

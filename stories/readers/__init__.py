@@ -1,6 +1,6 @@
 """Read stories from the files that people have. Every command reads through the same three steps.
 
-1. A file is opened as text (`source`) or as tables of cells (`delimited`, `binary_tables`).
+1. A file is opened as text (`text_files`) or as tables of cells (`delimited`, `binary_tables`).
 2. Its format's reader finds the fields of each story and yields them as a `RawRecord`. To add a
    layout, write such a reader and choose it in `formats`.
 3. `read` cleans each record into a `Story` to train on. `read_texts` leaves the text as it is,

@@ -10,8 +10,8 @@ from typing import Any
 from basics.errors import UserError
 from stories.readers.limits import check_unpacking
 from stories.readers.records import NotACorpus
-from stories.readers.source import starts_with
 from stories.readers.tables import Table, TableRow
+from stories.readers.text_files import starts_with
 
 
 def is_workbook(path: Path) -> bool:

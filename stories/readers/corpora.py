@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from basics.errors import UserError, excerpt
-from stories.readers.cleaning import clean, detokenise, is_tokenised, normalise
 from stories.readers.columns import ReadOptions, has_text, parse_columns
 from stories.readers.formats import read_records
 from stories.readers.limits import STORY_CHARACTERS, STORY_SENTENCES
+from stories.readers.normalisation import clean, detokenise, is_tokenised, normalise
 from stories.readers.records import (
     BAD_ANNOTATION,
     BAD_ORDER,

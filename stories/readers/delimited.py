@@ -10,8 +10,8 @@ from basics.errors import UserError
 from stories.readers.columns import ReadOptions
 from stories.readers.limits import COLUMNS, RECORD_CHARACTERS
 from stories.readers.releases import is_plan_and_write
-from stories.readers.source import NumberedLine, Source, suffix
 from stories.readers.tables import SAMPLE_ROWS, Table, TableRow, find_header
+from stories.readers.text_files import NumberedLine, TextFile, suffix
 
 DELIMITERS = "\t;|,"
 # A table of one column is parsed with a delimiter that text lacks, so its commas need no quotes.
@@ -21,7 +21,7 @@ _SEPARATES = r"""[{0}](?![ "']|\d\d\d\b)|\w\w[.!?][{0}]"""
 _QUOTED = re.compile(r'(?<![^\n\t;|,])"[^"]*(?:""[^"]*)*"')
 
 
-def is_table(file: Source, options: ReadOptions) -> bool:
+def is_table(file: TextFile, options: ReadOptions) -> bool:
     """Go by the suffix, or else by the content: spreadsheets also save tables as `.txt`."""
     if suffix(file.path) in (".csv", ".tsv"):
         return True
@@ -31,12 +31,12 @@ def is_table(file: Source, options: ReadOptions) -> bool:
     return delimiter is not None and delimiter in ("\t", _header_delimiter(file.head, options))
 
 
-def find_delimiter(file: Source, options: ReadOptions) -> str:
+def find_delimiter(file: TextFile, options: ReadOptions) -> str:
     """`csv.Sniffer` cannot do this, since it takes the commas of prose for delimiters."""
     return _header_delimiter(file.head, options) or _commonest_delimiter(file.head) or _ONE_COLUMN
 
 
-def open_table(file: Source, delimiter: str) -> Table:
+def open_table(file: TextFile, delimiter: str) -> Table:
     return Table(file.name, "csv", _rows(file, delimiter))
 
 
@@ -65,7 +65,7 @@ def _commonest_delimiter(head: str) -> str | None:
     return None
 
 
-def _rows(file: Source, delimiter: str) -> Iterator[TableRow]:
+def _rows(file: TextFile, delimiter: str) -> Iterator[TableRow]:
     lines = file.lines()
     taken: list[NumberedLine] = []  # The lines of the row that is being parsed.
     put_back: deque[NumberedLine] = deque()
@@ -103,7 +103,7 @@ def _rows(file: Source, delimiter: str) -> Iterator[TableRow]:
             yield TableRow(number, cells)
 
 
-def _unclosed_quote(file: Source, line: int) -> UserError:
+def _unclosed_quote(file: TextFile, line: int) -> UserError:
     return UserError(
         f"{file.name}, line {line}: a quote opens in this row and is not closed."
         " Close it, or copy the file again if it is truncated."

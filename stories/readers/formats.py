@@ -11,7 +11,7 @@ from stories.corpus import PARTS, REPORT, part_file
 from stories.readers import binary_tables, delimited, json_files, plain, releases, tables
 from stories.readers.columns import ReadOptions
 from stories.readers.records import NOT_A_CORPUS, NotACorpus, Records, Skipped
-from stories.readers.source import Source, suffix
+from stories.readers.text_files import TextFile, suffix
 
 _CORPUS_SUFFIXES = frozenset(
     {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".txt", ".text", ".md"}
@@ -48,7 +48,7 @@ def _read_file(path: Path, options: ReadOptions, pairs_read: set[Path]) -> Recor
         return tables.read_workbook(binary_tables.open_workbook(path), str(path), options)
     if binary_tables.is_parquet(path):
         return tables.read_table(binary_tables.open_parquet(path), options)
-    file = Source(path)
+    file = TextFile(path)
     if json_files.is_json(file):
         return json_files.read_json(file, options)
     if delimited.is_table(file, options):

@@ -9,7 +9,7 @@ from basics.errors import UserError, excerpt
 from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
 from stories.readers.limits import JSON_DEPTH, JSON_OBJECT, RECORD_CHARACTERS
 from stories.readers.records import BROKEN_JSON, NO_TEXT, NotACorpus, RawRecord, Records, Skipped
-from stories.readers.source import Source, suffix
+from stories.readers.text_files import TextFile, suffix
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:"|\{\s*"|\[\s*["\[]))')
@@ -19,18 +19,18 @@ _LAST_COMMA = re.compile(r",(?=\s*\]\s*\Z)")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def is_json(file: Source) -> bool:
+def is_json(file: TextFile) -> bool:
     return suffix(file.path) in (".json", *_LINES_SUFFIXES) or bool(_OPENING.match(file.head))
 
 
-def read_json(file: Source, options: ReadOptions) -> Records:
+def read_json(file: TextFile, options: ReadOptions) -> Records:
     try:
         yield from (_read_lines if _is_json_lines(file) else _read_document)(file, options)
     except RecursionError:
         raise JSON_DEPTH.error(file.name) from None
 
 
-def _is_json_lines(file: Source) -> bool:
+def _is_json_lines(file: TextFile) -> bool:
     """Go by the content where it tells, since each kind is often given the other's suffix."""
     lines = list(islice(filter(None, map(str.strip, file.head.split("\n"))), 2))
     if not lines or lines[0] in ("[", "{") or re.match(r"\[\s*\{", lines[0]):
@@ -44,7 +44,7 @@ def _is_json_lines(file: Source) -> bool:
     return len(lines) > 1
 
 
-def _read_lines(file: Source, options: ReadOptions) -> Records:
+def _read_lines(file: TextFile, options: ReadOptions) -> Records:
     for number, line in file.lines():
         if not line.strip():
             continue
@@ -57,7 +57,7 @@ def _read_lines(file: Source, options: ReadOptions) -> Records:
             yield from _read_item(item, file.name, number, options)
 
 
-def _read_document(file: Source, options: ReadOptions) -> Records:
+def _read_document(file: TextFile, options: ReadOptions) -> Records:
     items = [item for value in _values(file) for item in _unwrap(value, options)]
     if not items:
         raise NotACorpus(f"{file.name} is an empty list, so it holds no stories.")
@@ -67,7 +67,7 @@ def _read_document(file: Source, options: ReadOptions) -> Records:
         yield from _read_item(item, file.name, number, options)
 
 
-def _values(file: Source) -> Iterator[object]:
+def _values(file: TextFile) -> Iterator[object]:
     """The top-level values. `jq` and `cat` write several, one after another."""
     text, end = _LAST_COMMA.sub("", file.read()), 0
     while start := _NEXT_VALUE.search(text, end):

@@ -10,7 +10,7 @@ from stories.readers.columns import ReadOptions
 from stories.readers.limits import STORY_CHARACTERS
 from stories.readers.records import TRAILING_BLANK, RawRecord, Records, Skipped
 from stories.readers.releases import is_plan_and_write, plan_and_write_fields, writing_prompts_pair
-from stories.readers.source import NumberedLine, Source
+from stories.readers.text_files import NumberedLine, TextFile
 from stories.sentences import ends_sentence, split
 
 _SAMPLE_LINES = 200
@@ -23,7 +23,7 @@ _FEWEST_SPACED = 3
 _RULE = re.compile(r"\s*(?:[-=*_#~]\s*){3,}|\s*<\|endoftext\|>\s*")
 
 
-def read_every_line(file: Source) -> Records:
+def read_every_line(file: TextFile) -> Records:
     """A system's output, in which a blank line is an empty story unless it only adds spacing."""
     lines = [(number, line.strip()) for number, line in file.lines()]
     filled = [number for number, line in lines if line]
@@ -32,7 +32,7 @@ def read_every_line(file: Source) -> Records:
     has_markers, prompts = is_plan_and_write(file), {}
     with suppress(UserError):  # The stories of WritingPrompts can be measured without the prompts.
         if pair := writing_prompts_pair(file.path):
-            prompts = dict(Source(pair[0]).lines())
+            prompts = dict(TextFile(pair[0]).lines())
     for number, line in lines[: last : 2 if is_spaced else 1]:
         fields = plan_and_write_fields(line) if has_markers else {"story": line}
         yield RawRecord({**fields, "prompt": prompts.get(number)}, file.name, number)
@@ -40,7 +40,7 @@ def read_every_line(file: Source) -> Records:
         yield Skipped(TRAILING_BLANK, "No story follows this line.", file.name, number)
 
 
-def read_passages(file: Source, options: ReadOptions) -> Records:
+def read_passages(file: TextFile, options: ReadOptions) -> Records:
     unit = options.passage or _guess_unit(file.head, options.in_folder)
     for passage in _passages(file, unit):
         lines = [text for _, text in passage]
@@ -70,7 +70,7 @@ def _is_wrapped(lines: Sequence[str]) -> bool:
     return 2 * sum(not ends_sentence(line) for line in lines[:-1]) >= len(lines) - 1
 
 
-def _passages(file: Source, unit: str) -> Iterator[list[NumberedLine]]:
+def _passages(file: TextFile, unit: str) -> Iterator[list[NumberedLine]]:
     passage: list[NumberedLine] = []
     size = 0
     for number, text in file.lines():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from basics.errors import UserError
 from stories.readers.records import NOT_A_STORY, RawRecord, Records, Skipped
-from stories.readers.source import Source
+from stories.readers.text_files import TextFile
 
 _PAIR_NAME = re.compile(r"(.*)\.wp_(?:source|target)(?:\.gz)?")
 
@@ -29,7 +29,7 @@ def read_writing_prompts(prompts: Path, stories: Path, already_read: set[Path]) 
     if stories.resolve() in already_read:
         return
     already_read.add(stories.resolve())
-    files = Source(prompts), Source(stories)
+    files = TextFile(prompts), TextFile(stories)
     # One line lost anywhere would give every later story the wrong prompt, so count first.
     counts = [max((n for n, line in file.lines() if line.strip()), default=0) for file in files]
     if counts[0] != counts[1]:
@@ -44,12 +44,12 @@ def read_writing_prompts(prompts: Path, stories: Path, already_read: set[Path]) 
             )
 
 
-def is_plan_and_write(file: Source) -> bool:
+def is_plan_and_write(file: TextFile) -> bool:
     lines = [line for line in file.head.split("\n", 20)[:20] if line.strip()]
     return 2 * sum(map(_has_markers, lines)) > len(lines)
 
 
-def read_plan_and_write(file: Source) -> Records:
+def read_plan_and_write(file: TextFile) -> Records:
     for number, line in file.lines():
         if _has_markers(line):
             yield RawRecord(plan_and_write_fields(line), file.name, number, tokenised=True)

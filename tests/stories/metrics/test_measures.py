@@ -10,7 +10,7 @@ from sacrebleu import BLEU
 
 from stories.metrics.display import report
 from stories.metrics.intervals import Figure, bootstrap, distinct_figure
-from stories.metrics.measures import Written, measure
+from stories.metrics.measures import Prediction, measure
 from stories.metrics.text import distinct
 
 
@@ -25,7 +25,7 @@ def drawn(seed, count=200):
 
 
 def test_repetition_and_variety_ignore_case_but_not_punctuation():
-    found = values(Written("The cat  the\nCAT."), Written("a b A B"), Written(""))
+    found = values(Prediction("The cat  the\nCAT."), Prediction("a b A B"), Prediction(""))
     assert found["repeat_2"] == pytest.approx(100 / 3)
     assert found["repeat_3"] == 0
     assert found["distinct_1"] == pytest.approx(100 * 5 / 8)
@@ -41,7 +41,7 @@ def test_overlap_is_what_the_libraries_give(stories):
     references = [story.text for story in stories[:40]]
     texts = [" ".join(w for w in text.split() if rng.random() < 0.7) for text in references]
     texts[3], references[5], texts[7] = "", "", "Café"
-    found = values(*map(Written, texts, references))
+    found = values(*map(Prediction, texts, references))
 
     bleu = BLEU(lowercase=True, tokenize="none", max_ngram_order=3)
     rouge = RougeScorer(["rougeL"], tokenizer=WhiteSpace())
@@ -53,9 +53,9 @@ def test_overlap_is_what_the_libraries_give(stories):
 
 def test_plan_figures_pool_the_pairs_and_verbs_of_all_stories():
     found = values(
-        Written("a", None, [True, True, False], ["vague", "after"], ["before", "after"]),
-        Written("b", None, [True], ["after", "before"], ["vague", "before"]),
-        Written("c"),
+        Prediction("a", None, [True, True, False], ["vague", "after"], ["before", "after"]),
+        Prediction("b", None, [True], ["after", "before"], ["vague", "before"]),
+        Prediction("c"),
     )
     assert found["faithfulness"] == 75
     assert found["labeller_order_accuracy"] == 75
@@ -65,8 +65,8 @@ def test_plan_figures_pool_the_pairs_and_verbs_of_all_stories():
 
 def test_a_figure_with_nothing_to_measure_is_left_out():
     assert values() == {}
-    assert values(Written("", "", [], [], [])) == {"length": 0}
-    assert set(values(Written("a b", asked=["before"], judged=["before"]))) == {
+    assert values(Prediction("", "", [], [], [])) == {"length": 0}
+    assert set(values(Prediction("a b", asked=["before"], judged=["before"]))) == {
         *("repeat_2", "distinct_1", "distinct_2", "length"),
         *("labeller_order_accuracy", "labeller_order_diversity"),
     }

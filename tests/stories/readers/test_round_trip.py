@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stories.readers import read
-from stories.readers.cleaning import clean
+from stories.readers.normalisation import clean
 from stories.story import ORDERS, Event, Story
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)

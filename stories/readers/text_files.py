@@ -26,7 +26,7 @@ _MOJIBAKE = re.compile(f"[Â-ÅÎ-Ñ][{_CONTINUATION}]|[â-åïð][{_CONTINUATIO
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
-class Source:
+class TextFile:
     """A text file that can be read many times. Formats are recognised by its start, `head`."""
 
     def __init__(self, path: Path) -> None:
@@ -76,7 +76,8 @@ class Source:
 
     def _checked(self, text: str) -> str:
         """Refuse text that mixes encodings, and point to its first byte that is not UTF-8."""
-        if not (_UNDECODED.search(text) or (self._encoding == "cp1252" and _MOJIBAKE.search(text))):
+        signs = (_UNDECODED, _MOJIBAKE) if self._encoding == "cp1252" else (_UNDECODED,)
+        if text.isascii() or not any(sign.search(text) for sign in signs):
             return text
         with self._open("utf_8") as file:
             matches = enumerate(map(_UNDECODED.search, file), start=1)
