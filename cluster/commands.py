@@ -11,7 +11,7 @@ import typer
 
 from basics.errors import UserError
 from cluster.storage import as_uri, local
-from stories.commands import Columns, EventsOption, OrderModel, SrlArchive
+from stories.commands import Columns, EventsOption, OrderModelOption, SrlArchive
 
 Given = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="This part of an already split corpus.")
@@ -34,7 +34,7 @@ def prepare(
     columns: Columns = None,
     events: EventsOption = "spacy",
     srl_archive: SrlArchive = None,
-    order: OrderModel = None,
+    order: OrderModelOption = None,
 ) -> None:
     """Annotate a corpus, remove its duplicates and split it."""
     from basics.files import check_vacant

@@ -10,7 +10,7 @@ from basics.errors import UserError, excerpt, explain
 from basics.seeds import derive, fresh_seed
 from planners.decoding.request import Strategy
 from planners.limits import MAX_BANNED, MAX_BANNED_LENGTH, MAX_BEAMS, MAX_LENGTH, MAX_N, MAX_TEXT
-from stories.readers.cleaning import clean
+from stories.readers.normalisation import clean
 
 T = TypeVar("T")
 P = TypeVar("P", bound=BaseModel)

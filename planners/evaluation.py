@@ -19,7 +19,7 @@ from planners.models.backbones import find_device
 from planners.models.manifest import Manifest
 from stories.annotation import order_of
 from stories.metrics.intervals import Figure, bootstrap, distinct_figure
-from stories.metrics.measures import Written, measure
+from stories.metrics.measures import Prediction, measure
 from stories.metrics.text import verbs_used
 from stories.story import Sketch, Story
 
@@ -32,7 +32,7 @@ class Outcome:
 
     story: Story | None
     """Nothing from a planner without a writer."""
-    written: Written | None = None
+    written: Prediction | None = None
     loss: tuple[float, int] | None = None
     """Of the real story given the generated plan, summed, and its tokens."""
     used_by_chance: Sequence[bool] = ()
@@ -65,7 +65,7 @@ class BpotJudge:
         outcomes = []
         for place, (whole, gold, _) in enumerate(usable):
             sentences = results[place].sentences[first:]
-            written = Written(
+            written = Prediction(
                 " ".join(sentences),
                 " ".join(gold.sentences[first:]),
                 verbs_used(verbs[place], sentences),
@@ -112,7 +112,7 @@ class GraphPlanJudge:
             cues = [*plan, *[None] * len(gold.sentences)][: len(gold.sentences)]
             outline = model.writer.outline_of(gold, lexicon, cues)
             loss = model.writer.score([outline]).text_loss(model.writer.actions)
-            written = Written(story.text, gold.text, lexicon.verbs_used(plan, story.sentences))
+            written = Prediction(story.text, gold.text, lexicon.verbs_used(plan, story.sentences))
             other = plans[place - 1].phrases if len(plans) > 1 else []
             by_chance = lexicon.verbs_used(other, story.sentences)
             is_cut = list(outline.sentences) != gold.sentences

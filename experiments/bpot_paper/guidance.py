@@ -12,7 +12,7 @@ from planners.bpot.commissions import TEMPERATURE
 from planners.evaluation import BpotJudge, Outcome, figures
 from planners.graphplan.writer import GraphPlan
 from planners.models.manifest import Manifest
-from stories.metrics.measures import Written
+from stories.metrics.measures import Prediction
 from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
@@ -50,7 +50,7 @@ def _judged(judge: BpotJudge, stories: list[Story]) -> list[dict[str, Any]]:
 
 
 def _outcome(story: dict[str, Any], written: dict[str, Any], loss: tuple[float, int]) -> Outcome:
-    return Outcome(Story.model_validate(story), Written(**written), loss)
+    return Outcome(Story.model_validate(story), Prediction(**written), loss)
 
 
 def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:

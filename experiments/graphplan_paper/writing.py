@@ -23,7 +23,7 @@ from planners.graphplan.model import Outline
 from planners.graphplan.settings import WriterSettings
 from planners.loading import load
 from stories.metrics.intervals import Figure, ngrams
-from stories.metrics.measures import Written, measure
+from stories.metrics.measures import Prediction, measure
 from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
@@ -70,7 +70,7 @@ def run(setting: Setting, size: StoriesSize) -> Table:
         values[name] = by_story(stories, test, lexicon)
         rows[name] = _figures(stories, test, systems[name][1], lexicon)
         rows[name]["title_word"] = mean_figure(values[name]["title_word"])
-    rows["Real stories"] = measure([Written(story.text) for story in test])
+    rows["Real stories"] = measure([Prediction(story.text) for story in test])
     rows["Real stories"]["title_word"] = mean_figure(by_story(test, test, lexicon)["title_word"])
     config = model.manifest.config
     counts = {"train_stories": len(corpus.train), "test_titles": len(test)}
@@ -108,7 +108,7 @@ def _figures(
     def against(plans: Plans) -> dict[str, Figure]:
         return measure(
             [
-                Written(story.text, reference.text, lexicon.verbs_used(plan, story.sentences))
+                Prediction(story.text, reference.text, lexicon.verbs_used(plan, story.sentences))
                 for story, reference, plan in zip(stories, real, plans, strict=True)
             ]
         )

@@ -15,7 +15,7 @@ from planners.decoding import Strategy
 from planners.limits import MAX_LENGTH
 from planners.listening import Listener
 from stories.annotation import events_of
-from stories.readers.cleaning import clean
+from stories.readers.normalisation import clean
 from stories.story import Sketch, Story
 
 if TYPE_CHECKING:

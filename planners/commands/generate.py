@@ -189,8 +189,8 @@ def _read_plan(path: Path, kind: str) -> dict[str, Any]:
 
 
 def _lines(path: Path) -> list[str]:
-    from stories.readers.source import Source
+    from stories.readers.text_files import TextFile
 
     if not path.is_file():
         raise UserError(f"{path} does not exist. Check the path.")
-    return [text.strip() for _, text in Source(path).lines() if text.strip()]
+    return [text.strip() for _, text in TextFile(path).lines() if text.strip()]
