@@ -1,13 +1,12 @@
-"""The key: all that a sheet hides from its judges."""
+"""The key to a sheet, which records what the judges must not see."""
 
-import json
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from basics.errors import UserError, explain
-from basics.files import check_format
+from basics.files import read_versioned
 from stories.human_eval.criteria import Criterion
 from stories.story import Order
 
@@ -16,26 +15,26 @@ CODE = "code"
 """The column that ties a row to the key, wherever a judge moves the row."""
 
 
-class Slot(BaseModel):
-    """One story's row on the sheet."""
+class KeyEntry(BaseModel):
+    """What the key records about one row of the sheet."""
 
     code: str
     line: int
-    """Where the story stands in its system's file."""
+    """The line of the story in its system's file."""
     pairs: int = 0
     """How many pairs of sentences are to be labelled."""
     asked: list[Order] | None = None
 
 
-class Key(BaseModel):
+class SheetKey(BaseModel):
     format: int = FORMAT
     sheet: str
-    """The start of every code."""
+    """The sheet's random name, with which every code starts."""
     seed: int
     systems: dict[str, str] = Field(min_length=2)
-    """Each name, and its file."""
+    """The file of each system, by its name."""
     criteria: list[Criterion] = Field(min_length=1)
-    items: list[dict[str, Slot]] = Field(min_length=1)
+    items: list[dict[str, KeyEntry]] = Field(min_length=1)
     """The rows of each item by system, in the sheet's order."""
 
     @model_validator(mode="after")
@@ -46,20 +45,16 @@ class Key(BaseModel):
 
     @property
     def order_columns(self) -> list[str]:
-        most = max(slot.pairs for item in self.items for slot in item.values())
+        most = max(entry.pairs for item in self.items for entry in item.values())
         return [f"order {first}-{first + 1}" for first in range(1, most + 1)]
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        fix = "Give the .key.json file that sheet wrote first, and then the filled sheets."
-        if not path.is_file():
-            raise UserError(f"{path} is not a file. {fix}")
         try:
-            fields = json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
-            raise UserError(f"{path} is not a key. {fix}") from None
-        check_format(path, fields, FORMAT)
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise UserError(f"{path} is not a key, or is damaged. {explain(error)}") from None
+            return cls.model_validate(read_versioned(path, FORMAT))
+        except (OSError, UserError, ValidationError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise UserError(
+                f"{path} is not a key that can be read. Name the .key.json file first, and then"
+                f" the filled sheets. {cause}"
+            ) from None
