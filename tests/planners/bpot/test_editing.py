@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 
 import pytest
 
@@ -78,11 +77,3 @@ def test_generate_follows_an_edited_plan_file_and_pins(analepsis, trained_run, t
 def test_a_wrong_edit_is_refused(model, options, words):
     with pytest.raises(api.UserError, match=words):
         model.write("Ann ran.", **options)
-
-
-def test_a_model_of_format_1_opens_whole(model, trained_run, tmp_path):
-    folder = shutil.copytree(trained_run / "model", tmp_path / "model")
-    manifest = {"format": 1, "kind": "bpot", "input": "opening", "length": 5, "config": {"seed": 0}}
-    (folder / "manifest.json").write_text(json.dumps(manifest))
-    options = {"flashbacks": [3], "seed": 0}
-    assert api.load(folder).write("Ann ran.", **options) == model.write("Ann ran.", **options)

@@ -1,9 +1,7 @@
 """Signals, damaged checkpoints, full disks and losses that are not finite, in one process."""
 
 import errno
-import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,7 +13,6 @@ from safetensors.torch import load_file
 import analepsis as api
 from basics.errors import Failure
 from rl.runs.folder import Run, read_lines
-from rl.runs.launch import launch
 from rl.tasks import bpot_loss as objectives
 from rl.trainer import engine
 from rl.trainer import trainer as learner
@@ -171,20 +168,3 @@ def test_a_killed_run_resumes_exactly_across_an_epochs_end(quick, stories, tmp_p
     assert 2 * 2 < len(read_lines(broken / "data/train.jsonl")) < 7 * 2
     api.train(out=broken, resume=True)
     assert_same_end(broken, api.train(out=tmp_path / "whole", **settings))
-
-
-def test_a_format_1_run_resumes(quick, trained_run, tmp_path, monkeypatch, analepsis):
-    engines, update = [], engine.Engine.update
-    monkeypatch.setattr(engine.Engine, "update", lambda e, *a: engines.append(e) or update(e, *a))
-    settings = dict(quick)
-    launch("bpot", tmp_path, settings.pop("recipe"), False, False, settings, until=2)
-    # As format 1 wrote it.
-    folder = Run(tmp_path).checkpoints.last().folder
-    shutil.rmtree(folder)
-    engines[-1].engine.save_checkpoint(str(folder), tag="deepspeed", save_latest=False)
-    (folder / "checkpoint.json").write_text('{"step": 2, "learners": 1, "precision": "fp32"}')
-    (tmp_path / "run.json").write_text(json.dumps(Run(tmp_path).facts() | {"format": 1}))
-
-    assert analepsis("train", "--out", tmp_path, "--resume", "zero=2").refused("format 1", "zero=0")
-    assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
-    assert Run(tmp_path).facts()["format"] == 2

@@ -1,0 +1,79 @@
+data: /STORED/data
+columns: null
+max_words: null
+model: /STORED/backbones/bart
+init: null
+input: opening
+plan: sketch
+mask_unit: event
+seed: 0
+steps: 1
+epochs: 2.0
+batch_size: 4
+gradient_accumulation: 1
+activation_checkpointing: false
+learning_rate: 0.01
+weight_decay: 0.01
+clip: 1.0
+dropout: false
+flashback_share: 0.4
+reveal: 0.1
+objective: supervised
+reward: ot
+warmup: 0
+generated_share: 0.25
+sentence_loss: mean
+samples: 2
+temperature: 1.0
+gamma: 0.5
+anchor: 1.0
+max_ratio: 2.0
+beta: 0.7
+eta: 0.0
+solver: ipot
+ot_step: 0.25
+ot_iterations: 5
+graph: null
+lambda: 0.5
+extra_rewards: []
+ray: false
+learners: 1
+actors: 0
+learner_gpus: null
+actor_gpus: null
+threads: null
+staleness: 0
+zero: 0
+device: cpu
+precision: fp32
+checkpoint_every: 4
+keep_checkpoints: 1
+validate_every: 100
+valid_size: 1
+best_by: faithful_perplexity
+pretraining:
+  first: false
+  tasks: joint
+  mask: 0.25
+  data: null
+  steps: null
+  batch_size: null
+  learning_rate: null
+planner:
+  topics: 2
+  lda_iterations: 5
+  width: 4
+  encoder: null
+  epochs: 2
+  margin: 0.3
+  negatives: 8
+  tau: null
+  beam: 4
+  graphs: 2
+  start: coherent
+  temperature: 0.2
+writer:
+  model: null
+  steps: null
+  mask: 0.2
+  mask_all: 0.1
