@@ -1,1 +1,1 @@
-"""Ray Tune sweeps over training runs, or over λ on a built GraphPlan."""
+"""Sweeps on Ray Tune, which search for a run's best settings or for a GraphPlan's best λ."""

@@ -14,17 +14,21 @@ def tune(
     data: Data = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The sweep's folder.", show_default="a new one"),
+        typer.Option(
+            metavar="DIR", help="The folder for the sweep's results.", show_default="a new one"
+        ),
     ] = None,
     recipe: Recipe = None,
     space: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The keys to sweep.", show_default="beta, eta and lambda"
+            metavar="FILE",
+            help="A YAML file with each key's range or choices.",
+            show_default="beta, eta and lambda",
         ),
     ] = None,
     only: Annotated[
-        str | None, typer.Option(metavar="KEY,...", help="Sweep just these of them.")
+        str | None, typer.Option(metavar="KEY,...", help="Sweep only these keys of the space.")
     ] = None,
     planner: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Sweep lambda alone on this GraphPlan.")
@@ -33,10 +37,10 @@ def tune(
     dry_run: DryRun = False,
     columns: Columns = None,
 ) -> None:
-    """Search for the best settings, and write them as a recipe. trials=N sets how many to try."""
+    """Search for the best settings, and write them as a recipe. Set trials=N to try N of them."""
     from rl.recipes import parse_overrides
-    from tune.launch import sweep
+    from tune.launch import run_sweep
 
     given = {"data": data, "columns": columns, "planner_model": planner}
     settings = parse_overrides(overrides or ()) | {k: str(v) for k, v in given.items() if v}
-    print(sweep(out, recipe, space, only, resume, dry_run, settings))
+    print(run_sweep(out, recipe, space, only, resume, dry_run, settings))

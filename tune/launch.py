@@ -1,37 +1,41 @@
-"""From a command's arguments to a finished sweep: every check first, then the trials."""
+"""Running a sweep: its arguments are checked first, and then its trials run."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
-from basics.errors import Failure
+from basics.errors import Failure, UserError
+from basics.files import is_vacant
 from basics.terminal import say
 from cluster.connection import connect
 from cluster.mapping import map_on_cluster
 from cluster.mirror import mirrored
 from cluster.storage import as_uri, local
-from rl import paths as inputs
-from rl.config import Config, configure
-from rl.runs import resume as folders
+from planners.models.manifest import Manifest, find_model
+from rl.config import Config, configure, flatten
+from rl.paths import absolute, downloaded
 from rl.runs.folder import Run
 from rl.runs.launch import read_data
 from rl.runs.provenance import describe_code
+from rl.runs.resume import claim, destination, recipe_settings
 from stories.annotation import Annotator
-from tune.asking import open_ledger
-from tune.ledger import FILE, Ledger
-from tune.space import first_point
-
-if TYPE_CHECKING:
-    from tune.search import Seats, Study
-
-TRIALS_ONLY = ("steps", "warmup")
+from tune import search_space
+from tune.state import FILE, SweepState
 
 
-def sweep(
+class SweepFolder(Run):
+    """It is locked and logged to like a run's folder, and removed if the sweep is refused."""
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.folder / FILE).is_file()
+
+
+def run_sweep(
     out: Path | None,
     recipe: str | None,
     space: Path | None,
@@ -40,116 +44,117 @@ def sweep(
     dry_run: bool,
     overrides: Mapping[str, Any],
 ) -> str:
-    """Returns what the command prints: the table of trials, and where the best recipe is."""
-    place = folders.destination(out, resume)
+    """Return what the command prints: the table of trials, and the path of the best recipe."""
+    place = destination(out, resume)
     with ExitStack() as stack:
         folder = stack.enter_context(mirrored(place, resume, dry_run))
-        ledger = open_ledger(folder, recipe, space, only, resume, overrides)
-        shared, plan = Run(folder, as_uri(place)), _Plan.of(ledger, folder)
-        gathered = None if shared.data.exists() else read_data(plan.config, shared, stack, False)
-        plan.check()
-        say(f"Data: {ledger.settings.get('data', 'the bundled sample')}.")
+        sweep = SweepFolder(folder, as_uri(place))
+        earlier = _earlier_state(sweep, resume)
+        given = recipe_settings(recipe, resume) | dict(flatten(overrides))
+        state = _requested_state(earlier, given, space, only)
+        graph = {"graph": Run(folder / "graph").model} if state.builds_graph else {}
+        config = downloaded(configure(state.settings, graph))
+        gathered = None if sweep.data.exists() else read_data(config, Run(folder), stack, False)
+        # torch takes seconds to import, so the checks that can do without it come first.
+        from tune import training_trials
+
+        if not state.planner_model:
+            training_trials.check_settings(config, state.builds_graph)
+        say(f"Data: {state.settings.get('data', 'the bundled sample')}.")
         say(f"Code: {describe_code()}.")
-        # A sweep's folder is held and logged to as a run's is.
-        log = stack.enter_context(_claim(shared, dry_run))
-        if plan.config.ray:
+        log = stack.enter_context(claim(sweep, dry_run))
+        if config.ray:
             stack.enter_context(connect(log))
-        plan.check_room()
+        if not state.planner_model:
+            training_trials.check_placement(config)
         if dry_run:
-            asked = ledger.model_dump(by_alias=True, exclude={"format", "trials"})
+            asked = state.model_dump(by_alias=True, exclude={"format", "trials"})
             return yaml.safe_dump(asked, sort_keys=False).rstrip()
 
-        ledger.write(folder)
-        if not plan.config.ray:  # That is for each trial's learner. Tune still needs Ray.
-            stack.enter_context(connect(log))
+        state.write(folder)
+        stack.enter_context(connect(log))  # Tune needs Ray even when the trials have ray=false.
         if gathered:
             spread = map_on_cluster if gathered.is_worth_spreading else map
-            say(gathered.write(shared.data, Annotator(), spread).summary())
-        data = shared.data if shared.data.exists() else Path(str(plan.config.data))
-        table = _search(plan, data, shared)
+            say(gathered.write(sweep.data, Annotator(), spread).summary())
+        data = str(sweep.data if sweep.data.exists() else config.data)
+        table = _search(state, config.model_copy(update={"data": data, "columns": None}), sweep)
     return f"{table}\n{place}/best.yaml"
 
 
-@contextmanager
-def _claim(shared: Run, dry_run: bool) -> Iterator[Path]:
-    """Yield the log file. A sweep that is refused before it has a ledger leaves nothing."""
-    if dry_run:
-        with folders.claim(shared, dry_run) as log:
-            yield log
-        return
-    existed = shared.folder.exists()
-    shared.folder.mkdir(parents=True, exist_ok=True)
-    with folders.lock(shared):
-        try:
-            yield shared.log
-        finally:
-            if not (shared.folder / FILE).exists():
-                shared.log.unlink()
-                if not existed:
-                    shared.folder.rmdir()
+def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
+    """Run the trials, and summarise those that have a result even if the sweep is interrupted."""
+    from tune import planner_trials, summary, training_trials, tuner
 
-
-@dataclass(frozen=True)
-class _Plan:
-    ledger: Ledger
-    folder: Path
-    config: Config
-    builds_graph: bool
-
-    @classmethod
-    def of(cls, ledger: Ledger, folder: Path) -> "_Plan":
-        builds = "lambda" in ledger.space and not (
-            ledger.settings.get("graph") or ledger.planner_model
-        )
-        graph = {"graph": Run(folder / "graph").model} if builds else {}
-        return cls(ledger, folder, inputs.downloaded(configure(ledger.settings, graph)), builds)
-
-    def check(self) -> None:
-        from rl.tasks.bpot import METHOD
-
-        if not self.ledger.planner_model:
-            others = [entry for entry in self.config.extra_rewards if entry.name != "graph"]
-            unbuilt = {"graph": None, "extra_rewards": others} if self.builds_graph else {}
-            METHOD.check(self.config.model_copy(update=unbuilt))
-
-    def check_room(self) -> None:
-        from rl.runs.placement import place_run
-
-        if not self.ledger.planner_model:
-            say(f"For one trial: {place_run(self.config.where_unset(learners=1, actors=0))}.")
-
-    def study(self, data: Path, shared: Run) -> "tuple[Study, Seats]":
-        from tune import planning, training
-        from tune.search import Seats
-
-        if model := self.ledger.planner_model:
-            return planning.PlannerStudy(local(model), data), Seats(1, 0)
-        config = self.config.model_copy(update={"data": str(data), "columns": None})
-        settings = training.share(config, shared, self.builds_graph)
-        seats, settings = training.seat(
-            settings, min(self.ledger.count, self.ledger.at_once or 999)
-        )
-        return training.TrainingStudy(self.folder, settings), seats
-
-
-def _search(plan: _Plan, data: Path, shared: Run) -> str:
-    from rl.tasks.bpot import AUTHORS_ETA
-    from tune.search import search
-    from tune.summary import summarise
-
-    ledger, (study, seats) = plan.ledger, plan.study(data, shared)
-    say(
-        f"Sweeping {', '.join(ledger.space)} in {shared}: "
-        f"{ledger.count} trials, {seats.count} at once."
-    )
-    first = first_point(ledger.space, plan.config.where_unset(eta=AUTHORS_ETA))
-    lasting = {key: value for key, value in ledger.settings.items() if key not in TRIALS_ONLY}
-    lasting |= {"graph": f"{shared}/graph/model"} if plan.builds_graph else {}
+    if model := state.planner_model:
+        measure = partial(planner_trials.measure, local(model), Path(str(config.data)))
+        spec = tuner.TrialSpec(measure, rungs=[0])
+    else:
+        shared = training_trials.train_shared(config, sweep, state.builds_graph)
+        spec = training_trials.trial_spec(shared, min(state.count, state.at_once or state.count))
+    keys = ", ".join(state.space)
+    say(f"Sweeping {keys} in {sweep}: {state.count} trials, {spec.at_once} at once.")
+    usual = config.where_unset(eta=training_trials.DEFAULT_ETA)
+    first = search_space.first_point(state.space, usual)
     try:
-        search(study, ledger, plan.folder, first, seats, plan.config.seed)
+        tuner.run_trials(spec, state, sweep.folder, first, config.seed)
     finally:
-        if ledger.best is not None:
-            table = summarise(ledger, plan.folder, {} if ledger.planner_model else lasting)
-    if ledger.best is None:
-        raise Failure(f"Every trial failed. The first: {ledger.trials[0].error}")
+        if state.ranking:
+            table = summary.summarise(state, sweep.folder, graph=f"{sweep}/graph/model")
+    if not state.ranking:
+        raise Failure(f"Every trial failed. The first one's error was: {state.trials[0].error}")
     return table
+
+
+def _earlier_state(sweep: SweepFolder, resume: bool) -> SweepState | None:
+    if resume and not sweep.has_begun:
+        raise UserError("There is no sweep to resume at that --out. Leave out --resume to start.")
+    if not resume and not is_vacant(sweep.folder):
+        raise UserError(f"{sweep} already exists. Choose another --out, or --resume a sweep there.")
+    return SweepState.read(sweep.folder) if resume else None
+
+
+def _requested_state(
+    earlier: SweepState | None, given: dict[str, Any], space_file: Path | None, only: str | None
+) -> SweepState:
+    """The state of a new sweep, or that of the earlier one with the changes that are allowed."""
+    own = {key: given.pop(key) for key in ("trials", "at_once", "planner_model") if key in given}
+    given = (earlier.settings if earlier else {}) | given
+    default = search_space.DEFAULT
+    if model := str(own.get("planner_model") or ""):
+        own["planner_model"] = as_uri(model) or str(find_model(model).resolve())
+        built = Manifest.read(find_model(local(model)), kind="graphplan").config
+        inherited = ("data", "columns", "max_words", "lambda")
+        given = {key: built[key] for key in inherited if built.get(key) is not None} | given
+        default = {"lambda": default["lambda"]}
+
+    default = earlier.space if earlier else default
+    space = search_space.read_space(space_file and local(space_file), only, default)
+    if (model or (earlier and earlier.planner_model)) and list(space) != ["lambda"]:
+        raise UserError("On a built GraphPlan only lambda can have an effect. Sweep it alone.")
+    # λ acts through a graph. If that has yet to be built, any name will do for the checks.
+    sampled = "lambda" in space and given.get("objective", "policy_gradient") == "policy_gradient"
+    checked = given | ({"graph": given.get("graph") or "graph"} if sampled else {})
+    search_space.refuse_useless_keys(space, checked)
+    resolved = dict(flatten(absolute(configure(checked)).as_dict()))
+    settings = {key: resolved[key] for key, value in given.items() if value is not None}
+    fields = {"settings": settings, "space": search_space.typed(space, checked)} | own
+    state = SweepState.of((earlier.model_dump(by_alias=True) if earlier else {}) | fields)
+    if earlier:
+        _refuse_changes(earlier, state)
+    return state
+
+
+def _refuse_changes(earlier: SweepState, state: SweepState) -> None:
+    before, now = (
+        each.settings | {"the space": each.space, "--planner": each.planner_model}
+        for each in (earlier, state)
+    )
+    changes = [
+        f"{key} was {before.get(key, 'not set')} and is now {now.get(key, 'not set')}"
+        for key in before | now
+        if before.get(key) != now.get(key) and key not in search_space.EXECUTION
+    ]
+    if changes:
+        raise UserError(
+            f"Cannot resume: {'; '.join(changes)}. Only trials, at_once and placement may change."
+        )

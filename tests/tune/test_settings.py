@@ -5,8 +5,8 @@ import yaml
 
 from rl.config import Config
 from rl.trainer.task import Validation
-from tune.space import DEFAULT, first_point
-from tune.training import score_of
+from tune.search_space import DEFAULT, first_point
+from tune.training_trials import score_of
 
 
 @pytest.mark.parametrize(

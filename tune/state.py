@@ -1,4 +1,4 @@
-"""`sweep.json`: what a sweep was asked, and all that its trials have come to."""
+"""`sweep.json`, which holds a sweep's settings and the results of all its trials so far."""
 
 import json
 from pathlib import Path
@@ -8,41 +8,48 @@ from pydantic import BaseModel, Field, ValidationError
 
 from basics.errors import UserError, explain
 from basics.files import check_format, write_text
-from tune.space import Choice, Space
+from tune.search_space import Point, SearchSpace
 
 FORMAT = 1
 FILE = "sweep.json"
 
 
-class Result(BaseModel):
+class RungResult(BaseModel):
+    """How a trial did at a rung, which is a step at which the trials are compared."""
+
     step: int
     score: float
-    """Higher is better. It only ranks."""
+    """Higher is better. It ranks the trials and has no other meaning."""
     metrics: dict[str, float]
 
 
 class Trial(BaseModel):
-    values: dict[str, Choice]
-    results: list[Result] = []
-    """One for each rung that it has reached."""
+    values: Point
+    results: list[RungResult] = []
     status: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
     error: str | None = None
 
 
-class Ledger(BaseModel):
+class SweepState(BaseModel):
     format: int = FORMAT
     settings: dict[str, Any]
-    """The configuration keys that were given, dotted."""
-    space: Space
+    """The configuration keys that the user gave, under their dotted names."""
+    space: SearchSpace
     planner_model: str | None = None
     count: int = Field(16, ge=1, alias="trials")
     at_once: int | None = Field(None, ge=1)
     trials: list[Trial] = Field([], alias="tried")
 
     @property
-    def best(self) -> int | None:
-        judged = [n for n, trial in enumerate(self.trials) if trial.results and not trial.error]
-        return max(judged, key=lambda n: self.trials[n].results[-1].score, default=None)
+    def builds_graph(self) -> bool:
+        """Whether λ is swept without a GraphPlan, so that the sweep has to build one."""
+        return "lambda" in self.space and not (self.settings.get("graph") or self.planner_model)
+
+    @property
+    def ranking(self) -> list[int]:
+        """The numbers of the trials that have a result and did not fail, best first."""
+        scored = [n for n, trial in enumerate(self.trials) if trial.results and not trial.error]
+        return sorted(scored, key=lambda n: -self.trials[n].results[-1].score)
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:

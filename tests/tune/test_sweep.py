@@ -9,7 +9,9 @@ import yaml
 import analepsis as api
 from cluster.connection import connect
 from rl.runs.folder import Run, read_lines
-from tune.ledger import Ledger, trial_folder
+from tune.state import SweepState, trial_folder
+
+pytestmark = pytest.mark.slow
 
 TINY = ["--recipe", "smoke", "batch_size=2", "valid_size=2"]
 GRAPH = ["planner.epochs=1", "planner.lda_iterations=5", "planner.width=16"]
@@ -53,51 +55,49 @@ def test_a_sweep_of_runs_and_then_of_lambda_alone(analepsis, private_ray, tmp_pa
     result = analepsis("tune", "--out", out, *TINY, *GRAPH, "steps=4", "warmup=4", "trials=8")
     assert result.status == 0 and result.out.endswith(f"{out}/best.yaml\n"), result
     assert_nothing_is_held(private_ray)
-    ledger = Ledger.read(out)
-    assert ledger.trials[0].values == {"beta": 0.7, "eta": 2.5, "lambda": 0.5}
-    assert {trial.status for trial in ledger.trials} == {"finished", "stopped"}
-    for number, trial in enumerate(ledger.trials):
+    state = SweepState.read(out)
+    assert state.trials[0].values == {"beta": 0.7, "eta": 2.5, "lambda": 0.5}
+    assert {trial.status for trial in state.trials} == {"finished", "stopped"}
+    for number, trial in enumerate(state.trials):
         run = Run(trial_folder(out, number))
         lines, config = read_lines(run.metrics), run.config()
         assert len(lines) == trial.results[-1].step and "reward/graph" in lines[0]
         assert (config.init, config.data) == (str(out / "warm/model"), str(out / "data"))
         assert [config.beta, config.eta, config.decay] == list(trial.values.values())
     rows = list(csv.DictReader((out / "trials.csv").open()))
-    assert len(rows) == 8 and int(rows[0]["trial"]) == ledger.best
+    assert len(rows) == 8 and int(rows[0]["trial"]) == state.ranking[0]
     assert (out / "plots.png").read_bytes().startswith(b"\x89PNG")
 
     best = yaml.safe_load((out / "best.yaml").read_text())
     assert not {"steps", "warmup", "init"} & best.keys()
     run = api.train(recipe=out / "best.yaml", out=tmp_path / "best", steps=2, ray=False)
-    assert Run(run).config().beta == ledger.trials[ledger.best].values["beta"]
+    assert Run(run).config().beta == state.trials[state.ranking[0]].values["beta"]
     assert analepsis("tune", "--out", out, "--resume", "seed=4").refused("seed was not set")
 
     alone, graph = tmp_path / "alone", out / "graph"
     assert analepsis("tune", "--out", alone, "--planner", graph, "trials=3").status == 0
     assert analepsis("tune", "--out", alone, "--resume", "trials=5").status == 0
-    tried = Ledger.read(alone).trials
+    tried = SweepState.read(alone).trials
     assert len({trial.values["lambda"] for trial in tried}) == 5
     assert len({trial.results[0].score for trial in tried}) > 1
     api.graphplan(out=graph, resume=True, recipe=alone / "best.yaml")
     assert {"lambda": api.load(graph).decay} == yaml.safe_load((alone / "best.yaml").read_text())
 
 
-@pytest.mark.slow
 def test_a_sweep_outlives_a_trial_and_tries_it_again(analepsis, private_ray, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "flaky.py").write_text(REWARD)
     settings = [*TINY, "steps=2", "warmup=1", "trials=2", "at_once=1", "--only", "beta"]
     result = analepsis("tune", "--out", "sweep", *settings, "extra_rewards=flaky:fails_once")
     assert result.status == 0 and "Trial 0 failed" in result.err, result
-    first, second = Ledger.read(tmp_path / "sweep").trials
+    first, second = SweepState.read(tmp_path / "sweep").trials
     assert (first.status, second.status) == ("failed", "finished")
     assert analepsis("tune", "--out", "sweep", "--resume").status == 0
-    again, kept = Ledger.read(tmp_path / "sweep").trials
+    again, kept = SweepState.read(tmp_path / "sweep").trials
     assert again.status == "finished" and again.values == first.values and kept == second
     assert_nothing_is_held(private_ray)
 
 
-@pytest.mark.slow
 def test_trials_with_workers_of_their_own_leave_nothing(analepsis, private_ray, tmp_path):
     settings = [*TINY, "steps=2", "warmup=0", "trials=2", "actors=1", "--only", "eta"]
     assert analepsis("tune", "--out", tmp_path, *settings).status == 0

@@ -1,0 +1,122 @@
+"""Trials that are training runs. This is the only part of a sweep that uses the trainer."""
+
+import math
+import shutil
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from basics.errors import Failure
+from basics.terminal import say
+from cluster.capacity import launchable, nodes
+from cluster.placement import ROLLOUT
+from planners.models.manifest import Kind, Manifest, find_model
+from rl.config import Config
+from rl.runs.folder import Run
+from rl.runs.launch import launch
+from rl.runs.placement import place_run
+from rl.tasks.bpot import AUTHORS_ETA, METHOD
+from rl.trainer.task import FAITHFUL_ENOUGH
+from tune.search_space import Point
+from tune.state import RungResult
+from tune.tuner import TrialSpec
+
+DEFAULT_STEPS = 100
+DEFAULT_ETA = AUTHORS_ETA
+PROCESS_BYTES, BART_BYTES = 1.5e9, 1.2e9
+
+
+def check_settings(config: Config, builds_graph: bool) -> None:
+    others = [entry for entry in config.extra_rewards if entry.name != "graph"]
+    unbuilt = {"graph": None, "extra_rewards": others} if builds_graph else {}
+    METHOD.check(config.model_copy(update=unbuilt))
+
+
+def check_placement(config: Config) -> None:
+    say(f"For one trial: {place_run(config.where_unset(learners=1, actors=0))}.")
+
+
+def train_shared(config: Config, sweep: Run, builds_graph: bool) -> Config:
+    """Make or finish the graph and the warm start that trials share, and return their settings."""
+    graph, warm = Run(sweep.folder / "graph"), Run(sweep.folder / "warm")
+    config = config.where_unset(steps=DEFAULT_STEPS)
+    plain = {"objective": "supervised", "reward": "ot", "eta": 0, "warmup": 0}
+    supervised = config.as_dict() | plain | {"graph": None, "extra_rewards": []}
+    if builds_graph and not graph.model.exists():
+        say("Building the graph that the trials share.")
+        planner_alone = supervised | {"init": None, "writer": {"steps": 0}}
+        _train("graphplan", graph, planner_alone, within=str(sweep))
+    steps = _warm_steps(config)
+    if steps and not warm.is_finished:
+        say(f"Training the warm start that the trials share, for {steps} steps.")
+        _train("bpot", warm, supervised | {"steps": steps}, within=str(sweep))
+    init = str(warm.model) if steps else config.init
+    return config.model_copy(update={"init": init, "warmup": 0, "keep_checkpoints": 1})
+
+
+def _warm_steps(config: Config) -> int:
+    """As in a run, the warm-up takes three quarters of all steps. A trained model needs none."""
+    if config.warmup is not None:
+        return config.warmup
+    is_plain = config.init is None or (Path(config.init) / "config.json").is_file()
+    is_trained = not is_plain and Manifest.read(find_model(str(config.init))).kind == "bpot"
+    return 0 if is_trained else 3 * (config.steps or DEFAULT_STEPS)
+
+
+def trial_spec(config: Config, max_at_once: int) -> TrialSpec:
+    """Work out how many trials fit into the cluster at once, and give each its share.
+
+    On one node, a trial with one learner trains in its own process. Any other trial starts Ray
+    Train workers, which reserve their own resources.
+    """
+    cluster = nodes() + launchable()
+    learners, actors = config.learners or 1, config.actors or 0
+    usable = [node for node in cluster if actors or node.mark != ROLLOUT] or cluster
+    gpus = sum(node.gpus for node in usable) if config.device != "cpu" else 0
+    cpus = sum(node.cpus for node in usable)
+    in_process = not config.ray or (len(cluster) == 1 and (learners, actors) == (1, 0))
+
+    files = Path(config.init).rglob("*.safetensors") if config.init else ()
+    weights = sum(file.stat().st_size for file in files) or BART_BYTES
+    # Besides the weights, a learner holds gradients, two moments, a rollout copy and activations.
+    copies = 7 * learners if not gpus and (in_process or len(cluster) == 1) else 2
+    memory = (1 if in_process else 2) * PROCESS_BYTES + weights * copies
+    room = min((gpus or cpus) // (learners + actors), psutil.virtual_memory().available // memory)
+    at_once = max(1, int(min(max_at_once, room)))
+    cores = min(cpus / at_once / learners, *(node.cpus for node in usable if node.cpus))
+    threads = config.threads or max(1, int(cores))
+
+    own = {"ray": not in_process, "learners": learners, "actors": actors, "threads": threads}
+    advance = partial(_advance, config.as_dict() | own, Path.cwd())
+    rungs = sorted({math.ceil((config.steps or DEFAULT_STEPS) / part) for part in (4, 2, 1)})
+    if in_process and len(cluster) == 1:
+        return TrialSpec(advance, rungs, at_once, min(threads, cpus // at_once), int(gpus > 0))
+    return TrialSpec(advance, rungs, at_once)
+
+
+def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: int) -> RungResult:
+    run = Run(folder)
+    with chdir(cwd):  # A user's reward may be imported from where the command was given.
+        _train("bpot", run, shared | own, until=step)
+    if not run.best_merit():
+        raise Failure("No validation gave a finite perplexity.")
+    best = Manifest.read(run.model).metrics
+    metrics = {name: best[name] for name in ("valid/ppl", "valid/faithfulness") if name in best}
+    return RungResult(step=step, score=score_of(run.best_merit()), metrics=metrics)
+
+
+def score_of(merit: tuple[float, ...]) -> float:
+    """One number that ranks trials in the same order as a run ranks its checkpoints."""
+    *faithfulness, minus_perplexity = merit
+    shortfall = sum(FAITHFUL_ENOUGH - value for value in faithfulness)
+    return -math.log(-minus_perplexity) - 1e8 * shortfall
+
+
+def _train(kind: Kind, run: Run, settings: dict[str, Any], **options: Any) -> None:
+    """Start the run, or resume it if it has begun. `options` are those of `launch`."""
+    if not run.has_begun:
+        shutil.rmtree(run.folder, ignore_errors=True)  # A killed start may have left files.
+    launch(kind, run.folder, "", run.has_begun, False, settings, **options)
