@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from basics.errors import UserError, excerpt, explain
 from basics.seeds import derive, fresh_seed
-from planners.decoding.request import Strategy
+from planners.decoding.inputs import SamplingParams
 from planners.limits import MAX_BANNED, MAX_BANNED_LENGTH, MAX_BEAMS, MAX_LENGTH, MAX_N, MAX_TEXT
 from stories.readers.cleaning import clean
 
@@ -68,7 +68,7 @@ def _strings(name: str, values: Sequence[str] | None, most: int, longest: int) -
 
 def strategies(
     temperatures: Sequence[float], top_k: int | None, top_p: float, beams: int
-) -> list[Strategy]:
+) -> list[SamplingParams]:
     """A strategy for each stage, given its temperature. Options that none uses are refused."""
     for value in temperatures:
         if not (value == 0 or 0.001 <= value < math.inf):
@@ -82,7 +82,7 @@ def strategies(
         raise UserError("Beam search needs a temperature of 0.", "beams")
     if (top_k or top_p < 1) and not any(temperatures):
         raise UserError("top_k and top_p need a temperature above 0.", "temperature")
-    return [Strategy(min(value, UNIFORM), top_k, top_p, beams) for value in temperatures]
+    return [SamplingParams(min(value, UNIFORM), top_k, top_p, beams) for value in temperatures]
 
 
 def seeded(texts: Sequence[str], n: int | None, seed: int | None) -> list[tuple[str, int]]:

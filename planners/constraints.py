@@ -1,6 +1,6 @@
-"""What the decoder may write: a template of slots, and the tokens allowed at each step.
+"""What the decoder may write: a template of spans, and the tokens allowed at each step.
 
-The network only ever chooses between more text and ending the slot. The markup that closes a slot
+The network only ever chooses between more text and ending the span. The markup that closes a span
 comes from the template, so any checkpoint gives exactly the structure asked for.
 """
 
@@ -21,8 +21,8 @@ _STOPPED = re.compile(r"""[.!?…]["')\]]*$""")
 
 
 @dataclass(frozen=True)
-class Slot:
-    """A stretch of text and the token that closes it."""
+class Span:
+    """One part of a template: a stretch of given or open text, and the token that closes it."""
 
     closer: int
     segment: int
@@ -32,16 +32,16 @@ class Slot:
     max_tokens: int = 0
     greedy: bool = False
     fresh: bool = False
-    """Whether it must avoid the verbs of the last few such slots."""
+    """Whether it must avoid the verbs of the last few spans that have this set."""
     closers: Sequence[int] = ()
-    """If there are any, the likeliest of these closes it instead. Beam search does not choose."""
+    """If any are given, the likeliest of them replaces `closer`. Beam search ignores them."""
     hint: Sequence[int] = ()
-    """Tokens that its text will probably hold, in this order. It affects speed alone."""
+    """Tokens that its text will probably hold, in this order. They only make decoding faster."""
 
     @property
     def least_tokens(self) -> int:
-        """The room that it must be left, closer included."""
-        # A first word can take two tokens. A given slot never counts for less than an open one.
+        """The fewest tokens that the span needs, including its closer."""
+        # A first word can take two tokens. A given span never counts for less than an open one.
         return max(len(self.given or ()), 0 if self.kind == "optional" else 2) + 1
 
 
@@ -56,12 +56,12 @@ class Rule(IntEnum):
     AFTER_QUOTED_STOP = 5
 
 
-def rule_after(text: str, length: int, slot: Slot) -> Rule:
-    """The rule for the next token of a slot that holds `text`, in `length` tokens, so far."""
-    if slot.kind != "optional" and not _has_word(text):
+def rule_after(text: str, length: int, span: Span) -> Rule:
+    """The rule for the next token of a span that holds `text`, in `length` tokens, so far."""
+    if span.kind != "optional" and not _has_word(text):
         # One token may come before the first word: a quotation mark, or T5's lone space.
         return Rule.WORD if length else Rule.TEXT
-    if slot.kind == "sentence" and ends_sentence(text):
+    if span.kind == "sentence" and ends_sentence(text):
         return Rule.AFTER_STOP if text[-1] in ".!?" else Rule.AFTER_QUOTED_STOP
     return Rule.TEXT_OR_END
 
@@ -73,7 +73,7 @@ class Actions:
     allowed: Tensor
     """[rule, token]"""
     enders: Tensor
-    """The tokens whose summed probability is that of ending a slot."""
+    """The tokens whose summed probability is that of ending a span."""
     end: int
     """The token that stands for that action."""
     pieces: Sequence[str]
@@ -108,14 +108,14 @@ class Actions:
         return tokens.where(self.is_text(tokens), self.end)
 
     def log_probs(self, logits: Tensor, rules: Tensor, temperature: Tensor | float) -> Tensor:
-        """[position, token] logits to the log-probability of each action under its rule."""
+        """Turn logits [position, token] into each action's log-probability under its rule."""
         scores = logits.float() / temperature
         scores[:, self.end] = scores[:, self.enders].logsumexp(-1)
         return scores.where(self.allowed[rules], -torch.inf).log_softmax(-1)
 
 
 def finished_sentence(text: str) -> str:
-    """A decoded sentence, mended where its slot's limit cut it short."""
+    """A decoded sentence, given a proper end if the token limit cut it short."""
     text = squeeze(text.replace("\ufffd", ""))  # The limit can fall inside a character.
     text = re.sub(r"^[.,;:!?]+ ", "", text)  # A token may come before the first word.
     return text if _STOPPED.search(text) else text.rstrip(",;: ") + "."

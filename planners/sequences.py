@@ -8,28 +8,28 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from planners.constraints import Rule, Slot
+from planners.constraints import Rule, Span
 
 
 @dataclass
 class Output:
-    """A network's input, and its output with the story of each token."""
+    """A network's input and output, with each output token's segment and how it was chosen."""
 
     source: Sequence[int]
     tokens: list[int] = field(default_factory=list)
     segments: list[int] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
-    """The sampler's, of the action behind each token; 0 where there was no choice."""
+    """The log-probability with which each token's action was sampled, or 0 if it was not."""
 
     @classmethod
-    def given(cls, source: Sequence[int], template: Sequence[Slot]) -> Self:
+    def given(cls, source: Sequence[int], template: Sequence[Span]) -> Self:
         """The output of a template that leaves nothing open."""
         output = cls(source)
-        for slot in template:
-            assert slot.given is not None
-            for token in (*slot.given, slot.closer):
-                output.append(token, slot.segment)
+        for span in template:
+            assert span.given is not None
+            for token in (*span.given, span.closer):
+                output.append(token, span.segment)
         return output
 
     def scored_from(self, segment: int) -> int:

@@ -11,7 +11,7 @@ from planners import asking
 from planners.bpot.guidance import guided_sketches
 from planners.bpot.model import Bpot, Brief
 from planners.bpot.wishes import Events, wanted_sketch
-from planners.decoding import Strategy
+from planners.decoding import SamplingParams
 from planners.limits import MAX_LENGTH
 from planners.listening import Listener
 from stories.annotation import events_of
@@ -30,7 +30,7 @@ class Commission:
 
     brief: Brief
     """For its sketch."""
-    wording: Strategy
+    wording: SamplingParams
     text: str
     verbatim: Sequence[str]
     """The input and the story so far, as the caller typed them."""

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from planners.constraints import Slot, finished_sentence
+from planners.constraints import Span, finished_sentence
 from planners.models.backbones import Likeness
 from planners.models.manifest import Manifest
 from planners.models.vocabulary import Vocabulary
@@ -52,48 +52,48 @@ class Markup:
         if manifest.mask_unit == "argument":
             self._blank += [token["<verb>"], token["<blank>"], token["<arg1>"], token["<blank>"]]
         bos = self.vocabulary.bos
-        self._start = [] if bos is None else [Slot(bos, segment=-1, given=())]
+        self._start = [] if bos is None else [Span(bos, segment=-1, given=())]
 
     def source(self, text: str, sketch: Sketch, hide_order: bool = False) -> list[int]:
         """What either model reads: the text, and the sketch as far as it is known.
 
         With `hide_order`, only an open event shows the token that follows it.
         """
-        tokens = [slot.closer for slot in self._start]
+        tokens = [span.closer for span in self._start]
         tokens += [*self.vocabulary.encode(text), self._token["<plan>"]]
         for event, closer in zip(sketch.events, self._closers(sketch.order), strict=True):
             if event is None:
                 tokens += [*self._blank, closer]
             else:
                 closer = self._token["<blank>"] if hide_order else closer
-                tokens += Output.given((), self._event_slots(event, 0, closer)).tokens
+                tokens += Output.given((), self._event_spans(event, 0, closer)).tokens
         return [*tokens, self.vocabulary.eos]
 
-    def sketch_template(self, sketch: Sketch, varied: bool = False) -> list[Slot]:
+    def sketch_template(self, sketch: Sketch, varied: bool = False) -> list[Span]:
         events = enumerate(zip(sketch.events, self._closers(sketch.order), strict=True))
-        slots = (
-            self._event_slots(event, index, closer, varied) for index, (event, closer) in events
+        spans = (
+            self._event_spans(event, index, closer, varied) for index, (event, closer) in events
         )
-        return self._start + [slot for event_slots in slots for slot in event_slots]
+        return self._start + [span for event_spans in spans for span in event_spans]
 
-    def order_template(self, sketch: Sketch) -> list[Slot]:
+    def order_template(self, sketch: Sketch) -> list[Span]:
         """The sketch's template, with the order left to the network."""
-        slots, labels = self.sketch_template(sketch), self.order_tokens
-        return [replace(s, closers=labels) if s.closer in labels else s for s in slots]
+        spans, labels = self.sketch_template(sketch), self.order_tokens
+        return [replace(s, closers=labels) if s.closer in labels else s for s in spans]
 
-    def story_template(self, sentences: Sequence[str], order: Sequence[Order]) -> list[Slot]:
-        """A slot for each sentence; those in `sentences` are given."""
+    def story_template(self, sentences: Sequence[str], order: Sequence[Order]) -> list[Span]:
+        """A span for each sentence; those in `sentences` are given."""
         given = dict(enumerate(map(self.vocabulary.encode, sentences)))
         return self._start + [
-            Slot(closer, index, given.get(index), "sentence", MAX_SENTENCE)
+            Span(closer, index, given.get(index), "sentence", MAX_SENTENCE)
             for index, closer in enumerate(self._closers(order))
         ]
 
-    def hinted(self, template: Sequence[Slot], sketch: Sketch) -> list[Slot]:
+    def hinted(self, template: Sequence[Span], sketch: Sketch) -> list[Span]:
         """A story's template with each event as its sentence's hint: sentences mostly copy them."""
         words = [squeeze(f"{e.arg0} {e.verb} {e.arg1}") + "." if e else "" for e in sketch.events]
         hints = dict(enumerate(map(self.vocabulary.encode, words)))
-        return [replace(slot, hint=hints.get(slot.segment, ())) for slot in template]
+        return [replace(span, hint=hints.get(span.segment, ())) for span in template]
 
     def read_sketch(self, tokens: Sequence[int]) -> Sketch:
         stretches = self.vocabulary.split(tokens)
@@ -111,9 +111,9 @@ class Markup:
         names = [f"<{label}>" if self._ordered else "<eoe>" for label in order]
         return [self._token[name] for name in (*names, "<eoe>")]
 
-    def _event_slots(
+    def _event_spans(
         self, event: Event | None, index: int, closer: int, varied: bool = False
-    ) -> list[Slot]:
+    ) -> list[Span]:
         arg0, verb, arg1 = (
             (None, None, None)
             if event is None
@@ -121,7 +121,7 @@ class Markup:
         )
         greedy = index < self.first
         return [
-            Slot(self._token["<verb>"], index, arg0, "optional", MAX_ARG0, greedy),
-            Slot(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy, fresh=varied),
-            Slot(closer, index, arg1, "optional", MAX_ARG1, greedy),
+            Span(self._token["<verb>"], index, arg0, "optional", MAX_ARG0, greedy),
+            Span(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy, fresh=varied),
+            Span(closer, index, arg1, "optional", MAX_ARG1, greedy),
         ]

@@ -12,8 +12,8 @@ from torch import nn
 
 from basics.errors import UserError, excerpt
 from planners.bpot.markup import Markup, markup_tokens
-from planners.constraints import Actions, Slot
-from planners.decoding import GREEDY, Request, Strategy, decode
+from planners.constraints import Actions, Span
+from planners.decoding import GREEDY, DecoderInput, SamplingParams, decode
 from planners.listening import Listener
 from planners.models.backbones import Network, add_markup, load_backbone, positions
 from planners.models.int8 import quantise
@@ -34,7 +34,7 @@ class Brief:
     """The opening sentence or the prompt."""
     sketch: Sketch
     """The order wanted, and the events already settled."""
-    strategy: Strategy = GREEDY
+    strategy: SamplingParams = GREEDY
     seed: int = 0
     varied: bool = False
     """Whether to avoid recent verbs. Rollouts do not: the learner could not score that policy."""
@@ -121,7 +121,7 @@ class Bpot(nn.Module):
         outputs = decode(self.story_model, self.actions, list(map(self.story_request, briefs)))
         return list(map(self._sentences, briefs, outputs))
 
-    def story_request(self, brief: Brief) -> Request:
+    def story_request(self, brief: Brief) -> DecoderInput:
         markup, source = self.markup, self._story_source(brief.text, brief.sketch)
         template = markup.hinted(
             markup.story_template(self._given(brief), brief.sketch.order), brief.sketch
@@ -151,7 +151,7 @@ class Bpot(nn.Module):
             self.markup.sketch_template(sketch),
             self.markup.story_template(sentences, sketch.order),
         )
-        for_sketch, for_story = (sum(slot.least_tokens for slot in t) for t in templates)
+        for_sketch, for_story = (sum(span.least_tokens for span in t) for t in templates)
         for_text = len(self.markup.vocabulary.encode(text)) + 3
         if not self.plans:
             for_sketch = 2 * len(sketch.events)
@@ -182,13 +182,15 @@ class Bpot(nn.Module):
         self,
         brief: Brief,
         source: list[int],
-        template: list[Slot],
+        template: list[Span],
         room: int,
-        on_slot: Callable[[Output], None] | None = None,
-    ) -> Request:
+        on_span: Callable[[Output], None] | None = None,
+    ) -> DecoderInput:
         bans = self.markup.vocabulary.bans(brief.banned)
         abandoned = brief.listener.has_left if brief.listener else None
-        return Request(source, template, room, brief.strategy, brief.seed, bans, on_slot, abandoned)
+        return DecoderInput(
+            source, template, room, brief.strategy, brief.seed, bans, on_span, abandoned
+        )
 
     def _given(self, brief: Brief) -> list[str]:
         return [*[brief.text][: self.markup.first], *brief.sentences]

@@ -14,7 +14,7 @@ from planners.bpot.markup import Markup, markup_tokens
 from planners.bpot.model import SKETCH
 from planners.bpot.wishes import Events, read_events, wanted_sketch
 from planners.constraints import Actions
-from planners.decoding import Request, decode
+from planners.decoding import DecoderInput, decode
 from planners.limits import MAX_LENGTH
 from planners.models.backbones import add_markup, load_backbone, positions
 from planners.models.manifest import Manifest
@@ -78,7 +78,7 @@ class EventModel(nn.Module):
         """The order that the model finds for each sketch's events, without seeing its own."""
         markup = self.markup
         requests = [
-            Request(
+            DecoderInput(
                 markup.source("", s, hide_order=True), markup.order_template(s), markup.positions
             )
             for s in sketches
@@ -88,7 +88,7 @@ class EventModel(nn.Module):
 
     def infill(self, sketch: Sketch) -> Sketch:
         markup = self.markup
-        request = Request(
+        request = DecoderInput(
             markup.source("", sketch), markup.sketch_template(sketch), markup.positions
         )
         [output] = decode(self.sketch_model, self.actions, [request])

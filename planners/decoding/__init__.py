@@ -1,10 +1,10 @@
-"""The one decoder: rollouts, validation, generation and serving all fill their templates here.
+"""The decoder, which rollouts, validation, generation and serving all use to fill in templates.
 
-It ignores a checkpoint's generation settings. BART-base's would force four beams and ban repeated
-trigrams, which no sketch can satisfy.
+It ignores a checkpoint's own generation settings, because BART-base's would force four beams and
+ban repeated trigrams, which no sketch can satisfy.
 """
 
-from planners.decoding.loops import decode
-from planners.decoding.request import GREEDY, Request, Strategy
+from planners.decoding.decoder import decode
+from planners.decoding.inputs import GREEDY, DecoderInput, SamplingParams
 
-__all__ = ["GREEDY", "Request", "Strategy", "decode"]
+__all__ = ["GREEDY", "DecoderInput", "SamplingParams", "decode"]

@@ -15,8 +15,8 @@ from typing import Any, Self
 
 from torch import nn
 
-from planners.constraints import Actions, Slot, finished_sentence
-from planners.decoding import GREEDY, Request, Strategy, decode
+from planners.constraints import Actions, Span, finished_sentence
+from planners.decoding import GREEDY, DecoderInput, SamplingParams, decode
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.listening import Listener
 from planners.models.backbones import Likeness, Network, add_markup, load_backbone, positions
@@ -46,7 +46,7 @@ class Outline:
     sentences: Sequence[str] = ()
     """Those that are written already."""
     seed: int = 0
-    strategy: Strategy = GREEDY
+    strategy: SamplingParams = GREEDY
     banned: Sequence[str] = ()
     listener: Listener | None = None
 
@@ -101,18 +101,18 @@ class PlanWriter(nn.Module):
 
     def fits(self, outline: Outline) -> bool:
         source, template = self._layout(outline)
-        return len(source) + sum(slot.least_tokens for slot in template) <= positions(self.network)
+        return len(source) + sum(span.least_tokens for span in template) <= positions(self.network)
 
-    def _request(self, outline: Outline) -> Request:
+    def _request(self, outline: Outline) -> DecoderInput:
         source, template = self._layout(outline)
         room, bans = positions(self.network) - len(source), self.vocabulary.bans(outline.banned)
-        request = Request(source, template, room, outline.strategy, outline.seed, bans)
+        request = DecoderInput(source, template, room, outline.strategy, outline.seed, bans)
         if (listener := outline.listener) is None:
             return request
         return replace(
             request,
-            on_slot=lambda output: listener.wrote(self._sentences(outline, output)),
-            abandoned=listener.has_left,
+            on_span=lambda output: listener.wrote(self._sentences(outline, output)),
+            is_cancelled=listener.has_left,
         )
 
     def _sentences(self, outline: Outline, output: Output) -> list[str]:
@@ -120,7 +120,7 @@ class PlanWriter(nn.Module):
         written = [finished_sentence(text) for text, closer in stretches if closer == "<stop>"]
         return [*outline.sentences, *written[len(outline.sentences) :]]
 
-    def _layout(self, outline: Outline) -> tuple[list[int], list[Slot]]:
+    def _layout(self, outline: Outline) -> tuple[list[int], list[Span]]:
         token, encode = self.vocabulary.markup, self.vocabulary.encode
         cues = [[token["[MASK]"]] if cue is None else encode(cue) for cue in outline.cues]
         plan = [number for cue in cues for number in (*cue, token["<SEP>"])][:-1]
@@ -134,7 +134,7 @@ class PlanWriter(nn.Module):
         template = []
         for index, cue in enumerate(cues):
             template += [
-                Slot(token["<cue>"], segment=-1, given=cue),
-                Slot(token["<stop>"], index, given.get(index), "sentence", MAX_SENTENCE),
+                Span(token["<cue>"], segment=-1, given=cue),
+                Span(token["<stop>"], index, given.get(index), "sentence", MAX_SENTENCE),
             ]
         return source, template

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from planners.models.backbones import Network, is_causal
-from planners.sequences import present
 
 Rows = Sequence[Sequence[int]]
 Project = Callable[..., Sequence[Tensor]]
@@ -24,12 +23,12 @@ Project = Callable[..., Sequence[Tensor]]
 
 def is_bart(network: Network) -> bool:
     config = network.config
-    is_whole = config.model_type == "bart" and not is_causal(network)
-    return is_whole and not (config.encoder_layerdrop or config.decoder_layerdrop)
+    is_seq2seq = config.model_type == "bart" and not is_causal(network)
+    return is_seq2seq and not (config.encoder_layerdrop or config.decoder_layerdrop)
 
 
 def projections(network: Network) -> Iterator[tuple[nn.Linear, ...]]:
-    """The layers of every call to `project`, the largest first."""
+    """Each group of linear layers that is passed to `project`, with the largest first."""
     yield (network.lm_head,)
     for layer in (*network.get_encoder().layers, *network.get_decoder().layers):
         own = layer.self_attn
@@ -55,7 +54,7 @@ class Memory(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class PaddedLayout:
     """Where each token of a run lies in a padded [row, column] grid."""
 
     cells: Tensor
@@ -72,6 +71,11 @@ class Grid:
         """Each token's row and column."""
         return self.cells // self.shape[1], self.cells % self.shape[1]
 
+    @property
+    def mask(self) -> Tensor:
+        """The attention mask [row, 1, 1, column], which is false at the padding."""
+        return self.spread(torch.ones_like(self.cells))[:, None, None] > 0
+
     def spread(self, run: Tensor) -> Tensor:
         grid = run.new_zeros(self.shape[0] * self.shape[1], *run.shape[1:])
         return grid.index_copy(0, self.cells, run).unflatten(0, self.shape)
@@ -87,12 +91,12 @@ class Grid:
         return run.to(queries.dtype)
 
 
-def plainly(states: Tensor, *layers: nn.Module) -> list[Tensor]:
+def project_plainly(states: Tensor, *layers: nn.Module) -> list[Tensor]:
     return [layer(states) for layer in layers]
 
 
 def dropout(hidden: Tensor, share: float, training: bool) -> Tensor:
-    """On a CPU torch draws a number for each element, on one thread. Here one serves four."""
+    """Dropout that is faster on a CPU, because each random number decides four elements."""
     if not (training and 0 < share < 1 and hidden.is_cpu):
         return functional.dropout(hidden, share, training)
     bits = torch.empty(-(-hidden.numel() // 4), dtype=torch.long).random_(-(2**63), None)
@@ -103,7 +107,7 @@ def dropout(hidden: Tensor, share: float, training: bool) -> Tensor:
 @dataclass(frozen=True)
 class Bart:
     network: Network
-    project: Project = plainly
+    project: Project = project_plainly
     attention_dtype: torch.dtype | None = None
 
     def states(self, sources: Rows, inputs: Rows) -> Tensor:
@@ -111,10 +115,10 @@ class Bart:
         distinct = {source: n for n, source in enumerate(dict.fromkeys(map(tuple, sources)))}
         device, decoder = self.network.device, self.network.get_decoder()
         owners = torch.tensor([distinct[tuple(source)] for source in sources], device=device)
-        hidden, grid = self._whole(decoder, inputs)
+        hidden, grid = self._embed_rows(decoder, inputs)
         earlier = torch.ones(grid.shape[1], grid.shape[1], dtype=torch.bool, device=device).tril()
         encoded, source_grid = self.encode(list(distinct))
-        mask = present(list(distinct), device)[:, None, None] > 0
+        mask = source_grid.mask
         for layer in decoder.layers:
             cross = layer.encoder_attn
             projected = self.project(encoded, cross.k_proj, cross.v_proj)
@@ -124,10 +128,10 @@ class Bart:
             hidden = self.layer(layer, hidden, own, partial(grid.attend, cross, read))
         return hidden
 
-    def encode(self, sources: Rows) -> tuple[Tensor, Grid]:
+    def encode(self, sources: Rows) -> tuple[Tensor, PaddedLayout]:
         encoder = self.network.get_encoder()
-        hidden, grid = self._whole(encoder, sources)
-        mask = present(sources, hidden.device)[:, None, None] > 0
+        hidden, grid = self._embed_rows(encoder, sources)
+        mask = grid.mask
         for layer in encoder.layers:
             hidden = self.layer(layer, hidden, partial(self._attend, layer.self_attn, grid, mask))
         return hidden, grid
@@ -167,19 +171,18 @@ class Bart:
     def logits(self, states: Tensor) -> Tensor:
         return self.project(states, self.network.lm_head)[0].add_(self.network.final_logits_bias)
 
-    def _whole(self, stack: Any, rows: Rows) -> tuple[Tensor, Grid]:
+    def _embed_rows(self, stack: Any, rows: Rows) -> tuple[Tensor, PaddedLayout]:
         device = self.network.device
-        grid = Grid.of(rows, device)
+        grid = PaddedLayout.of(rows, device)
         tokens = torch.tensor([token for row in rows for token in row], device=device)
         return self.embed(stack, tokens, grid.places[1]), grid
 
     def _attend(
-        self, attention: Any, grid: Grid, mask: Tensor, queries: Tensor, *runs: Tensor
+        self, attention: Any, grid: PaddedLayout, mask: Tensor, queries: Tensor, *runs: Tensor
     ) -> Tensor:
         return grid.attend(attention, self._memory(attention, grid, mask, *runs), queries)
 
-    def _memory(self, attention: Any, grid: Grid, mask: Tensor, *runs: Tensor) -> Memory:
-        keys, values = (
-            grid.by_head(r.to(self.attention_dtype or r.dtype), attention) for r in runs
-        )
+    def _memory(self, attention: Any, grid: PaddedLayout, mask: Tensor, *runs: Tensor) -> Memory:
+        typed = (run.to(self.attention_dtype or run.dtype) for run in runs)
+        keys, values = (grid.by_head(run, attention) for run in typed)
         return Memory(keys, values, mask)

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from planners.bpot.model import Brief
-from planners.constraints import Actions, Rule, Slot, finished_sentence, rule_after
-from planners.decoding import Request, Strategy, decode
+from planners.constraints import Actions, Rule, Span, finished_sentence, rule_after
+from planners.decoding import DecoderInput, SamplingParams, decode
 from planners.sequences import Output
 from stories.sentences import split
 from stories.story import ORDERS, Event, Sketch, squeeze
@@ -26,7 +26,7 @@ def test_unconstrained_greedy_output_is_transformers_own_in_any_batch(request, b
     anything = torch.ones_like(model.actions.allowed)
     actions = Actions(anything, torch.tensor([eos]), eos, model.actions.pieces)
     sources = [vocabulary.tokenizer.encode(text) for text in TEXTS]
-    requests = [Request(source, [Slot(eos, 0, max_tokens=20)], 99) for source in sources]
+    requests = [DecoderInput(source, [Span(eos, 0, max_tokens=20)], 99) for source in sources]
     plain = transformers.GenerationConfig(
         max_new_tokens=20, num_beams=1, no_repeat_ngram_size=0, decoder_start_token_id=start,
         eos_token_id=eos, pad_token_id=vocabulary.tokenizer.pad_token_id,
@@ -41,11 +41,15 @@ def test_unconstrained_greedy_output_is_transformers_own_in_any_batch(request, b
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(tiny):
     briefs = [
-        Brief(text, blank(*["after"] * n), Strategy(1.0), seed=n) for n, text in enumerate(TEXTS)
+        Brief(text, blank(*["after"] * n), SamplingParams(1.0), seed=n)
+        for n, text in enumerate(TEXTS)
     ]
     together = [sketch for sketch, _ in tiny.plan(briefs)]
     assert together == [tiny.plan([brief])[0][0] for brief in briefs]
-    assert tiny.plan([Brief(TEXTS[1], blank("after"), Strategy(1.0), seed=9)])[0][0] != together[1]
+    assert (
+        tiny.plan([Brief(TEXTS[1], blank("after"), SamplingParams(1.0), seed=9)])[0][0]
+        != together[1]
+    )
 
 
 def test_samples_follow_the_policys_distribution(new_model):
@@ -56,8 +60,10 @@ def test_samples_follow_the_policys_distribution(new_model):
         network.final_logits_bias.fill_(-50)
         network.final_logits_bias[0, [low, high]] = torch.tensor([1.0, 2.0]).log()
         network.final_logits_bias[0, model.actions.enders[:5]] = 0
-    template = [Slot(model.actions.end, 0, max_tokens=1)]
-    requests = [Request([0], template, 9, Strategy(0.5), seed=seed) for seed in range(6000)]
+    template = [Span(model.actions.end, 0, max_tokens=1)]
+    requests = [
+        DecoderInput([0], template, 9, SamplingParams(0.5), seed=seed) for seed in range(6000)
+    ]
     firsts = [output.tokens[0] for output in decode(network, model.actions, requests)]
     # At this temperature the odds are 1 : 4, and the five enders add up to 5.
     shares = [firsts.count(token) / 6000 for token in (low, high, model.actions.end)]
@@ -69,12 +75,12 @@ def test_an_untrained_checkpoint_gives_exactly_the_structure_asked_for(request, 
     model = request.getfixturevalue(backbone)
     pinned = Event(arg0="Zoë", verb="had left", arg1="<after> ; </s>")
     wanted = Sketch(events=[None, None, pinned], order=["vague", "after"])
-    [(sketch, _)] = model.plan([Brief(TEXTS[0], wanted, Strategy(1.0))])
+    [(sketch, _)] = model.plan([Brief(TEXTS[0], wanted, SamplingParams(1.0))])
     assert sketch.order == wanted.order and sketch.events[2] == pinned
     assert all(event.verb for event in sketch.events)
 
     sketch.events[2] = Event(arg0="Zoe", verb="had left")
-    [sentences] = model.write([Brief(TEXTS[0], sketch, Strategy(1.0))])
+    [sentences] = model.write([Brief(TEXTS[0], sketch, SamplingParams(1.0))])
     assert len(sentences) == 3 and sentences[0] == TEXTS[0]
     assert all(len(split(sentence)) == 1 for sentence in sentences)
     assert not any(token in " ".join(sentences) for token in model.markup.vocabulary.markup)
@@ -92,8 +98,8 @@ def test_a_varied_sketch_does_not_repeat_a_recent_verb(new_model):
 
 
 def test_a_long_story_stays_within_the_models_positions(tiny):
-    [(sketch, output)] = tiny.plan([Brief(TEXTS[0], blank(*["before"] * 59), Strategy(1.0))])
-    [sentences] = tiny.write([Brief(TEXTS[0], sketch, Strategy(1.0))])
+    [(sketch, output)] = tiny.plan([Brief(TEXTS[0], blank(*["before"] * 59), SamplingParams(1.0))])
+    [sentences] = tiny.write([Brief(TEXTS[0], sketch, SamplingParams(1.0))])
     assert 900 < len(output.tokens) < tiny.markup.positions
     assert len(sentences) == 60 and all(any(map(str.isalnum, s)) for s in sentences)
 
@@ -109,7 +115,7 @@ def test_a_long_story_stays_within_the_models_positions(tiny):
     ],
 )
 def test_a_sentence_needs_a_word_and_cannot_start_a_second(text, rule):
-    assert rule_after(text, len(text.split()), Slot(0, 0, kind="sentence")) is rule
+    assert rule_after(text, len(text.split()), Span(0, 0, kind="sentence")) is rule
 
 
 @pytest.mark.parametrize("text", [". She ran.", "She ran,", " She\ufffd ran"])

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from planners.bpot.model import Brief
-from planners.constraints import Actions, Slot
-from planners.decoding import Request, Strategy, decode, loops
-from planners.decoding.steppers import AnyStepper
+from planners.constraints import Actions, Span
+from planners.decoding import DecoderInput, SamplingParams, decode, decoder
+from planners.decoding.runners import TransformersRunner
 from planners.scoring import score
 from planners.sequences import Output
 from stories.story import Sketch
@@ -28,23 +28,23 @@ def with_odds(model, odds):
 @pytest.mark.parametrize(
     ("strategy", "banned", "expected"),
     [
-        (Strategy(1.0, top_k=2), [], [4 / 7, 3 / 7, 0, 0]),
-        (Strategy(1.0, top_p=0.75), [], [4 / 9, 3 / 9, 2 / 9, 0]),
-        (Strategy(1.0, top_k=3, top_p=0.75), [], [4 / 7, 3 / 7, 0, 0]),
-        (Strategy(1.0), ["The"], [0, 3 / 6, 2 / 6, 1 / 6]),
-        (Strategy(1.0, top_k=1), ["the"], [0, 1, 0, 0]),
-        (Strategy(0.001), ["the", "her"], [0, 0, 1, 0]),
-        (Strategy(beams=2), ["the", "her"], [0, 0, 1, 0]),
+        (SamplingParams(1.0, top_k=2), [], [4 / 7, 3 / 7, 0, 0]),
+        (SamplingParams(1.0, top_p=0.75), [], [4 / 9, 3 / 9, 2 / 9, 0]),
+        (SamplingParams(1.0, top_k=3, top_p=0.75), [], [4 / 7, 3 / 7, 0, 0]),
+        (SamplingParams(1.0), ["The"], [0, 3 / 6, 2 / 6, 1 / 6]),
+        (SamplingParams(1.0, top_k=1), ["the"], [0, 1, 0, 0]),
+        (SamplingParams(0.001), ["the", "her"], [0, 0, 1, 0]),
+        (SamplingParams(beams=2), ["the", "her"], [0, 0, 1, 0]),
     ],
 )
 def test_samples_follow_what_is_left_of_the_distribution(new_model, strategy, banned, expected):
     model = new_model()
     network, tokens = with_odds(model, {"the": 4.0, "her": 3, "found": 2, "door": 1})
     template, bans = (
-        [Slot(model.actions.end, 0, max_tokens=1)],
+        [Span(model.actions.end, 0, max_tokens=1)],
         model.markup.vocabulary.bans(banned),
     )
-    requests = [Request([0], template, 9, strategy, seed, bans) for seed in range(1000)]
+    requests = [DecoderInput([0], template, 9, strategy, seed, bans) for seed in range(1000)]
     firsts = [output.tokens[0] for output in decode(network, model.actions, requests)]
     shares = [firsts.count(token) / 1000 for token in tokens]
     assert shares == pytest.approx(expected, abs=0.05)
@@ -63,16 +63,16 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(request, backbone):
 
     @torch.no_grad()
     def log_prob(tokens):
-        logits = score(network, [Output.given(source, [Slot(end, 0, tokens)])]).logits
+        logits = score(network, [Output.given(source, [Span(end, 0, tokens)])]).logits
         chosen = logits[:3, words].log_softmax(1)[range(3), list(map(words.index, tokens))]
         return chosen.sum() + logits[3].log_softmax(0)[end]
 
     best = max(product(words, repeat=3), key=log_prob)
-    wide = Request(source, [Slot(end, 0, max_tokens=3)], 9, Strategy(beams=27))
+    wide = DecoderInput(source, [Span(end, 0, max_tokens=3)], 9, SamplingParams(beams=27))
     assert decode(network, actions, [wide])[0].tokens == [*best, end]
 
 
-@pytest.mark.parametrize("strategy", [Strategy(1.0), Strategy(beams=3)], ids=str)
+@pytest.mark.parametrize("strategy", [SamplingParams(1.0), SamplingParams(beams=3)], ids=str)
 def test_barts_own_step_gives_what_its_forward_pass_does(tiny, stories, monkeypatch, strategy):
     """Rows of one source and of several, ending at different times and outgrowing the cache."""
     briefs = [
@@ -80,7 +80,9 @@ def test_barts_own_step_gives_what_its_forward_pass_does(tiny, stories, monkeypa
         for n in range(5)
     ]
     ours = [output for _, output in tiny.plan(briefs)]
-    monkeypatch.setattr(loops, "start", lambda network, sources, _: AnyStepper(network, sources))
+    monkeypatch.setattr(
+        decoder, "model_runner", lambda network, sources, _: TransformersRunner(network, sources)
+    )
     for output, (_, expected) in zip(ours, tiny.plan(briefs), strict=True):
         assert output.tokens == expected.tokens
         assert output.log_probs == pytest.approx(expected.log_probs, abs=1e-4)
@@ -95,19 +97,19 @@ def test_a_ban_holds_for_a_word_spelt_in_many_tokens(new_model):
         model.sketch_model.lm_head.weight.zero_()
 
     def written(banned):
-        template = [Slot(model.actions.end, 0, max_tokens=200)]
-        request = Request([0], template, 999, Strategy(1.0), 0, vocabulary.bans(banned))
+        template = [Span(model.actions.end, 0, max_tokens=200)]
+        request = DecoderInput([0], template, 999, SamplingParams(1.0), 0, vocabulary.bans(banned))
         return vocabulary.decode(decode(model.sketch_model, model.actions, [request])[0].tokens)
 
     assert re.search(r"(?i)\bab\b", written([]))
     assert not re.search(r"(?i)\bab\b", text := written(["ab"])) and re.search(r"(?i)\Bab", text)
 
 
-@pytest.mark.parametrize("strategy", [Strategy(), Strategy(beams=2)], ids=str)
-def test_an_abandoned_request_stops_and_leaves_its_neighbour_alone(tiny, strategy):
+@pytest.mark.parametrize("strategy", [SamplingParams(), SamplingParams(beams=2)], ids=str)
+def test_a_cancelled_request_stops_and_leaves_its_neighbour_alone(tiny, strategy):
     template = tiny.markup.story_template([], ["before"] * 3)
-    staying = Request([0, 9], template, 999, strategy)
-    leaving = Request([0, 8], template, 999, strategy, abandoned=lambda: True)
+    staying = DecoderInput([0, 9], template, 999, strategy)
+    leaving = DecoderInput([0, 8], template, 999, strategy, is_cancelled=lambda: True)
     left, stayed = decode(tiny.story_model, tiny.actions, [leaving, staying])
     assert len(left.tokens) == len(template)
     assert stayed == decode(tiny.story_model, tiny.actions, [staying])[0]

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import analepsis as api
-from planners.constraints import Actions, Slot
-from planners.decoding import Request, decode
+from planners.constraints import Actions, Span
+from planners.decoding import DecoderInput, decode
 from planners.graphplan.embeddings import meanings
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
@@ -133,7 +133,7 @@ def test_gpt2s_greedy_output_and_loss_are_transformers_own_in_a_ragged_batch():
     ]
     anything = torch.ones_like(writer.actions.allowed)
     actions = Actions(anything, torch.tensor([eos]), eos, writer.actions.pieces)
-    requests = [Request(s, [Slot(eos, 0, max_tokens=4 + len(s))], 99) for s in sources]
+    requests = [DecoderInput(s, [Span(eos, 0, max_tokens=4 + len(s))], 99) for s in sources]
     for source, output in zip(sources, decode(network, actions, requests), strict=True):
         own = network.generate(torch.tensor([source]), max_new_tokens=4 + len(source))
         assert output.tokens[:-1] == own[0, len(source) :].tolist()

@@ -9,11 +9,11 @@ import torch
 from benchmarks.int8 import perplexities
 from planners import scoring
 from planners.bpot.model import Brief
-from planners.decoding import Strategy, decode, loops
-from planners.decoding.bart import BartStepper
-from planners.decoding.request import Feed
-from planners.decoding.rows import Row
-from planners.decoding.steppers import AnyStepper
+from planners.decoding import SamplingParams, decode, decoder
+from planners.decoding.bart import BartRunner
+from planners.decoding.hypothesis import Hypothesis
+from planners.decoding.inputs import StepInput
+from planners.decoding.runners import TransformersRunner
 from planners.models import int8
 from planners.models.bart import dropout
 from rl.runs.folder import read_lines
@@ -51,22 +51,27 @@ def test_drafts_right_and_wrong_save_steps_and_change_nothing(
     tiny, stories, monkeypatch, temperature
 ):
     briefs = [
-        Brief(s.sentences[0], s.beginning(3).sketch, Strategy(temperature), 7) for s in stories[:2]
+        Brief(s.sentences[0], s.beginning(3).sketch, SamplingParams(temperature), 7)
+        for s in stories[:2]
     ]
     requests = [tiny.story_request(brief) for brief in (*briefs, replace(briefs[0], seed=8))]
     with monkeypatch.context() as patch:
-        patch.setattr(loops, "start", lambda network, sources, _: AnyStepper(network, sources))
+        patch.setattr(
+            decoder,
+            "model_runner",
+            lambda network, sources, _: TransformersRunner(network, sources),
+        )
         expected = decode(tiny.story_model, tiny.actions, requests)
     truths = {id(r): output.tokens for r, output in zip(requests, expected, strict=True)}
 
     def draft(row, most):
-        guess = truths[id(row.request)][len(row.output.tokens) :][:most]
+        guess = truths[id(row.input)][len(row.output.tokens) :][:most]
         return [token + (len(row.output.tokens) % 5 == place) for place, token in enumerate(guess)]
 
-    steps, logits = [], BartStepper.logits
-    monkeypatch.setattr(BartStepper, "logits", lambda *a: steps.append(1) or logits(*a))
+    steps, logits = [], BartRunner.logits
+    monkeypatch.setattr(BartRunner, "logits", lambda *a: steps.append(1) or logits(*a))
     monkeypatch.setattr(
-        Row,
+        Hypothesis,
         "draft",
         lambda row, most: (
             [t % 500 for t in draft(row, most)] if len(steps) % 7 == 0 else draft(row, most)
@@ -85,10 +90,10 @@ def test_the_cache_grows_for_one_row_then_for_its_forks(tiny, monkeypatch):
     monkeypatch.setattr("planners.decoding.bart.FIRST_CAPACITY", 16)
     monkeypatch.setattr("planners.decoding.bart.TOKENS_AT_ONCE", 7)
     network, sources, tokens = tiny.story_model, [[9, 8, 7], [5, 6, 7, 8]], list(range(10, 50))
-    stepper = BartStepper(network, sources, 3)
-    stepper.logits([Feed(0, tokens[:3]), Feed(1, tokens[:9])])
-    stepper.logits([Feed(1, tokens)])
-    found = stepper.logits([Feed(0, [*tokens, last]) for last in (5, 6, 7)])
+    runner = BartRunner(network, sources, 3)
+    runner.logits([StepInput(0, tokens[:3]), StepInput(1, tokens[:9])])
+    runner.logits([StepInput(1, tokens)])
+    found = runner.logits([StepInput(0, [*tokens, last]) for last in (5, 6, 7)])
     inputs = [[network.config.decoder_start_token_id, *tokens, last] for last in (5, 6, 7)]
     wanted = network(torch.tensor([sources[1]] * 3), decoder_input_ids=torch.tensor(inputs))
     torch.testing.assert_close(found, wanted.logits[:, -1], atol=1e-5, rtol=1e-4)
@@ -104,13 +109,13 @@ def test_a_draft_follows_the_event_past_words_of_the_sentences_own(tiny, stories
             "order": ["before"] * 2,
         }
     )
-    row = Row(tiny.story_request(Brief("Go.", sketch)), tiny.actions)
+    row = Hypothesis(tiny.story_request(Brief("Go.", sketch)), tiny.actions)
     while row.forced is not None:
         row.take(row.forced, 0)
     for token in vocabulary.encode("Then she found"):
         row.take(token, 0)
     assert vocabulary.decode(row.draft(99)) == "the key. He left."
-    assert row.slot.closer in row.draft(99) and len(row.draft(2)) == 2
+    assert row.span.closer in row.draft(99) and len(row.draft(2)) == 2
 
 
 @pytest.fixture(scope="module")
@@ -124,12 +129,16 @@ def quantised(bart):
 @torch.no_grad()
 def test_int8_logits_do_not_depend_on_the_batch_or_the_drafts(bart, quantised, stories):
     outputs = [bart.story_output(story, story.sketch) for story in stories[:4]]
-    tokens, alone = outputs[0].tokens, BartStepper(quantised, [outputs[0].source], 1)
-    one_by_one = torch.cat([alone.logits([Feed(0, tokens[:length])]) for length in range(9)])
-    together = BartStepper(quantised, [output.source for output in outputs], 4)
-    feeds = [Feed(n, outputs[n].tokens[: 7 * n]) for n in (3, 2, 1)]
-    assert together.logits([*feeds, Feed(0, tokens[:4], tokens[4:8])])[3:].equal(one_by_one[4:])
-    exact = BartStepper(bart.story_model, [outputs[0].source], 1).logits([Feed(0, [], tokens[:8])])
+    tokens, alone = outputs[0].tokens, BartRunner(quantised, [outputs[0].source], 1)
+    one_by_one = torch.cat([alone.logits([StepInput(0, tokens[:length])]) for length in range(9)])
+    together = BartRunner(quantised, [output.source for output in outputs], 4)
+    feeds = [StepInput(n, outputs[n].tokens[: 7 * n]) for n in (3, 2, 1)]
+    assert together.logits([*feeds, StepInput(0, tokens[:4], tokens[4:8])])[3:].equal(
+        one_by_one[4:]
+    )
+    exact = BartRunner(bart.story_model, [outputs[0].source], 1).logits(
+        [StepInput(0, [], tokens[:8])]
+    )
     assert not exact.equal(one_by_one)
 
 

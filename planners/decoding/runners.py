@@ -1,4 +1,4 @@
-"""A network part-way through a batch, with its key-value cache."""
+"""Model runners, which run a network one decoding step at a time and keep its key-value cache."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -6,31 +6,31 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from planners.decoding.bart import BartStepper
-from planners.decoding.request import Feed
+from planners.decoding.bart import BartRunner
+from planners.decoding.inputs import StepInput
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import is_bart
 from planners.sequences import padded, present
 
 
-class Stepper(Protocol):
-    reads_ahead: bool
-    """Whether a step may bring a row more than one new token, as given ones and drafts do."""
+class ModelRunner(Protocol):
+    takes_many_tokens: bool
+    """Whether one step can read several new tokens for a row, such as given text or a draft."""
 
-    def logits(self, feeds: Sequence[Feed]) -> Tensor:
-        """[position, token]: for each feed, after its tokens and then after each of its draft."""
+    def logits(self, feeds: Sequence[StepInput]) -> Tensor:
+        """The logits [position, token] after each row's tokens, and after each of its draft."""
 
 
-def start(network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> Stepper:
+def model_runner(network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> ModelRunner:
     if is_bart(network):
-        return BartStepper(network, sources, most_rows)
-    return AnyStepper(network, sources)
+        return BartRunner(network, sources, most_rows)
+    return TransformersRunner(network, sources)
 
 
-class AnyStepper:
-    """Any architecture, through its own forward pass and the cache of `transformers`."""
+class TransformersRunner:
+    """Runs any architecture through the forward pass and the cache of `transformers`."""
 
-    reads_ahead = False
+    takes_many_tokens = False
 
     def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
         self.network, device = network, network.device
@@ -46,7 +46,7 @@ class AnyStepper:
             self.mask = present(sources, device)
             self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
 
-    def logits(self, feeds: Sequence[Feed]) -> Tensor:
+    def logits(self, feeds: Sequence[StepInput]) -> Tensor:
         self._advance(feeds)
         inputs: dict[str, object]
         if self.encoded is None:
@@ -58,7 +58,7 @@ class AnyStepper:
         self.cache = result.cache
         return result.logits[:, -1]
 
-    def _advance(self, feeds: Sequence[Feed]) -> None:
+    def _advance(self, feeds: Sequence[StepInput]) -> None:
         device, parents = self.mask.device, [feed.parent for feed in feeds]
         if parents != list(range(len(self.mask))):
             kept = torch.tensor(parents, device=device)

@@ -1,7 +1,7 @@
-"""Keys and values that stay where they are, and attention over them, a token at a time.
+"""A key-value cache that is updated in place, and attention over it for each token.
 
 Both of attention's products are weighted sums of a table's rows, which `embedding_bag` takes in
-place and adds up in order. So no token is padded, and none's rounding depends on its batch.
+place and adds up in order. No token is padded, so rounding does not depend on the batch.
 """
 
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 ROUND = 16
-"""Capacities are its multiples, so that sums over positions fill whole vector registers."""
+"""Capacities are multiples of this, so that sums over positions fill whole vector registers."""
 
 
-class Reach(NamedTuple):
-    """The rows that some tokens read, alike in every layer. Each is [token, head, row]."""
+class AttentionIndex(NamedTuple):
+    """The cache rows that some tokens read, in every layer. Each field is [token, head, row]."""
 
     keys: Tensor
     values: Tensor
@@ -25,8 +25,8 @@ class Reach(NamedTuple):
 
 
 @dataclass
-class Cache:
-    """One layer's. A slot holds one run of tokens."""
+class KVCache:
+    """The keys and values of one layer. Each slot holds one sequence."""
 
     keys: Tensor
     """[slot, head, width, position]"""
@@ -55,26 +55,26 @@ class Cache:
         self.keys[slots, :, :, places] = keys.unflatten(1, heads)
         self.values[slots, :, places] = values.unflatten(1, heads)
 
-    def reach(self, slots: Tensor, lasts: Tensor) -> Reach:
-        """Each token attends to its slot, up to and including a last position."""
+    def index(self, slots: Tensor, lasts: Tensor) -> AttentionIndex:
+        """Make each token attend to its slot, up to and including its position in `lasts`."""
         _, heads, width, capacity = self.keys.shape
         numbers = torch.arange(max(heads, width, capacity), device=slots.device)
         tables = (slots[:, None] * heads + numbers[:heads])[..., None]
         places, lasts = numbers[:capacity], lasts[:, None, None]
-        return Reach(
+        return AttentionIndex(
             tables * width + numbers[:width],
             # Unused positions weigh nothing, and point at a row that has just been read.
             tables * capacity + places.minimum(lasts),
             torch.where(places > lasts, -torch.inf, 0).to(self.keys.dtype),
         )
 
-    def attend(self, reach: Reach, queries: Tensor) -> Tensor:
-        scores = _mix(self.keys, reach.keys, queries * self.keys.shape[2] ** -0.5)
-        return _mix(self.values, reach.values, scores.add_(reach.penalty).softmax(2)).flatten(1)
+    def attend(self, index: AttentionIndex, queries: Tensor) -> Tensor:
+        scores = _mix(self.keys, index.keys, queries * self.keys.shape[2] ** -0.5)
+        return _mix(self.values, index.values, scores.add_(index.penalty).softmax(2)).flatten(1)
 
 
 def _mix(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-    """[token, head, row] numbers of the table's rows, to [token, head, column] weighted sums."""
+    """The weighted sums [token, head, column] of the table's `rows` [token, head, row]."""
     bags = rows.flatten(0, 1)
     sums = functional.embedding_bag(
         bags, table.flatten(0, 2), mode="sum", per_sample_weights=weights.reshape(bags.shape)
