@@ -1,6 +1,6 @@
 """Story writers that plan first and write second.
 
-What `__all__` names is public and kept compatible. The other packages are internal.
+The names in `__all__` are public and stay compatible. The other packages are internal.
 """
 
 from importlib import import_module
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from basics.errors import UserError
-    from planners.graphplan.planner import Plan
+    from planners.results import Plan
     from rl.rewards.functions import RewardBatch
     from rl.runs.launch import graphplan, pretrain, train
     from rl.runs.loading import load
@@ -27,10 +27,10 @@ __all__ = [
     "train",
 ]
 
-# Imported on first use, so that the command line starts at once.
-_HOMES = {
+# Each name is imported on first use, so that the command line starts quickly.
+_MODULES = {
     "Event": "stories.story",
-    "Plan": "planners.graphplan.planner",
+    "Plan": "planners.results",
     "RewardBatch": "rl.rewards.functions",
     "Sketch": "stories.story",
     "Story": "stories.story",
@@ -43,9 +43,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -19,17 +19,17 @@ import transformers
 from basics.errors import UserError
 from benchmarks.materials import Materials
 from benchmarks.measuring import Result, flops, peak_memory, race, result, seconds
-from planners.bpot.commissions import TEMPERATURE
-from planners.bpot.model import STORY, Brief
-from planners.decoding import Strategy, decode
+from planners.bpot.model import STORY
+from planners.bpot.pipeline import TEMPERATURE
+from planners.decoding import decode
 from planners.models.backbones import Network
 from planners.models.int8 import quantise
+from planners.request import GenerationRequest
 from planners.sequences import Output, padded, present
 from rl.tasks.bpot_rollouts import Example, roll_out
 from stories.story import Sketch
 
 INPUTS, SAMPLES, BATCH, SINGLES = 8, 4, 32, 8
-SAMPLED = Strategy(TEMPERATURE)
 
 
 def rollout(materials: Materials) -> Result:
@@ -89,17 +89,21 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
     model = materials.model(torch.float32).ready(materials.device, "auto")
     network, stories = model.story_model, materials.stories[:count]
     asked = [
-        Brief(model.input_of(s), Sketch.blank(s.sketch.order), SAMPLED, n, True)
+        GenerationRequest(
+            text=model.input_of(s),
+            plan=Sketch.blank(s.sketch.order),
+            temperature=TEMPERATURE,
+            seed=n,
+            vary_verbs=True,
+        )
         for n, s in enumerate(stories)
     ]
     briefs = [
-        Brief(b.text, sketch) for b, (sketch, _) in zip(asked, model.plan(asked), strict=True)
+        b.replace(plan=sketch) for b, (sketch, _) in zip(asked, model.plan(asked), strict=True)
     ]
     batches = [briefs[first : first + at_once] for first in range(0, len(briefs), at_once)]
     with peak_memory() as memory:
-        written = [
-            decode(network, model.actions, list(map(model.story_request, b))) for b in batches
-        ]
+        written = [decode(network, model.actions, list(map(model.story_input, b))) for b in batches]
 
     spell = model.markup.vocabulary.tokenizer.convert_ids_to_tokens
     calls = []

@@ -11,9 +11,11 @@ import torch
 from benchmarks.materials import Materials
 from benchmarks.measuring import Result, peak_memory, race, result, seconds
 from planners.graphplan.lexicon import title_of
-from planners.graphplan.planner import Pins, Plan, Planner, Query, Route
+from planners.graphplan.pipeline import GraphPlan
+from planners.graphplan.planner import Pins, Planner, ScoredPath
 from planners.graphplan.search import next_scores
-from planners.graphplan.writer import GraphPlan
+from planners.request import GenerationRequest
+from planners.results import Plan
 
 TITLES, LENGTH = 1000, 5
 
@@ -22,8 +24,8 @@ class OneAtATime(Planner):
     """It shares our choice of graphs, our random starts, and our cached phrase vectors."""
 
     def search(
-        self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
-    ) -> Iterator[Route]:
+        self, topic: int, queries: Sequence[tuple[GenerationRequest, torch.Tensor]], pins: Pins
+    ) -> Iterator[ScoredPath]:
         graph, width = self.event_graphs.graphs[topic], self.settings.beam
         leading_on = [set(graph)]
         for _ in pins[1:]:
@@ -34,7 +36,7 @@ class OneAtATime(Planner):
             noise = dict(
                 zip(graph, self._draws(topic, [query], len(graph), pins)[0][0], strict=True)
             )
-            drawn = [self.extended(Route(topic, [], 0, 0), node, title) for node in starts]
+            drawn = [self.extended(ScoredPath(topic, [], 0, 0), node, title) for node in starts]
             drawn.sort(
                 key=lambda path: -noise[path.phrases[0]] - path.score / self.settings.temperature
             )
@@ -48,9 +50,9 @@ class OneAtATime(Planner):
                 ]
                 living = [(rank, path) for rank, path in grown if path.score > -math.inf]
                 beam = sorted(living, key=lambda pair: (pair[0], -pair[1].score))[:width]
-            yield beam[0][1] if beam else Route(topic, [], -math.inf, 0)
+            yield beam[0][1] if beam else ScoredPath(topic, [], -math.inf, 0)
 
-    def extended(self, path: Route, node: int, title: np.ndarray) -> Route:
+    def extended(self, path: ScoredPath, node: int, title: np.ndarray) -> ScoredPath:
         earlier, later, wanted = self.vectors
         score = fit = -np.logaddexp(0, -title @ wanted[node])
         if path.phrases:
@@ -59,7 +61,7 @@ class OneAtATime(Planner):
             if (low := forward < self.log_tau).any():
                 backward = -np.logaddexp(0, -later[path.phrases] @ earlier[node])
                 score = -math.inf if (low & (backward < self.log_tau)).any() else score
-        return Route(path.topic, [*path.phrases, node], path.score + score, path.fit + fit)
+        return ScoredPath(path.topic, [*path.phrases, node], path.score + score, path.fit + fit)
 
     @cached_property
     def vectors(self) -> list[np.ndarray]:
@@ -73,7 +75,7 @@ class OneAtATime(Planner):
 def graphplan(materials: Materials) -> Result:
     model = GraphPlan.open(materials.planner_folder)
     titles = islice(cycle(map(title_of, materials.titled)), TITLES)
-    queries = [Query(title, seed) for seed, title in enumerate(titles)]
+    queries = [GenerationRequest(text=title, seed=seed) for seed, title in enumerate(titles)]
     ours, peer = (
         partial(
             kind(model.event_graphs, model.settings, model.decay).plan, queries, [None] * LENGTH

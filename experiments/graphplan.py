@@ -11,10 +11,10 @@ from statistics import fmean
 
 import torch
 
-from planners.graphplan import contrast
+from planners.graphplan import training
 from planners.graphplan.lexicon import title_of
-from planners.graphplan.planner import Plan
-from planners.graphplan.writer import GraphPlan
+from planners.graphplan.pipeline import GraphPlan
+from planners.results import Plan
 from stories.corpus import Corpus
 from stories.metrics.text import distinct
 from stories.story import Story
@@ -73,7 +73,7 @@ def main() -> None:
     torch.manual_seed(0)
     tau = event_graphs.measures["tau"]
     figures = {
-        "coherence": contrast.measure(event_graphs.coherence, test, event_graphs.lexicon, tau),
+        "coherence": training.measure(event_graphs.coherence, test, event_graphs.lexicon, tau),
         "gold": diversity([(story.phrases or [])[:LENGTH] for story in stories]),
     } | {name: plan_figures(model, stories, **options) for name, options in WAYS.items()}
     if arguments.stories:

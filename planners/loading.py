@@ -11,17 +11,14 @@ def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any
     folder = find_model(path)
     manifest = Manifest.read(folder)
     # torch takes seconds to import, so a wrong folder is refused first.
+    from planners.bpot.model import Bpot
+    from planners.bpot.pipeline import BpotPipeline
+    from planners.bpot.pretrained import EventModel, Pretrained
+    from planners.graphplan.pipeline import GraphPlan
     from planners.models.backbones import find_device
 
     if manifest.kind == "graphplan":
-        from planners.graphplan.writer import GraphPlan
-
         return GraphPlan(folder, manifest, find_device(device))
     if manifest.kind == "pretrained":
-        from planners.bpot.pretrained import EventModel, Pretrained
-
         return Pretrained(EventModel.load(folder, manifest).to(find_device(device)))
-    from planners.bpot.model import Bpot
-    from planners.bpot.writer import BpotWriter
-
-    return BpotWriter(Bpot.load(folder, manifest).ready(find_device(device), precision))
+    return BpotPipeline(Bpot.load(folder, manifest).ready(find_device(device), precision))

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from basics.terminal import say
-from planners.display import show_story
 from planners.loading import load
+from planners.results import show_story
 from rl.runs.folder import Run
 from rl.runs.launch import train
 from stories.story import Order

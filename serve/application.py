@@ -9,23 +9,24 @@ from fastapi import FastAPI
 from ray import serve
 
 from serve import schemas
-from serve.forwarding import Planners
-from serve.metrics import Metrics
-from serve.replica import BATCH_SIZE, Replica
+from serve.client import PlannerClient
+from serve.deployment import PlannerDeployment
+from serve.middleware import ServerMetrics
 from serve.routes import build_routes
-from serve.settings import Hosted, ServerSettings, find_hosted, key_digest
+from serve.scheduler import BATCH_SIZE
+from serve.settings import ServedModel, ServerSettings, find_served_models, key_digest
 
 DEPLOYMENTS = {"bpot": "BPOT", "graphplan": "GraphPlan"}
 READINESS_SECONDS = 1
 
 
 def build(args: dict[str, Any]) -> Any:
-    """For a config file, which sets each deployment's resources."""
+    """Build the application for a Serve config file, which sets each deployment's resources."""
     return application(ServerSettings.read(args), gpus=0)
 
 
 def application(settings: ServerSettings, gpus: float) -> Any:
-    hosted = find_hosted(settings.models)
+    served = find_served_models(settings.models)
     shared = {
         # Old replicas serve until their successors are ready, and then finish what they hold.
         "max_surge_percent": 100,
@@ -35,23 +36,23 @@ def application(settings: ServerSettings, gpus: float) -> Any:
     }
     planners = {
         kind: serve.deployment(
-            Replica,
+            PlannerDeployment,
             name=name,
-            # Room for the next batch to gather while one is decoded.
+            # This leaves room for the next batch to gather while one is decoded.
             max_ongoing_requests=2 * BATCH_SIZE,
             max_queued_requests=settings.queue,
             max_constructor_retry_count=2,
             ray_actor_options={"num_cpus": 0, "num_gpus": gpus},
             **shared,
-        ).bind(kind, hosted, settings.device, settings.precision)
+        ).bind(kind, served, settings.device, settings.precision)
         for kind, name in DEPLOYMENTS.items()
-        if any(each.manifest.kind == kind for each in hosted)
+        if any(each.manifest.kind == kind for each in served)
     }
-    # The planners refuse what is too much, so that those refusals have our shape.
+    # The planners limit the queue, because Serve's own 503 would not be in our error format.
     ingress = serve.deployment(
         Ingress, max_ongoing_requests=10_000, ray_actor_options={"num_cpus": 0}, **shared
     )
-    models = schemas.Models(models=list(map(_described, hosted)))
+    models = schemas.Models(models=list(map(_describe, served)))
     return ingress.bind(planners, models, settings, key_digest(settings))
 
 
@@ -65,14 +66,14 @@ class Ingress:
         key_digest: bytes | None,
     ) -> None:
         self.kinds, self.ready, self.asked = list(handles), False, -math.inf
-        planners = Planners(handles, settings.deadline, Metrics())
-        self.routes = build_routes(planners, models, self._is_ready, key_digest, settings.cors)
+        client = PlannerClient(handles, settings.deadline, ServerMetrics())
+        self.routes = build_routes(client, models, self._is_ready, key_digest, settings.cors)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self.routes
 
     async def _is_ready(self) -> bool:
-        """Asks the controller, not the planners, which a full queue would make look dead."""
+        """Ask Serve's controller, because a planner with a full queue would seem to be down."""
         if time.monotonic() > self.asked + READINESS_SECONDS:
             self.asked = time.monotonic()
             status = await asyncio.to_thread(serve.status)
@@ -81,15 +82,12 @@ class Ingress:
         return self.ready
 
 
-def _described(hosted: Hosted) -> schemas.Model:
-    manifest = hosted.manifest
-    is_bpot = manifest.kind == "bpot"
-    return schemas.Model.model_validate(
-        manifest.model_dump(include={"kind", "input", "length", "metrics"})
-        | {
-            "name": hosted.name,
-            "writes": is_bpot or (hosted.folder / "writer").is_dir(),
-            "ordered": is_bpot and manifest.plan == "sketch",
-            "plans": manifest.plan != "none",
-        }
+def _describe(served: ServedModel) -> schemas.Model:
+    manifest, is_bpot = served.manifest, served.manifest.kind == "bpot"
+    return schemas.Model(
+        name=served.name,
+        writes=is_bpot or (served.folder / "writer").is_dir(),
+        ordered=is_bpot and manifest.plan == "sketch",
+        plans=manifest.plan != "none",
+        **manifest.model_dump(include={"kind", "input", "length", "metrics"}),
     )

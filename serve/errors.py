@@ -1,4 +1,4 @@
-"""The one shape of every error."""
+"""The server's errors, which are all sent as `{"error": {"message", "field"}}`."""
 
 import json
 from typing import Any
@@ -6,16 +6,20 @@ from typing import Any
 from fastapi.exceptions import RequestValidationError
 from starlette.responses import Response
 
-from basics.errors import excerpt, suggest
+from basics.errors import UserError, excerpt, suggest
 
 RETRY_SECONDS = 2
 MAX_MESSAGE = 500
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(self, status: int, message: str, field: str | None = None) -> None:
         super().__init__(status, message, field)
         self.status, self.message, self.field = status, message, field
+
+    @staticmethod
+    def of(error: "ApiError | UserError") -> "ApiError":
+        return error if isinstance(error, ApiError) else ApiError(422, str(error), error.field)
 
     @property
     def body(self) -> dict[str, Any]:
@@ -27,16 +31,16 @@ class Refusal(Exception):
         return Response(json.dumps(self.body), self.status, headers, "application/json")
 
 
-def invalid(error: RequestValidationError, fields: list[str]) -> Refusal:
-    """The first thing wrong with a body, without repeating more than a glimpse of it."""
+def invalid_body(error: RequestValidationError, fields: list[str]) -> ApiError:
+    """Describe the first thing wrong with a body, quoting at most a short excerpt of it."""
     first = error.errors()[0]
     field = ".".join(str(part)[:40] for part in first["loc"][1:5])
     if first["type"] == "json_invalid":
-        return Refusal(422, f"The body is not valid JSON: {first['ctx']['error']} at {field}.")
+        return ApiError(422, f"The body is not valid JSON: {first['ctx']['error']} at {field}.")
     if not field:
-        return Refusal(422, "The body must be a JSON object, with Content-Type: application/json.")
+        return ApiError(422, "The body must be a JSON object, with Content-Type: application/json.")
     if first["type"] == "missing":
-        return Refusal(422, f"{field} is required.", field)
+        return ApiError(422, f"{field} is required.", field)
     if first["type"] == "extra_forbidden":
-        return Refusal(422, f"This route has no field {field}.{suggest(field, fields)}", field)
-    return Refusal(422, f"{field}: {first['msg']}, got {excerpt(first['input'])}.", field)
+        return ApiError(422, f"This route has no field {field}.{suggest(field, fields)}", field)
+    return ApiError(422, f"{field}: {first['msg']}, got {excerpt(first['input'])}.", field)

@@ -1,4 +1,4 @@
-"""The HTTP interface."""
+"""The FastAPI application, which turns each body into a `GenerationRequest` for a deployment."""
 
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
@@ -10,14 +10,18 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import FileResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from basics.errors import UserError
+from planners.request import GenerationRequest
+from planners.results import NextPhrases
 from serve import schemas
-from serve.errors import Refusal, invalid
-from serve.forwarding import Planners
-from serve.guard import Guard
+from serve.client import PlannerClient
+from serve.errors import ApiError, invalid_body
+from serve.middleware import TOO_LARGE, ApiMiddleware
 
 PLAYGROUND = Path(__file__).parent / "playground"
 POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
@@ -28,17 +32,17 @@ ERRORS = {
     422: "The request is not valid",
     503: "Busy, restarting or past the deadline; see Retry-After",
 }
-ROUTES: dict[str, tuple[type[schemas.Ask], type, str]] = {
-    "bpot/plan": (schemas.BpotPlanAsk, schemas.BpotPlans, "Plan a sketch"),
-    "bpot/story": (schemas.BpotStoryAsk, schemas.BpotStories, "Plan a sketch and write its story"),
-    "graphplan/plan": (schemas.GraphPlanAsk, schemas.PhrasePlans, "Plan a chain of phrases"),
-    "graphplan/next": (schemas.NextAsk, schemas.NextPhrases, "List the phrases that may follow"),
-    "graphplan/story": (schemas.GraphStoryAsk, schemas.PhraseStories, "Plan and write a story"),
+ROUTES: dict[str, tuple[type[schemas.Body], type, str]] = {
+    "bpot/plan": (schemas.BpotPlanBody, schemas.BpotPlans, "Plan a sketch"),
+    "bpot/story": (schemas.BpotStoryBody, schemas.BpotStories, "Plan a sketch and write its story"),
+    "graphplan/plan": (schemas.PhrasePlanBody, schemas.PhrasePlans, "Plan a chain of phrases"),
+    "graphplan/next": (schemas.NextBody, NextPhrases, "List the phrases that may follow"),
+    "graphplan/story": (schemas.PhraseStoryBody, schemas.PhraseStories, "Plan and write a story"),
 }
 
 
 def build_routes(
-    planners: Planners,
+    client: PlannerClient,
     models: schemas.Models,
     is_ready: Callable[[], Awaitable[bool]],
     key_digest: bytes | None,
@@ -49,9 +53,9 @@ def build_routes(
         status: {"model": schemas.ErrorAnswer, "description": text}
         for status, text in ERRORS.items()
     }
-    # The guard checks the key. This only puts it into the OpenAPI description.
+    # The middleware checks the key. This only puts it into the OpenAPI description.
     keyed = [Depends(HTTPBearer(auto_error=False))] if key_digest else []
-    for path, (ask, answer, summary) in ROUTES.items():
+    for path, (body, answer, summary) in ROUTES.items():
         streams: dict[int | str, Any] = {200: {"content": {"text/event-stream": {}}}}
         app.post(
             f"/v1/{path}",
@@ -60,7 +64,7 @@ def build_routes(
             response_model=answer,
             responses=errors | streams if path.endswith("story") else errors,
             dependencies=keyed,
-        )(_endpoint(planners, path.partition("/")[0], ask))
+        )(_endpoint(client, body, *path.split("/")))
 
     @app.get("/v1/models", responses={401: errors[401]}, dependencies=keyed)
     async def loaded_models() -> schemas.Models:
@@ -69,24 +73,23 @@ def build_routes(
     @app.get("/healthz", responses={503: errors[503]})
     async def readiness() -> dict[str, str]:
         if not await is_ready():
-            raise Refusal(503, "The models are not loaded yet.")
+            raise ApiError(503, "The models are not loaded yet.")
         return {"status": "ready"}
 
     @app.get("/metrics", include_in_schema=False)
     async def metrics() -> Response:
-        return Response(generate_latest(planners.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(client.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/", include_in_schema=False)
     async def playground() -> Response:
         return FileResponse(PLAYGROUND / "index.html", headers={"Content-Security-Policy": POLICY})
 
     app.mount("/playground", StaticFiles(directory=PLAYGROUND))
-    for kind in (Refusal, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _refuse)
-    app.add_middleware(Guard, key_digest=key_digest, metrics=planners.metrics)
-    if (
-        cors
-    ):  # Outside the guard: a preflight carries no key, and a page must be able to read a 401.
+    for kind in (ApiError, UserError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _error_response)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=schemas.MAX_BODY)
+    app.add_middleware(ApiMiddleware, key_digest=key_digest, metrics=client.metrics)
+    if cors:  # This comes outermost: a preflight has no key, and a page must be able to read a 401.
         app.add_middleware(
             CORSMiddleware,
             allow_origins=cors,
@@ -97,26 +100,30 @@ def build_routes(
     return app
 
 
-def _endpoint(planners: Planners, kind: str, schema: type[schemas.Ask]) -> Callable[..., Any]:
-    async def endpoint(ask: schema) -> Response:  # type: ignore[valid-type]
-        return await planners.answer(kind, ask)
+def _endpoint(client: PlannerClient, schema: Any, kind: str, action: str) -> Callable[..., Any]:
+    async def endpoint(body: schema) -> Response:
+        own = set(schemas.ServerOptions.model_fields)
+        options = body.model_dump(exclude=own)
+        request = GenerationRequest.parse(kind, plan_only=action != "story", **options)
+        return await client.answer(kind, action, request, **body.model_dump(include=own))
 
     return endpoint
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     match error:
-        case Refusal():
-            return error.response()
+        case ApiError() | UserError():
+            return ApiError.of(error).response()
         case RequestValidationError():
-            ask = ROUTES[request.scope["route"].path.removeprefix("/v1/")][0]
-            return invalid(
-                error, [f.alias or name for name, f in ask.model_fields.items()]
-            ).response()
+            body = ROUTES[request.scope["route"].path.removeprefix("/v1/")][0]
+            fields = [field.alias or name for name, field in body.model_fields.items()]
+            return invalid_body(error, fields).response()
         case HTTPException(status_code=400):
-            return Refusal(422, "The body cannot be read as JSON.").response()
+            return ApiError(422, "The body cannot be read as JSON.").response()
         case HTTPException(status_code=404):
-            return Refusal(404, "There is no such route. /docs lists them.").response()
+            return ApiError(404, "There is no such route. /docs lists them.").response()
+        case HTTPException(status_code=413):
+            return ApiError(413, TOO_LARGE).response()
         case HTTPException():
-            return Refusal(error.status_code, error.detail).response(error.headers)
-    return Refusal(500, "The server failed. Its log has the cause.").response()
+            return ApiError(error.status_code, error.detail).response(error.headers)
+    return ApiError(500, "The server failed. Its log has the cause.").response()

@@ -1,16 +1,14 @@
-"""What the routes take and answer, and their limits."""
+"""The routes' bodies and answers. The bodies take their fields from `GenerationRequest`."""
 
+from copy import copy
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from planners.limits import MAX_BANNED, MAX_BANNED_LENGTH, MAX_TEXT
+from planners.request import MAX_TEXT, BannedWords, GenerationRequest, PlanOptions, StoryOptions
 from stories.story import Event, Order
 
-MAX_BODY = 256 * 1024
-MAX_LENGTH = 50
-MAX_N = 16
-MAX_BEAMS = 4
+MAX_BODY, MAX_LENGTH, MAX_N, MAX_BEAMS = 256 * 1024, 50, 16, 4
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 Short = Annotated[str, Field(max_length=300)]
@@ -24,75 +22,63 @@ class Body(BaseModel):
     )
 
 
-class Ask(Body):
-    text: Text
-    """An opening sentence or a prompt for BPOT, and a title for GraphPlan."""
-    model: Short | None = None
-    """One of `/v1/models`. Unset: the first of the route's kind."""
-
-
-class Planning(Ask):
-    length: Length | None = None
-    """Sentences, an opening included."""
-    n: int = Field(1, ge=1, le=MAX_N)
-    seed: int | None = Field(None, gt=-(2**63), lt=2**63)
-    """The same seed gives the same answer. Unset: a random one, which the answer carries."""
-    temperature: Temperature | None = None
-    """For the plan; 0 is greedy."""
-
-
-class Wording(Body):
-    sentences: list[Text] | None = Field(None, max_length=MAX_LENGTH - 1)
-    """The story so far, which is kept verbatim and continued."""
-    banned_words: list[Annotated[str, Field(max_length=MAX_BANNED_LENGTH)]] | None = Field(
-        None, max_length=MAX_BANNED
-    )
-    story_temperature: Temperature = 0
-    top_k: int | None = Field(None, ge=1, le=10**6)
-    top_p: float = Field(1, gt=0, le=1)
-    beams: int = Field(1, ge=1, le=MAX_BEAMS)
-    stream: bool = False
-    """Answer in server-sent events: `plan`, `sentence`, and then `done` or `error`."""
-
-
 class PinnedEvent(Body):
     arg0: Short = ""
     verb: Short = ""
     arg1: Short = ""
 
 
-class BpotPlanAsk(Planning):
-    order: list[Order] | None = Field(None, max_length=MAX_LENGTH - 1)
-    """When each event happens relative to the next; `after` makes that one a flashback."""
-    flashbacks: list[Length] | None = Field(None, max_length=MAX_LENGTH)
-    """Or the sentences, counted from 1, that are to be flashbacks."""
-    events: list[PinnedEvent | None] | None = Field(None, max_length=MAX_LENGTH)
-    """Events to pin, with null where the model fills in."""
+class ServerOptions(Body):
+    """The fields that are for the server itself, and do not go into the request."""
+
+    model: Short | None = None
+    """The name of a model in `/v1/models`. By default, the first of the route's kind is used."""
     guided: bool = False
-    """Let the server's first GraphPlan pick the best of several sketches."""
+    """Let the server's first GraphPlan model pick the best of several sketches."""
+    stream: bool = False
+    """Answer in server-sent events: `plan`, `sentence`, and then `done` or `error`."""
 
 
-class BpotStoryAsk(Wording, BpotPlanAsk):
-    pass
+class _HttpLimits(ServerOptions):
+    """The request's options that have tighter limits or another form over HTTP."""
 
-
-class Decaying(Body):
-    decay: float | None = Field(None, alias="lambda", ge=0, le=1)
-    """λ: 0 heeds only the last phrase, and 1 all alike."""
-
-
-class GraphPlanAsk(Decaying, Planning):
+    text: Text
+    length: Length | None = None
+    n: int = Field(1, ge=1, le=MAX_N)
+    seed: int | None = Field(None, gt=-(2**63), lt=2**63)
+    temperature: Temperature | None = None
+    sentences: list[Text] | None = Field(None, max_length=MAX_LENGTH - 1)
+    banned_words: BannedWords | None = None
+    story_temperature: Temperature = 0
+    beams: int = Field(1, ge=1, le=MAX_BEAMS)
+    order: list[Order] | None = Field(None, max_length=MAX_LENGTH - 1)
+    flashbacks: list[Length] | None = Field(None, max_length=MAX_LENGTH)
+    events: list[PinnedEvent | None] | None = Field(None, max_length=MAX_LENGTH)
     phrases: list[Short | None] | None = Field(None, max_length=MAX_LENGTH)
-    """Phrases to pin, with null where the plan is open."""
+    decay: float | None = Field(None, alias="lambda", ge=0, le=1)
 
 
-class GraphStoryAsk(Wording, GraphPlanAsk):
-    pass
+def _body(title: str, *names: str, **own: Any) -> type[Body]:
+    """A body with these fields. Clients that are generated from OpenAPI depend on its title."""
+    shared = GenerationRequest.model_fields
+    fields: dict[str, Any] = {}
+    for name in ("text", "model", *names):
+        field = copy(_HttpLimits.model_fields.get(name) or shared[name])
+        field.description = field.description or shared[name].description
+        fields[name] = field.annotation, field
+    return create_model(title, __base__=Body, **fields, **own)
 
 
-class NextAsk(Decaying, Ask):
-    phrases: list[Short] = Field([], max_length=MAX_LENGTH)
-    """The plan so far."""
+_BPOT = (*PlanOptions.model_fields, "order", "flashbacks", "events", "guided")
+_GRAPHPLAN = (*PlanOptions.model_fields, "decay", "phrases")
+_STORY = (*StoryOptions.model_fields, "stream")
+_SO_FAR: Any = list[Short], Field([], max_length=MAX_LENGTH, description="The plan so far.")
+
+BpotPlanBody = _body("BpotPlanAsk", *_BPOT)
+BpotStoryBody = _body("BpotStoryAsk", *_BPOT, *_STORY)
+PhrasePlanBody = _body("GraphPlanAsk", *_GRAPHPLAN)
+PhraseStoryBody = _body("GraphStoryAsk", *_GRAPHPLAN, *_STORY)
+NextBody = _body("NextAsk", "decay", phrases=_SO_FAR)
 
 
 class BpotPlan(BaseModel):
@@ -143,18 +129,6 @@ class PhraseStories(BaseModel):
     seed: int
 
 
-class NextPhrase(BaseModel):
-    phrase: str
-    words: str
-    score: float
-
-
-class NextPhrases(BaseModel):
-    choices: list[NextPhrase]
-    excluded: list[str]
-    warning: str | None = None
-
-
 class Model(BaseModel):
     name: str
     kind: Literal["bpot", "graphplan"]
@@ -178,7 +152,3 @@ class Problem(BaseModel):
 
 class ErrorAnswer(BaseModel):
     error: Problem
-
-
-Message = tuple[str, dict[str, Any]]
-"""From a planner to the ingress: an event's name and its data."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,13 +19,13 @@ KEY_VARIABLE = "ANALEPSIS_API_KEY"
 
 class ServerSettings(Section):
     models: list[str] = Field(min_length=1)
-    """Each a folder or URI, or NAME=FOLDER. The first of each kind is its default."""
+    """Each is a folder, a URI or NAME=FOLDER. The first model of each kind is its default."""
     allow_no_key: bool = False
     cors: list[str] = Field([])
     deadline: float = Field(120, gt=0)
-    """Seconds for a request, its wait included."""
+    """The seconds that a request may take, including its time in the queue."""
     queue: int = Field(64, ge=1)
-    """Requests that may wait for a planner's replicas, beyond those that they hold."""
+    """How many requests may wait for a planner, beyond those that its replicas hold."""
     device: str = "auto"
     precision: Literal["auto", "fp32"] = "auto"
 
@@ -38,26 +38,24 @@ class ServerSettings(Section):
 
 
 @dataclass(frozen=True)
-class Hosted:
+class ServedModel:
     name: str
     folder: Path
     manifest: Manifest
     uri: str | None = None
 
-    def here(self) -> Self:
-        """On a replica's node, which downloads a URI for itself."""
+    def local_folder(self) -> Path:
+        """The folder on this node. A replica on another node downloads a URI for itself."""
         if self.folder.exists():
-            return self
+            return self.folder
         if self.uri is None:
-            raise UserError(
-                f"A replica's node has no {self.folder}. Share it, or give an s3:// URI."
-            )
-        return replace(self, folder=find_model(local(self.uri)))
+            raise UserError(f"A replica's node has no {self.folder}. Share it, or use s3:// URIs.")
+        return find_model(local(self.uri))
 
 
-def find_hosted(models: list[str]) -> list[Hosted]:
+def find_served_models(models: list[str]) -> list[ServedModel]:
     """Links are followed now, so that a restarted replica loads what the others did."""
-    found: dict[str, Hosted] = {}
+    found: dict[str, ServedModel] = {}
     for model in models:
         named = None if Path(model).exists() else re.fullmatch(r"([\w.-]+)=(.+)", model)
         place = named[2] if named else model
@@ -67,12 +65,12 @@ def find_hosted(models: list[str]) -> list[Hosted]:
         if name in found:
             raise UserError(f"Two models are called {name!r}. Name them, as in other={model}.")
         folder = find_model(local(path)).resolve()
-        found[name] = Hosted(name, folder, Manifest.read_writer(folder), uri)
+        found[name] = ServedModel(name, folder, Manifest.read_writer(folder), uri)
     return list(found.values())
 
 
 def key_digest(settings: ServerSettings) -> bytes | None:
-    """Only this leaves the process that has the key."""
+    """The API key's hash, which is sent to the replicas in place of the key."""
     if key := os.environ.get(KEY_VARIABLE, "").strip():
         return digest(os.fsencode(key))
     if not settings.allow_no_key:

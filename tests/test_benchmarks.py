@@ -8,8 +8,9 @@ import pytest
 
 from benchmarks.planning import OneAtATime
 from planners.graphplan.event_graphs import EventGraphs
-from planners.graphplan.planner import Planner, Query
+from planners.graphplan.planner import Planner
 from planners.graphplan.settings import PlannerSettings
+from planners.request import GenerationRequest
 
 BARE = """
 import runpy, sys
@@ -22,7 +23,9 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 def test_the_search_over_networkx_finds_our_plans(stories):
     settings = PlannerSettings(width=16, epochs=1, topics=2, lda_iterations=5, beam=3)
     event_graphs = EventGraphs.build(stories, stories[1::9], settings, seed=0)
-    queries = [Query(story.title, seed) for seed, story in enumerate(stories[:40])]
+    queries = [
+        GenerationRequest(text=story.title, seed=seed) for seed, story in enumerate(stories[:40])
+    ]
     ours, peers = (
         kind(event_graphs, settings, 0.5).plan(queries, [None] * 5)
         for kind in (Planner, OneAtATime)

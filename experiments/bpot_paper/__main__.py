@@ -15,7 +15,7 @@ from experiments.bpot_paper.runs import Runs
 from experiments.bpot_paper.sizes import SIZES
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
-from planners.graphplan.writer import PLANNER
+from planners.graphplan.pipeline import PLANNER
 from planners.models.manifest import Manifest, find_model
 from stories.corpus import fingerprint, part_file
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from experiments.figures import Table, mean_figure, paired
 from experiments.work import Work
-from planners.bpot.commissions import TEMPERATURE
-from planners.evaluation import BpotJudge, Outcome, figures
-from planners.graphplan.writer import GraphPlan
+from planners.bpot.pipeline import TEMPERATURE
+from planners.evaluation import BpotEvaluator, Outcome, figures
+from planners.graphplan.pipeline import GraphPlan
 from planners.models.manifest import Manifest
 from stories.metrics.measures import Written
 from stories.metrics.overlap import rouge_l
@@ -23,7 +23,7 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     guide, rows, values = GraphPlan.open(planner), {}, {}
     for name, graph in {"guided": guide, "unguided": None}.items():
         options = {"graph": graph, "temperature": TEMPERATURE, "seed": 0}
-        judge = BpotJudge(model, Manifest.read(model, kind="bpot"), options)
+        judge = BpotEvaluator(model, Manifest.read(model, kind="bpot"), options)
         judge.model.ready(judge.model.story_model.device, "auto")
         outcomes = [
             _outcome(**fields)
@@ -41,7 +41,7 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     return Table(counts, rows, {"paired": paired(values, "guided")})
 
 
-def _judged(judge: BpotJudge, stories: list[Story]) -> list[dict[str, Any]]:
+def _judged(judge: BpotEvaluator, stories: list[Story]) -> list[dict[str, Any]]:
     return [
         {"story": o.story.model_dump(), "written": o.written, "loss": o.loss}
         for o in judge(stories)

@@ -9,7 +9,7 @@ from typing import Any
 from basics.files import write_text
 from experiments.bpot_paper.runs import Runs
 from experiments.figures import Table
-from planners.evaluation import BpotJudge, figures
+from planners.evaluation import BpotEvaluator, figures
 from planners.models.manifest import Manifest
 from rl.runs.folder import Run, read_lines
 from stories.story import Story
@@ -99,7 +99,7 @@ def _judged(runs: Runs, run: Run, split: str) -> dict[str, float]:
     """As `analepsis evaluate` does: greedy, with each real story's length and order."""
     stories: list[Story] = getattr(runs.corpus, split)
     options = {"graph": None, "temperature": None, "seed": 0}
-    judge = BpotJudge(run.model, Manifest.read(run.model), options)
+    judge = BpotEvaluator(run.model, Manifest.read(run.model), options)
     outcomes = judge(stories[: runs.size.stories])
     lines = "".join(outcome.story.model_dump_json() + "\n" for outcome in outcomes if outcome.story)
     write_text(run.folder / f"{split}-stories.jsonl", lines)

@@ -17,7 +17,7 @@ from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import SIZES
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
-from planners.graphplan.writer import PLANNER, GraphPlan
+from planners.graphplan.pipeline import PLANNER, GraphPlan
 from planners.models.backbones import find_device
 from planners.models.manifest import Manifest, find_model
 from stories.corpus import fingerprint, part_file

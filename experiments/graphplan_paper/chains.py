@@ -8,8 +8,8 @@ import numpy as np
 from basics.errors import UserError
 from experiments.graphplan import LENGTH
 from experiments.graphplan_paper.fitting import batches
-from planners.graphplan.search import Arena, beam_search
-from planners.graphplan.writer import GraphPlan
+from planners.graphplan.pipeline import GraphPlan
+from planners.graphplan.search import SearchGraph, beam_search
 from stories.story import Story
 
 AT_ONCE = 64
@@ -45,7 +45,7 @@ def _search(
     nodes = np.array(graph)
     coherence, exclusive = model.event_graphs.pair_scores(nodes.tolist())
     anywhere = np.ones(len(nodes), bool)
-    arena = Arena(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, anywhere)
+    arena = SearchGraph(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, anywhere)
     beam, drawn = (1, LENGTH) if walk else (model.settings.beam, 1)
     found = []
     for batch in batches(range(count), AT_ONCE):

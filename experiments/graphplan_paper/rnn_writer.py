@@ -13,8 +13,9 @@ from experiments.graphplan_paper.seq2seq import START, Example, Seq2Seq
 from experiments.graphplan_paper.sizes import StoriesSize
 from planners.constraints import finished_sentence
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.model import MAX_SENTENCE, Outline
+from planners.graphplan.model import MAX_SENTENCE
 from planners.graphplan.settings import WriterSettings
+from planners.request import GenerationRequest
 from stories.story import Story
 
 MARKUP = ["<start>", "<EOT>", "<SEP>", "[MASK]", "<cue>", "<stop>"]
@@ -61,7 +62,7 @@ class RnnWriter:
         cues = [
             self.lexicon.spell(phrase) if phrase and not hide else None for phrase, hide in phrases
         ]
-        source, forced = self._layout(Outline(title_of(story), cues))
+        source, forced = self._layout(GenerationRequest(text=title_of(story), cues=cues))
         target: list[int] = []
         weights: list[float] = []
         for cue, sentence in zip(forced, story.sentences, strict=True):
@@ -70,7 +71,7 @@ class RnnWriter:
             weights += [0.0] * len(cue) + [1.0] * len(text)
         return Example(source, target, weights)
 
-    def write(self, outlines: Sequence[Outline]) -> list[list[str]]:
+    def write(self, outlines: Sequence[GenerationRequest]) -> list[list[str]]:
         """A sentence for each cue, greedily."""
         sources, cues = zip(*map(self._layout, outlines), strict=True)
         drafts = list(map(_Draft, cues))
@@ -88,11 +89,11 @@ class RnnWriter:
             for draft in drafts
         ]
 
-    def _layout(self, outline: Outline) -> tuple[list[int], list[list[int]]]:
+    def _layout(self, outline: GenerationRequest) -> tuple[list[int], list[list[int]]]:
         """What is read, and what is forced before each sentence."""
         cues = [[MASK] if cue is None else self._encode(cue) for cue in outline.cues]
         plan = [token for cue in cues for token in (*cue, SEPARATOR)]
-        return [*self._encode(outline.title), END_OF_TITLE, *plan], [[*cue, CUE] for cue in cues]
+        return [*self._encode(outline.text), END_OF_TITLE, *plan], [[*cue, CUE] for cue in cues]
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text).ids

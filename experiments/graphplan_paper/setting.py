@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from experiments.work import Work
-from planners.graphplan.writer import GraphPlan
+from planners.graphplan.pipeline import GraphPlan
 from stories.corpus import Corpus
 
 

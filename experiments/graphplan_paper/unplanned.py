@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from basics.files import whole_folder
-from planners.graphplan.writer import PLANNER
+from planners.graphplan.pipeline import PLANNER
 from planners.models.manifest import Manifest
 from rl.config import configure
 from rl.runs.folder import Run

@@ -19,16 +19,16 @@ from experiments.graphplan_paper.sizes import StoriesSize
 from experiments.graphplan_paper.unplanned import train_unplanned
 from experiments.work import read_json
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.model import Outline
 from planners.graphplan.settings import WriterSettings
 from planners.loading import load
+from planners.request import GenerationRequest
 from stories.metrics.intervals import Figure, ngrams
 from stories.metrics.measures import Written, measure
 from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
 Plans = Sequence[Sequence[str | None]]
-Write = Callable[[Sequence[Outline]], list[list[str]]]
+Write = Callable[[Sequence[GenerationRequest]], list[list[str]]]
 
 PLANNERS = ["S2S", "S2S(R)", "S2S, sampled", "S2S(R), sampled", "GR", "GraphPlan"]
 AT_ONCE = 60
@@ -124,7 +124,7 @@ def _stories(
 ) -> list[Story]:
     spell = setting.model.event_graphs.lexicon.spell
     outlines = [
-        Outline(title_of(story), [phrase and spell(phrase) for phrase in plan])
+        GenerationRequest(text=title_of(story), cues=[phrase and spell(phrase) for phrase in plan])
         for story, plan in zip(real, plans, strict=True)
     ]
     texts = [

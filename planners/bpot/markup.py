@@ -14,28 +14,28 @@ from dataclasses import replace
 from typing import Any
 
 from planners.constraints import Span, finished_sentence
-from planners.models.backbones import Likeness
+from planners.models.backbones import TokenInit
 from planners.models.manifest import Manifest
 from planners.models.vocabulary import Vocabulary
 from planners.sequences import Output
 from stories.story import ORDERS, Event, Order, Sketch, parse_order, squeeze
 
 MAX_ARG0, MAX_VERB, MAX_ARG1, MAX_SENTENCE = 16, 6, 24, 64
-"""The most tokens that the decoder writes for each."""
+"""The most tokens that the decoder writes for each part of an event, and for a sentence."""
 
 
-def markup_tokens(tokenizer: Any) -> dict[str, Likeness]:
+def markup_tokens(tokenizer: Any) -> dict[str, TokenInit]:
     return {
-        "<plan>": Likeness(":", "plan"),
-        "<blank>": Likeness(tokenizer.mask_token or "_", "event"),
-        "<verb>": Likeness(";", "verb"),
-        "<arg1>": Likeness(";", "object"),
-        "<eoe>": Likeness(".", "end"),
+        "<plan>": TokenInit(":", "plan"),
+        "<blank>": TokenInit(tokenizer.mask_token or "_", "event"),
+        "<verb>": TokenInit(";", "verb"),
+        "<arg1>": TokenInit(";", "object"),
+        "<eoe>": TokenInit(".", "end"),
         # These start as what a writer would say next, and far apart. "before" and "after" have
         # nearly the same embedding, and a network is slow to notice which it was given.
-        "<before>": Likeness(".", "Then"),
-        "<after>": Likeness(".", "Earlier", share=1.0),
-        "<vague>": Likeness(".", "Meanwhile"),
+        "<before>": TokenInit(".", "Then"),
+        "<after>": TokenInit(".", "Earlier", share=1.0),
+        "<vague>": TokenInit(".", "Meanwhile"),
     }
 
 
@@ -44,7 +44,7 @@ class Markup:
         self.vocabulary = Vocabulary(tokenizer, markup_tokens(tokenizer))
         self.positions = positions
         self.first = int(manifest.input == "opening")
-        """The first event that is planned, and sentence that is written, rather than given."""
+        """The index of the first sentence to be written: 1 after a given opening, or else 0."""
         self._token = token = self.vocabulary.markup
         self.order_tokens = [token[f"<{label}>"] for label in ORDERS]
         self._ordered = manifest.plan == "sketch"
@@ -69,12 +69,12 @@ class Markup:
                 tokens += Output.given((), self._event_spans(event, 0, closer)).tokens
         return [*tokens, self.vocabulary.eos]
 
-    def sketch_template(self, sketch: Sketch, varied: bool = False) -> list[Span]:
+    def sketch_template(self, sketch: Sketch, vary_verbs: bool = False) -> list[Span]:
         events = enumerate(zip(sketch.events, self._closers(sketch.order), strict=True))
-        spans = (
-            self._event_spans(event, index, closer, varied) for index, (event, closer) in events
-        )
-        return self._start + [span for event_spans in spans for span in event_spans]
+        spans = list(self._start)
+        for index, (event, closer) in events:
+            spans += self._event_spans(event, index, closer, vary_verbs)
+        return spans
 
     def order_template(self, sketch: Sketch) -> list[Span]:
         """The sketch's template, with the order left to the network."""
@@ -112,16 +112,14 @@ class Markup:
         return [self._token[name] for name in (*names, "<eoe>")]
 
     def _event_spans(
-        self, event: Event | None, index: int, closer: int, varied: bool = False
+        self, event: Event | None, index: int, closer: int, vary_verbs: bool = False
     ) -> list[Span]:
-        arg0, verb, arg1 = (
-            (None, None, None)
-            if event is None
-            else map(self.vocabulary.encode, (event.arg0, event.verb, event.arg1))
-        )
+        arg0 = verb = arg1 = None
+        if event is not None:
+            arg0, verb, arg1 = map(self.vocabulary.encode, (event.arg0, event.verb, event.arg1))
         greedy = index < self.first
         return [
             Span(self._token["<verb>"], index, arg0, "optional", MAX_ARG0, greedy),
-            Span(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy, fresh=varied),
+            Span(self._token["<arg1>"], index, verb, "words", MAX_VERB, greedy, fresh=vary_verbs),
             Span(closer, index, arg1, "optional", MAX_ARG1, greedy),
         ]

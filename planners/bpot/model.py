@@ -1,9 +1,8 @@
 """BPOT's two networks: one plans a sketch, the other writes the story from it."""
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,40 +11,22 @@ from torch import nn
 
 from basics.errors import UserError, excerpt
 from planners.bpot.markup import Markup, markup_tokens
-from planners.constraints import Actions, Span
-from planners.decoding import GREEDY, DecoderInput, SamplingParams, decode
-from planners.listening import Listener
+from planners.constraints import Actions
+from planners.decoding import DecoderInput, decode
 from planners.models.backbones import Network, add_markup, load_backbone, positions
 from planners.models.int8 import quantise
 from planners.models.manifest import Manifest
+from planners.request import GenerationRequest
 from planners.scoring import Scores, score
 from planners.sequences import Output, longest_fitting
 from stories.story import Sketch, Story
 
 SKETCH, STORY = "sketch", "story"
-"""The model folder's parts."""
-
-
-@dataclass(frozen=True)
-class Brief:
-    """What a sketch or a story is to be made from."""
-
-    text: str
-    """The opening sentence or the prompt."""
-    sketch: Sketch
-    """The order wanted, and the events already settled."""
-    strategy: SamplingParams = GREEDY
-    seed: int = 0
-    varied: bool = False
-    """Whether to avoid recent verbs. Rollouts do not: the learner could not score that policy."""
-    sentences: Sequence[str] = ()
-    """Those that are written already, but for an opening."""
-    banned: Sequence[str] = ()
-    listener: Listener | None = None
+"""The sub-folders of a model folder."""
 
 
 class Bpot(nn.Module):
-    """Under `plan=none`, the paper's plain BART, there is no sketch model."""
+    """With `plan=none`, which is the paper's plain BART baseline, there is no sketch model."""
 
     def __init__(
         self, sketch_model: Network, story_model: Network, tokenizer: Any, manifest: Manifest
@@ -72,9 +53,11 @@ class Bpot(nn.Module):
         return cls(sketch_model, story_model, tokenizer, manifest)
 
     def ready(self, device: torch.device, precision: str) -> Self:
-        """For generating only: on its device, and under `auto` with int8 weights if they pay."""
+        """Move to the device for generating. `auto` uses int8 weights where they are faster."""
         if precision not in ("auto", "fp32"):
-            raise UserError(f"precision is auto or fp32, not {excerpt(precision)}.", "precision")
+            raise UserError(
+                f"precision must be auto or fp32, not {excerpt(precision)}.", "precision"
+            )
         self.to(device)
         for network in self.children() if precision == "auto" else ():
             quantise(network)
@@ -96,37 +79,39 @@ class Bpot(nn.Module):
         """The text that this story would be written from."""
         return story.sentences[0] if self.markup.first else story.prompt or story.title or ""
 
-    def plan(self, briefs: Sequence[Brief]) -> list[tuple[Sketch, Output]]:
-        """Fill in each brief's open events."""
+    def plan(self, requests: Sequence[GenerationRequest]) -> list[tuple[Sketch, Output]]:
+        """Fill in the open events of each request's `plan`, sampling at its `temperature`."""
         if not self.plans:
-            return [(brief.sketch, Output(())) for brief in briefs]
-        requests = [
-            self._request(
-                brief,
-                self._sketch_source(brief.text, brief.sketch),
-                self.markup.sketch_template(brief.sketch, brief.varied),
-                # The story model has to read the text and the whole sketch.
-                self.markup.positions - len(self.markup.vocabulary.encode(brief.text)) - 2,
-            )
-            for brief in briefs
-        ]
-        outputs = decode(self.sketch_model, self.actions, requests)
+            return [(request.plan, Output(())) for request in requests]
+        outputs = decode(self.sketch_model, self.actions, list(map(self.sketch_input, requests)))
         return [
-            (brief.sketch.filled_from(self.markup.read_sketch(output.tokens)), output)
-            for brief, output in zip(briefs, outputs, strict=True)
+            (request.plan.filled_from(self.markup.read_sketch(output.tokens)), output)
+            for request, output in zip(requests, outputs, strict=True)
         ]
 
-    def write(self, briefs: Sequence[Brief]) -> list[list[str]]:
-        """The sentences for each brief's whole sketch. Given ones come back as they were."""
-        outputs = decode(self.story_model, self.actions, list(map(self.story_request, briefs)))
-        return list(map(self._sentences, briefs, outputs))
+    def write(self, requests: Sequence[GenerationRequest]) -> list[list[str]]:
+        """Write the sentences of each request's `plan`, sampling at its `story_temperature`."""
+        outputs = decode(self.story_model, self.actions, list(map(self.story_input, requests)))
+        return list(map(self._sentences, requests, outputs))
 
-    def story_request(self, brief: Brief) -> DecoderInput:
-        markup, source = self.markup, self._story_source(brief.text, brief.sketch)
-        template = markup.hinted(
-            markup.story_template(self._given(brief), brief.sketch.order), brief.sketch
-        )
-        return self._request(brief, source, template, markup.positions, self._teller(brief))
+    def sketch_input(self, request: GenerationRequest) -> DecoderInput:
+        markup, source = self.markup, self._sketch_source(request.text, request.plan)
+        # The story model has to read the text and the whole sketch.
+        room = markup.positions - len(markup.vocabulary.encode(request.text)) - 2
+        template = markup.sketch_template(request.plan, request.vary_verbs)
+        inputs = DecoderInput(source, template, room)
+        return inputs.with_options(request, request.temperature, markup.vocabulary)
+
+    def story_input(self, request: GenerationRequest) -> DecoderInput:
+        markup, source = self.markup, self._story_source(request.text, request.plan)
+        template = markup.story_template(self.given_sentences(request), request.plan.order)
+        inputs = DecoderInput(source, markup.hinted(template, request.plan), markup.positions)
+        read = partial(self._sentences, request)
+        return inputs.with_options(request, request.story_temperature, markup.vocabulary, read)
+
+    def given_sentences(self, request: GenerationRequest) -> list[str]:
+        """The opening, if the model starts from one, and the sentences that follow it so far."""
+        return [request.text] * self.markup.first + request.sentences
 
     def sketch_output(self, story: Story, known: Sketch) -> Output:
         source = self._sketch_source(self.input_of(story), known)
@@ -137,16 +122,16 @@ class Bpot(nn.Module):
         return Output.given(source, self.markup.story_template(story.sentences, sketch.order))
 
     def score_sketches(self, stories: Sequence[Story], known: Sequence[Sketch]) -> Scores:
-        """Eq. 2: each story's own sketch, given what is `known` of it."""
+        """Score each story's own sketch, given what is `known` of it (eq. 2)."""
         return score(self.sketch_model, list(map(self.sketch_output, stories, known)))
 
     def score_stories(self, stories: Sequence[Story], sketches: Sequence[Sketch]) -> Scores:
-        """Eq. 3: each story's sentences, but for an opening, given a sketch."""
+        """Score each story's sentences after the opening, given a sketch (eq. 3)."""
         outputs = list(map(self.story_output, stories, sketches))
         return score(self.story_model, outputs, self.markup.first)
 
     def fits(self, text: str, sketch: Sketch, sentences: Sequence[str]) -> bool:
-        """Whether the networks have room for this much, and for the least that is left to write."""
+        """Whether the networks have room for what is given, and for the shortest completion."""
         templates = (
             self.markup.sketch_template(sketch),
             self.markup.story_template(sentences, sketch.order),
@@ -155,12 +140,14 @@ class Bpot(nn.Module):
         for_text = len(self.markup.vocabulary.encode(text)) + 3
         if not self.plans:
             for_sketch = 2 * len(sketch.events)
-        elif self.manifest.mask_unit == "argument":  # Its blanks are longer than a least event.
+        elif (
+            self.manifest.mask_unit == "argument"
+        ):  # Its blanks are longer than the shortest event.
             for_sketch += len(sketch.events)
         return max(for_text + for_sketch, for_story) <= self.markup.positions
 
     def holds(self, story: Story) -> bool:
-        """Whether a whole annotated story fits. Most are too short to need tokenising."""
+        """Whether a whole annotated story fits. A count of bytes usually saves tokenising it."""
         text = self.input_of(story)
         size = len(" ".join([text, *story.sentences, *map(str, story.events or ())]).encode())
         if size + 6 * len(story.sentences) + 3 <= self.markup.positions:
@@ -178,31 +165,9 @@ class Bpot(nn.Module):
         length = longest_fitting(len(story.sentences), lambda n: self.holds(story.beginning(n)))
         return story.beginning(length)
 
-    def _request(
-        self,
-        brief: Brief,
-        source: list[int],
-        template: list[Span],
-        room: int,
-        on_span: Callable[[Output], None] | None = None,
-    ) -> DecoderInput:
-        bans = self.markup.vocabulary.bans(brief.banned)
-        abandoned = brief.listener.has_left if brief.listener else None
-        return DecoderInput(
-            source, template, room, brief.strategy, brief.seed, bans, on_span, abandoned
-        )
-
-    def _given(self, brief: Brief) -> list[str]:
-        return [*[brief.text][: self.markup.first], *brief.sentences]
-
-    def _sentences(self, brief: Brief, output: Output) -> list[str]:
-        given = self._given(brief)
+    def _sentences(self, request: GenerationRequest, output: Output) -> list[str]:
+        given = request.typed_sentences or self.given_sentences(request)
         return given + self.markup.read_sentences(output.tokens)[len(given) :]
-
-    def _teller(self, brief: Brief) -> Callable[[Output], None] | None:
-        if (listener := brief.listener) is None:
-            return None
-        return lambda output: listener.wrote(self._sentences(brief, output))
 
     def _sketch_source(self, text: str, sketch: Sketch) -> list[int]:
         # The opening's event is never shown in training: the opening itself says more.

@@ -1,31 +1,31 @@
-"""The sketch model alone, as pretraining leaves it: it knows events and order, and no text."""
+"""The pretrained sketch model, which fills in events and their order but writes no stories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from torch import nn
 
 from basics.errors import UserError
-from planners import asking
 from planners.bpot.markup import Markup, markup_tokens
 from planners.bpot.model import SKETCH
-from planners.bpot.wishes import Events, read_events, wanted_sketch
-from planners.constraints import Actions
+from planners.bpot.sketches import requested_sketch
+from planners.constraints import Actions, Span
 from planners.decoding import DecoderInput, decode
-from planners.limits import MAX_LENGTH
 from planners.models.backbones import add_markup, load_backbone, positions
 from planners.models.manifest import Manifest
+from planners.request import BpotOptions, check_range
 from planners.scoring import Scores, score
 from planners.sequences import Output
 from stories.story import Order, Sketch
 
 
 @dataclass(frozen=True)
-class Puzzle:
-    """A sketch to restore from what is shown of it."""
+class MaskedSketch:
+    """A pretraining example: a sketch, and the parts of it that the model has to restore."""
 
     sketch: Sketch
     masked: frozenset[int] = frozenset()
@@ -58,41 +58,36 @@ class EventModel(nn.Module):
 
     def fits(self, sketch: Sketch) -> bool:
         if len(str(sketch.events).encode()) < self.markup.positions:
-            return True  # Most are too short to need tokenising.
+            return True  # Most sketches are so short that tokenising them is not needed.
         # Any event may be masked, and its blanks may be a token longer than it is.
-        template = self.markup.sketch_template(sketch)
-        return (
-            sum(s.least_tokens for s in template) + len(sketch.events) + 2 <= self.markup.positions
-        )
+        least = sum(span.least_tokens for span in self.markup.sketch_template(sketch))
+        return least + len(sketch.events) + 2 <= self.markup.positions
 
-    def output(self, puzzle: Puzzle) -> Output:
-        events = [None if i in puzzle.masked else e for i, e in enumerate(puzzle.sketch.events)]
-        shown = Sketch(events=events, order=puzzle.sketch.order)
-        source = self.markup.source("", shown, puzzle.hide_order)
-        return Output.given(source, self.markup.sketch_template(puzzle.sketch))
+    def output(self, example: MaskedSketch) -> Output:
+        events = [None if i in example.masked else e for i, e in enumerate(example.sketch.events)]
+        shown = Sketch(events=events, order=example.sketch.order)
+        source = self.markup.source("", shown, example.hide_order)
+        return Output.given(source, self.markup.sketch_template(example.sketch))
 
-    def score(self, puzzles: Sequence[Puzzle]) -> Scores:
-        return score(self.sketch_model, list(map(self.output, puzzles)))
+    def score(self, examples: Sequence[MaskedSketch]) -> Scores:
+        return score(self.sketch_model, list(map(self.output, examples)))
 
     def orders(self, sketches: Sequence[Sketch]) -> list[list[Order]]:
         """The order that the model finds for each sketch's events, without seeing its own."""
-        markup = self.markup
-        requests = [
-            DecoderInput(
-                markup.source("", s, hide_order=True), markup.order_template(s), markup.positions
-            )
-            for s in sketches
-        ]
-        outputs = decode(self.sketch_model, self.actions, requests)
-        return [markup.read_sketch(output.tokens).order for output in outputs]
+        sources = (self.markup.source("", sketch, hide_order=True) for sketch in sketches)
+        decoded = self._decode(sources, map(self.markup.order_template, sketches))
+        return [sketch.order for sketch in decoded]
 
     def infill(self, sketch: Sketch) -> Sketch:
-        markup = self.markup
-        request = DecoderInput(
-            markup.source("", sketch), markup.sketch_template(sketch), markup.positions
-        )
-        [output] = decode(self.sketch_model, self.actions, [request])
-        return sketch.filled_from(markup.read_sketch(output.tokens))
+        source, template = self.markup.source("", sketch), self.markup.sketch_template(sketch)
+        return sketch.filled_from(self._decode([source], [template])[0])
+
+    def _decode(
+        self, sources: Iterable[list[int]], templates: Iterable[list[Span]]
+    ) -> list[Sketch]:
+        inputs = list(map(DecoderInput, sources, templates, repeat(self.markup.positions)))
+        outputs = decode(self.sketch_model, self.actions, inputs)
+        return [self.markup.read_sketch(output.tokens) for output in outputs]
 
 
 class Pretrained:
@@ -101,23 +96,24 @@ class Pretrained:
     def __init__(self, model: EventModel) -> None:
         self._model, self.manifest = model, model.manifest
 
-    def order(self, events: Events) -> list[Order]:
+    def order(self, events: Sequence[Any]) -> list[Order]:
         """For each event but the last, whether it happened `before` or `after` the next."""
-        given = read_events(events)
-        asking.check_count("The number of events", len(given), 2, MAX_LENGTH)
+        given = BpotOptions.read(events=events).events or []
+        check_range("The number of events", len(given), 2)
         if None in given:
             raise UserError("The events to be ordered must all be given.")
         if self.manifest.plan != "sketch":
-            raise UserError(f"This model was pretrained with plan={self.manifest.plan}: no order.")
+            raise UserError(f"A model pretrained with plan={self.manifest.plan} has no order.")
         sketch = Sketch(events=given, order=["before"] * (len(given) - 1))
-        return self._model.orders([self._fitting(sketch)])[0]
+        return self._model.orders([self._checked(sketch)])[0]
 
-    def infill(self, events: Events, order: Sequence[str] | str | None = None) -> Sketch:
+    def infill(self, events: Sequence[Any], order: Sequence[str] | str | None = None) -> Sketch:
         """A sketch with these events, and the likeliest ones where they are `None`."""
-        sketch = wanted_sketch(order, None, None, events, self.manifest.length)
-        return self._model.infill(self._fitting(sketch))
+        options = BpotOptions.read(events=events, order=order)
+        sketch = requested_sketch(options, None, self.manifest.length)
+        return self._model.infill(self._checked(sketch))
 
-    def _fitting(self, sketch: Sketch) -> Sketch:
+    def _checked(self, sketch: Sketch) -> Sketch:
         if not self._model.fits(sketch):
             positions = self._model.markup.positions
             raise UserError(f"The events do not fit the model's {positions} positions. Give fewer.")

@@ -1,4 +1,4 @@
-"""`analepsis generate`."""
+"""The `generate` command. A parameter that is named like a request's option is passed on as one."""
 
 import json
 import re
@@ -10,13 +10,12 @@ import typer
 from basics.errors import UserError, excerpt
 from basics.seeds import fresh_seed
 from basics.terminal import warn
-from planners.limits import MAX_LENGTH
 
 INPUTS_AT_ONCE = 32
 
-Beams = Annotated[int, typer.Option(help="Beam search, in each stage whose temperature is 0.")]
+Beams = Annotated[int, typer.Option(help="The beam width for each stage whose temperature is 0.")]
 Precision = Annotated[
-    Literal["auto", "fp32"], typer.Option(help="auto decodes BPOT with int8 weights on a CPU.")
+    Literal["auto", "fp32"], typer.Option(help="With auto, BPOT uses int8 weights on a CPU.")
 ]
 
 
@@ -26,13 +25,11 @@ def generate(
         str | None, typer.Argument(help="An opening sentence, a prompt or a title.")
     ] = None,
     input_file: Annotated[
-        Path | None, typer.Option("--input", metavar="FILE", help="One TEXT a line.")
+        Path | None,
+        typer.Option("--input", metavar="FILE", help="A file with one TEXT on each line."),
     ] = None,
     order: Annotated[
-        str | None,
-        typer.Option(
-            help="When each event happens relative to the next, as in after,before,vague."
-        ),
+        str | None, typer.Option(help="When each event happens relative to the next: after,vague.")
     ] = None,
     flashback: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Make sentence N a flashback; repeatable.")
@@ -51,109 +48,90 @@ def generate(
         Path | None,
         typer.Option("--plan", metavar="FILE", help="Follow a plan, as --plan-only --json prints."),
     ] = None,
-    sentence: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="The story so far; repeatable.")
+    sentences: Annotated[
+        list[str] | None,
+        typer.Option("--sentence", metavar="TEXT", help="Continue from this sentence; repeatable."),
     ] = None,
-    ban: Annotated[
-        list[str] | None, typer.Option(metavar="WORD", help="Never write this; repeatable.")
+    banned_words: Annotated[
+        list[str] | None,
+        typer.Option("--ban", metavar="WORD", help="Never write this word; repeatable."),
     ] = None,
     start: Annotated[
-        Literal["coherent", "random"] | None, typer.Option(help="GraphPlan: how a plan starts.")
+        Literal["coherent", "random"] | None, typer.Option(help="How GraphPlan starts a plan.")
     ] = None,
-    walk: Annotated[bool, typer.Option("--walk", help="GraphPlan: walk at random (GR).")] = False,
-    length: Annotated[int | None, typer.Option(help="Sentences, an opening included.")] = None,
-    n: Annotated[int, typer.Option("--n", help="Stories for each input.")] = 1,
+    walk: Annotated[bool, typer.Option("--walk", help="Walk GraphPlan's graph at random.")] = False,
+    length: Annotated[int | None, typer.Option(help="Sentences, counting the opening.")] = None,
+    n: Annotated[int, typer.Option("--n", help="How many stories to write for each input.")] = 1,
     seed: Annotated[int | None, typer.Option(show_default="random")] = None,
-    temperature: Annotated[float | None, typer.Option(help="For planning; 0 is greedy.")] = None,
-    story_temperature: Annotated[float, typer.Option(help="For the sentences.")] = 0.0,
+    temperature: Annotated[
+        float | None, typer.Option(help="How freely the plan is sampled; 0 is greedy.")
+    ] = None,
+    story_temperature: Annotated[
+        float, typer.Option(help="How freely sentences are worded.")
+    ] = 0.0,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many tokens.")] = None,
     top_p: Annotated[float, typer.Option(help="Sample within this much probability.")] = 1.0,
     beams: Beams = 1,
     plan_only: Annotated[bool, typer.Option("--plan-only", help="Stop at the plan.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON line an input.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each answer as JSON.")] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or another torch device.")] = "auto",
     precision: Precision = "auto",
 ) -> None:
     """Plan and write stories with a trained model."""
-    from planners import asking
+    flags = dict(locals())
     from planners.loading import load
     from planners.models.manifest import Manifest, find_model
+    from planners.request import GenerationRequest, default_length, option_names
 
     if (text is None) == (input_file is None):
         raise UserError("Give either TEXT or --input FILE.")
     texts = _lines(input_file) if input_file else [text or ""]
-    asking.read_texts(texts)
     manifest = Manifest.read_writer(find_model(model))
-    given = _read_plan(plan_file, manifest.kind) if plan_file else None
-    if given and plan_only:
+    kind, is_bpot = manifest.kind, manifest.kind == "bpot"
+    plan = _read_plan(plan_file, kind) if plan_file else None
+    if plan and plan_only:
         raise UserError("--plan is for writing a story; leave out --plan-only, or use --pin.")
-    seed = fresh_seed() if seed is None else seed
-    own: dict[str, dict[str, Any]] = {
-        "bpot": {"order": order, "flashback": flashback, "graph": graph},
-        "graphplan": {"start": start, "walk": walk or None},
-    }
-    options = own.pop(manifest.kind) | {"length": length, "temperature": temperature}
-    if foreign := [name for other in own.values() for name in other if other[name] is not None]:
-        raise UserError(f"--{foreign[0]} is not for a {manifest.kind} model.")
-    options["flashbacks"] = options.pop("flashback", None)
-    usual = max([asking.length_after(sentence or (), manifest.length), *(flashback or ())])
-    pins = _pins(pin, length or (order.count(",") + 2 if order else usual))
-    options["events" if manifest.kind == "bpot" else "phrases"] = pins
-    wording = {
-        "sentences": sentence,
-        "banned_words": ban,
-        "top_k": top_k,
-        "top_p": top_p,
-        "beams": beams,
-    }
-    if manifest.kind == "bpot" or not plan_only:
-        options |= wording
-    elif sentence:
+    for flag in ("start", "walk") if is_bpot else ("order", "flashback", "graph"):
+        if flags[flag]:
+            raise UserError(f"--{flag} is not for a {kind} model.")
+    if sentences and plan_only and not is_bpot:
         raise UserError("GraphPlan takes --sentence only for a story; with --plan-only, use --pin.")
+
+    usual = max([default_length(manifest.length, len(sentences or ())), *(flashback or ())])
+    pins = _pins(pin, length or (order.count(",") + 2 if order else usual)) if pin else None
+    seed = fresh_seed() if seed is None else seed
+    flags |= {"flashbacks": flashback, "events": pins, "phrases": pins, "seed": seed}
     if graph:
-        from planners.graphplan.writer import GraphPlan
+        from planners.graphplan.pipeline import GraphPlan
 
-        options["graph"] = GraphPlan.open(graph)
-    options = {name: value for name, value in options.items() if value is not None}
-    options |= {"n": n, "seed": seed}
+        flags["graph"] = GraphPlan.open(graph)
+    options = {name: flags.get(name) for name in option_names(kind)}
+    requests = [GenerationRequest.parse(kind, each, plan, plan_only, **options) for each in texts]
 
-    writer = load(model, device, precision)
-    for first in range(0, len(texts), INPUTS_AT_ONCE):
-        batch = texts[first : first + INPUTS_AT_ONCE]
-        if plan_only:
-            results = [(None, plan) for plans in writer.plan(batch, **options) for plan in plans]
-        else:
-            results = writer.write_with_plans(
-                batch, given, story_temperature=story_temperature, **options
-            )
-        _print(results, n, seed, as_json)
+    pipeline = load(model, device, precision)
+    for first in range(0, len(requests), INPUTS_AT_ONCE):
+        prepared = pipeline.prepare(requests[first : first + INPUTS_AT_ONCE])
+        _print(pipeline.generate(prepared), n, seed, as_json)
 
 
-def _print(results: list[tuple[Any, Any]], n: int, seed: int, as_json: bool) -> None:
-    """Each input's `n` results, which are a story, or `None`, and its plan."""
-    from planners.display import show_plan, show_story, story_answer
+def _print(results: list[Any], n: int, seed: int, as_json: bool) -> None:
+    from planners.results import json_answer, show_plan, show_story
 
-    for warning in dict.fromkeys(filter(None, (getattr(p, "warning", None) for _, p in results))):
+    for warning in dict.fromkeys(result.warning for result in results if result.warning):
         warn(warning)
-    for own in (results[place : place + n] for place in range(0, len(results), n)):
-        if not as_json:
-            print(
-                *(show_story(s, p) if s else show_plan(p) for s, p in own), "", sep="\n\n", end=""
-            )
-        elif own[0][0] is None:
-            plans = [plan.model_dump(exclude_none=True) for _, plan in own]
-            print(json.dumps({"plans": plans, "seed": seed}))
-        else:
-            print(json.dumps({"stories": [story_answer(*pair) for pair in own], "seed": seed}))
+    if as_json:
+        for first in range(0, len(results), n):
+            print(json.dumps(json_answer(results[first : first + n], seed)))
+    else:
+        for story, plan in results:
+            print(show_story(story, plan) if story else show_plan(plan), end="\n\n")
 
 
-def _pins(pins: list[str] | None, length: int) -> list[str | None] | None:
-    """`--pin 2=buy` as a list with an entry for each place. A negative one counts from the end."""
-    if not pins:
-        return None
-    from planners import asking
+def _pins(pins: list[str], length: int) -> list[str | None]:
+    """Turn `--pin 2=buy` into an entry for each place. A negative place counts from the end."""
+    from planners.request import check_range
 
-    asking.check_count("length", length, 1, MAX_LENGTH)
+    check_range("length", length, 1)
     places: list[str | None] = [None] * length
     for pin in pins:
         match = re.fullmatch(r"\s*(-?[0-9]{1,9})\s*=(.+)", pin)
@@ -167,7 +145,7 @@ def _pins(pins: list[str] | None, length: int) -> list[str | None] | None:
 
 
 def _read_plan(path: Path, kind: str) -> dict[str, Any]:
-    """A plan's own fields: from the plan itself, a story's record, or an answer that holds one."""
+    """Read a plan from a file that holds the plan, a story, or the answer of `generate --json`."""
     try:
         fields = json.loads("\n".join(_lines(path)))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -179,13 +157,10 @@ def _read_plan(path: Path, kind: str) -> dict[str, Any]:
         case "graphplan", {"phrases": phrases}:
             return {"phrases": phrases}
         case "bpot", {"events": list(events)}:
-            return {
-                "events": events,
-                "order": fields.get("order") or ["before"] * (len(events) - 1),
-            }
-    raise UserError(
-        f"{path} must hold one plan, with {'`events`' if kind == 'bpot' else '`phrases`'}."
-    )
+            order = fields.get("order") or ["before"] * (len(events) - 1)
+            return {"events": events, "order": order}
+    needed = "events" if kind == "bpot" else "phrases"
+    raise UserError(f"{path} must hold one plan, with `{needed}`.")
 
 
 def _lines(path: Path) -> list[str]:

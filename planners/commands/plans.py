@@ -1,4 +1,4 @@
-"""The commands that look into a planner."""
+"""The `next`, `graph` and `order` commands, which inspect a planner."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +16,7 @@ def next_phrases(
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """List the phrases that may come next in a plan, and those that are excluded."""
-    from planners.graphplan.writer import GraphPlan
+    from planners.graphplan.pipeline import GraphPlan
 
     answer = GraphPlan.open(model).next(title, phrases or ())
     if answer.warning:
@@ -33,24 +33,24 @@ def next_phrases(
 def graph(
     model: Annotated[Path, typer.Argument(help="A GraphPlan model.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .graphml, .png, .svg or .pdf file.")],
-    title: Annotated[str | None, typer.Argument(help="Plan this, and mark the plan.")] = None,
-    topic: Annotated[int | None, typer.Option(help="Or export this topic, with no plan.")] = None,
-    length: Annotated[int | None, typer.Option(help="The plan's phrases.")] = None,
+    title: Annotated[str | None, typer.Argument(help="A title whose plan is marked.")] = None,
+    topic: Annotated[int | None, typer.Option(help="A topic to export without a plan.")] = None,
+    length: Annotated[int | None, typer.Option(help="The number of phrases in the plan.")] = None,
     seed: int = 0,
 ) -> None:
     """Export a topic's event graph, or draw it."""
-    from planners.graphplan import drawing
-    from planners.graphplan.writer import GraphPlan
+    from planners.graphplan.export import check_target, export_graph
+    from planners.graphplan.pipeline import GraphPlan
 
     if (title is None) == (topic is None):
         raise UserError("Give either TITLE or --topic.")
-    drawing.check_target(out)
+    check_target(out)
     planner = GraphPlan.open(model)
     plan = planner.plan(title, length=length, seed=seed) if title is not None else None
     if plan and plan.warning:
         warn(plan.warning)
     chosen = planner.graph(plan.topic if plan else topic or 0)
-    drawing.export(chosen, plan.phrases if plan else (), title or "", out)
+    export_graph(chosen, plan.phrases if plan else (), title or "", out)
 
 
 def order(
@@ -59,9 +59,9 @@ def order(
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Fill in the order in time of given events."""
-    from planners.display import show_plan
     from planners.loading import load
     from planners.models.manifest import Manifest, find_model
+    from planners.results import show_plan
     from stories.story import Event, Sketch
 
     Manifest.read(find_model(model), kind="pretrained")

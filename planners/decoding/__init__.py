@@ -5,6 +5,6 @@ ban repeated trigrams, which no sketch can satisfy.
 """
 
 from planners.decoding.decoder import decode
-from planners.decoding.inputs import GREEDY, DecoderInput, SamplingParams
+from planners.decoding.inputs import DecoderInput, SamplingParams
 
-__all__ = ["GREEDY", "DecoderInput", "SamplingParams", "decode"]
+__all__ = ["DecoderInput", "SamplingParams", "decode"]

@@ -1,11 +1,16 @@
 """What the decoder takes for each sequence, and what the network takes in each step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from planners.constraints import Span
+from planners.models.vocabulary import Vocabulary
+from planners.request import GenerationRequest
 from planners.sequences import Output
+
+MAX_TEMPERATURE = 1e6
+"""Sampling is uniform at this temperature, and a higher one could overflow."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +28,6 @@ class SamplingParams:
         return 1 if self.temperature else self.beams
 
 
-GREEDY = SamplingParams()
-
-
 @dataclass(frozen=True)
 class DecoderInput:
     """One sequence to decode: the tokens that the network reads, and the template to fill in."""
@@ -33,7 +35,7 @@ class DecoderInput:
     source: Sequence[int]
     template: Sequence[Span]
     max_tokens: int
-    sampling: SamplingParams = GREEDY
+    sampling: SamplingParams = field(default_factory=SamplingParams)
     seed: int = 0
     """Each sequence has its own random stream, so its batch does not change its output."""
     bans: Callable[[Sequence[int]], bool] | None = None
@@ -42,6 +44,24 @@ class DecoderInput:
     """Called with the output so far, whenever a span is finished."""
     is_cancelled: Callable[[], bool] | None = None
     """Once this returns true, the remaining spans are closed without running the network."""
+
+    def with_options(
+        self,
+        request: GenerationRequest,
+        temperature: float | None,
+        vocabulary: Vocabulary,
+        read: Callable[[Output], list[str]] | None = None,
+    ) -> Self:
+        """Apply a request's options. With `read`, its listener is told each finished sentence."""
+        temperature, listener = min(temperature or 0.0, MAX_TEMPERATURE), request.listener
+        return replace(
+            self,
+            sampling=SamplingParams(temperature, request.top_k, request.top_p, request.beams),
+            seed=request.seed,
+            bans=vocabulary.bans(request.banned_words),
+            on_span=(lambda out: listener.on_sentences(read(out))) if listener and read else None,
+            is_cancelled=listener.is_cancelled if listener else None,
+        )
 
 
 class StepInput(NamedTuple):

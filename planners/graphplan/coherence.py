@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from planners.graphplan.lexicon import Lexicon, Parts
 
 OWN_EMBEDDING_FROM = 10
-"""A rarer phrase is only the sum of its parts."""
+"""A phrase that occurs less often has no embedding of its own, only those of its parts."""
 
 
 class Coherence(nn.Module):
@@ -43,17 +43,11 @@ class Coherence(nn.Module):
                 nn.init.eye_(view.weight)
 
     def parts(self, phrases: Sequence[str]) -> Tensor:
-        """[phrase, 4]: what `embed` reads. A phrase need not be a known one."""
-        rows = [
-            (
-                negated,
-                self.stem_numbers.get(verb, 0),
-                self.stem_numbers.get(tail, 0),
-                self._wholes.get(text, 0),
-            )
-            for text in phrases
-            for negated, verb, tail in [Parts.of(text)]
-        ]
+        """The [phrase, 4] numbers that `embed` reads. The phrases need not be known ones."""
+        rows, stem = [], self.stem_numbers.get
+        for phrase in phrases:
+            negated, verb, tail = Parts.of(phrase)
+            rows.append((negated, stem(verb, 0), stem(tail, 0), self._wholes.get(phrase, 0)))
         return torch.tensor(rows, dtype=torch.long).reshape(-1, 4)
 
     def embed(self, parts: Tensor) -> Tensor:
@@ -63,7 +57,7 @@ class Coherence(nn.Module):
         return self.dropout(summed + self.compose(torch.cat([verb, tail], dim=-1)))
 
     def read(self, terms: Tensor) -> Tensor:
-        """Inputs given as [..., place] term numbers, padded with -1."""
+        """Embed inputs, which are given as [..., place] term numbers and padded with -1."""
         count = (terms >= 0).sum(-1, keepdim=True).clamp(min=1)
         return self.as_input(self.dropout(self.stems(terms + 1).sum(-2) / count.sqrt()))
 

@@ -1,6 +1,6 @@
-"""What a pretrained sentence encoder knows of the corpus's words, as a start for their embeddings.
+"""Word vectors from a pretrained sentence encoder, as a start for the coherence embeddings.
 
-It is used in training only, and then folded into the embeddings.
+The encoder is used only in training, after which its vectors are folded into the embeddings.
 """
 
 from collections import Counter
@@ -14,15 +14,14 @@ from torch.nn import functional
 
 from basics.errors import UserError
 from planners.graphplan.lexicon import Lexicon, title_of
+from planners.models.backbones import cached_first
 from stories.metrics.text import words
 from stories.story import Story
 
 AT_ONCE = 512
 
-transformers.logging.disable_progress_bar()
 
-
-class WithMeanings(nn.Module):
+class PretrainedOffset(nn.Module):
     """A parametrisation of an embedding table: it adds a learned map of fixed features."""
 
     def __init__(self, features: Tensor, width: int) -> None:
@@ -35,22 +34,17 @@ class WithMeanings(nn.Module):
 
 
 @torch.no_grad()
-def meanings(
+def word_vectors(
     encoder: str, stems: Sequence[str], stories: Sequence[Story], lexicon: Lexicon, width: int
 ) -> Tensor:
-    """[1 + stem, feature]: the main components of each stem's commonest word. Row 0 is empty."""
+    """The principal components [1 + stem, feature] of each stem's commonest word. Row 0 is 0."""
     network, tokenizer = load_encoder(encoder)
     seen = Counter(word for story in stories for word in words(f"{title_of(story)} {story.text}"))
     forms = {lexicon.root(word): word for word, _ in reversed(seen.most_common())}
     texts, vectors = [forms.get(stem, stem) for stem in stems], []
     for start in range(0, len(texts), AT_ONCE):
-        inputs = tokenizer(
-            texts[start : start + AT_ONCE],
-            padding=True,
-            truncation=True,
-            max_length=6,
-            return_tensors="pt",
-        )
+        batch = texts[start : start + AT_ONCE]
+        inputs = tokenizer(batch, padding=True, truncation=True, max_length=6, return_tensors="pt")
         states = network(**inputs).last_hidden_state * inputs["attention_mask"][..., None]
         vectors.append(functional.normalize(states.sum(1)))
     centred = (stacked := torch.cat(vectors)) - stacked.mean(0)
@@ -59,15 +53,12 @@ def meanings(
 
 
 def load_encoder(name: str) -> tuple[Any, Any]:
-    def both(**options: bool) -> tuple[Any, Any]:
+    def load(**options: bool) -> tuple[Any, Any]:
         network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **options)
         return network, transformers.AutoTokenizer.from_pretrained(name, **options)
 
     try:
-        try:
-            return both(local_files_only=True)
-        except OSError:
-            return both()
+        return cached_first(load)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise UserError(f"Cannot load planner.encoder={name}. ({cause})") from error

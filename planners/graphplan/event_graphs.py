@@ -18,10 +18,10 @@ from torch.nn.functional import logsigmoid
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import say, warn
-from planners.graphplan import contrast, graphs
+from planners.graphplan import graphs, training
 from planners.graphplan.coherence import Coherence
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.search import Arena, next_scores
+from planners.graphplan.search import SearchGraph, next_scores
 from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics, topic_count
 from planners.sequences import padded
@@ -30,7 +30,7 @@ from stories.story import Sketch, Story
 TITLE_WEIGHT = 2
 """How many of a story's words a word of its title counts for, in finding topics."""
 CANDIDATES_AT_ONCE = 128
-"""Their vectors then stay in the cache."""
+"""The vectors of this many candidates fit into the CPU's cache."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class EventGraphs:
     graphs: list[nx.DiGraph]
     coherence: Coherence
     measures: dict[str, float]
-    """From validation stories: τ, the neutral scores, and how well the coherence models rank."""
+    """τ, the neutral scores and the coherence models' accuracies, from the validation stories."""
 
     @classmethod
     def build(
@@ -53,7 +53,7 @@ class EventGraphs:
         count = settings.topics or topic_count(len(train))
         say(f"Finding {count} topics in {len(train):,} stories.")
         documents = [
-            TITLE_WEIGHT * lexicon.terms_of(title_of(story))[: contrast.MAX_TITLE]
+            TITLE_WEIGHT * lexicon.terms_of(title_of(story))[: training.MAX_TITLE]
             + lexicon.terms_of(story.text)
             for story in train
         ]
@@ -63,13 +63,11 @@ class EventGraphs:
         chains = ([lexicon.numbers[phrase] for phrase in story.phrases or ()] for story in train)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive(seed, "coherence"))
-            coherence = contrast.train(train, lexicon, settings)
+            coherence = training.train(train, lexicon, settings)
             if not any(map(_has_pair, valid)):
-                warn(
-                    "There are no validation stories, so τ and accuracies come from training ones."
-                )
+                warn("Without validation stories, τ and the accuracies come from training ones.")
                 valid = train
-            measures = contrast.measure(coherence, valid, lexicon, settings.tau)
+            measures = training.measure(coherence, valid, lexicon, settings.tau)
         return cls(lexicon, topics, graphs.build_graphs(chains, main_topics), coherence, measures)
 
     def save(self, folder: Path) -> None:
@@ -100,7 +98,7 @@ class EventGraphs:
     @cached_property
     @torch.no_grad()
     def _views(self) -> tuple[torch.Tensor, ...]:
-        """Every phrase as an earlier event, a later one, and one that an input calls for."""
+        """Every phrase's vector as an earlier event, as a later one, and for matching an input."""
         model = self.coherence
         phrases = model.embed(model.parts(self.lexicon.phrases))
         views = (model.as_earlier, model.as_later, model.as_wanted)
@@ -114,29 +112,29 @@ class EventGraphs:
         low = np.exp(scores) < self.measures["tau"]
         return scores, low & low.T & np.not_equal.outer(phrases, phrases)
 
-    def arena(self, topic: int) -> tuple[list[int], Arena]:
-        """A topic's phrases, and its graph as the search takes it. They are kept once made."""
-        if topic not in self._arenas:
+    def search_graph(self, topic: int) -> tuple[list[int], SearchGraph]:
+        """A topic's phrases, and its graph as the arrays that the search takes. Both are cached."""
+        if topic not in self._search_graphs:
             graph = self.graphs[topic]
             nodes, opens = map(list, zip(*graph.nodes(data="opens"), strict=True))
             edges = nx.to_scipy_sparse_array(graph, weight=None, dtype=bool)
             earlier, later, _ = (view.numpy() for view in self._views)
             coherence = _Coherences(earlier, later, np.array(nodes))
-            exclusive = self.pair_scores(nodes)[1]
-            self._arenas[topic] = nodes, Arena(edges, exclusive, coherence, np.array(opens, bool))
-        return self._arenas[topic]
+            exclusive, starts = self.pair_scores(nodes)[1], np.array(opens, bool)
+            self._search_graphs[topic] = nodes, SearchGraph(edges, exclusive, coherence, starts)
+        return self._search_graphs[topic]
 
     @cached_property
-    def _arenas(self) -> dict[int, tuple[list[int], Arena]]:
+    def _search_graphs(self) -> dict[int, tuple[list[int], SearchGraph]]:
         return {}
 
     def read(self, text: str) -> torch.Tensor:
-        """An input, ready for `relevance`."""
+        """Embed a title for `relevance`."""
         return self.read_all([text])[0]
 
     @torch.no_grad()
     def read_all(self, texts: Sequence[str]) -> torch.Tensor:
-        terms = [contrast.title_terms(self.lexicon, text) for text in texts]
+        terms = [training.title_terms(self.lexicon, text) for text in texts]
         return self._exact.read(padded(terms, torch.device("cpu"), fill=-1))
 
     @cached_property
@@ -144,7 +142,7 @@ class EventGraphs:
         return copy.deepcopy(self.coherence).double()
 
     def relevance(self, inputs: Sequence[torch.Tensor], phrases: Sequence[int]) -> np.ndarray:
-        """log f_input [input, phrase]."""
+        """The input-event coherence, log f_input, as an [input, phrase] array."""
         wanted = torch.from_numpy(self._views[2].numpy().take(phrases, 0))
         return logsigmoid(torch.stack(list(inputs)) @ wanted.T).numpy()
 
@@ -183,11 +181,10 @@ class _Coherences:
         logits = np.empty(first.shape)
         for start in range(0, len(second), CANDIDATES_AT_ONCE):
             few = ..., slice(start, start + CANDIDATES_AT_ONCE)
-            logits[few] = np.vecdot(
-                self.earlier.take(first[few], 0), self.later.take(second[few], 0)
-            )
+            earlier, later = self.earlier.take(first[few], 0), self.later.take(second[few], 0)
+            logits[few] = np.vecdot(earlier, later)
         return logsigmoid(torch.from_numpy(logits)).numpy()
 
 
 def _has_pair(story: Story) -> bool:
-    return len(set((story.phrases or [])[: contrast.WINDOW])) > 1
+    return len(set((story.phrases or [])[: training.WINDOW])) > 1

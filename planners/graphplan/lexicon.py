@@ -40,7 +40,7 @@ class Parts(NamedTuple):
 
 
 def title_of(story: Story) -> str:
-    """GraphPlan's input."""
+    """GraphPlan's input: the title, or else the prompt, or else the opening sentence."""
     return story.title or story.prompt or story.sentences[0]
 
 
@@ -70,9 +70,8 @@ class Lexicon(BaseModel):
         for word, count in seen.items():
             if word.isalpha():
                 is_content = word not in STOP_WORDS and subjects[word] < NAME_SHARE * count
-                (terms if is_content else function_words)[irregular.get(word) or stem(word)] += (
-                    count
-                )
+                counter = terms if is_content else function_words
+                counter[irregular.get(word) or stem(word)] += count
         # Terms are looked up by stem, so one "hi" would let in every "his".
         terms = Counter({t: count for t, count in terms.items() if function_words[t] < 4 * count})
         tails = {Parts.of(phrase).tail for phrase in phrases}
@@ -148,7 +147,7 @@ class Lexicon(BaseModel):
         raise UserError(f"The corpus has no phrase {excerpt(text)}. {self.nearest(phrase)}")
 
     def nearest(self, phrase: str, among: Sequence[str] | None = None) -> str:
-        """A hint for a message."""
+        """A sentence for an error message, which lists the most similar known phrases."""
         near = get_close_matches(phrase, self.phrases if among is None else among, n=5, cutoff=0)
         return f"The nearest known phrases are {', '.join(map(self.show, near))}." if near else ""
 
@@ -177,7 +176,7 @@ class Lexicon(BaseModel):
 
 
 def _verb_word(said: list[str]) -> str | None:
-    """The main verb among a verb's words, be it only "was" or "had"."""
+    """The main verb among a verb's words, even if that is only "was" or "had"."""
     plain = [word for word in said if word not in NEGATIONS]
     return main_verb(" ".join(said)) or next(reversed(plain), None)
 

@@ -8,47 +8,33 @@ a short training run follow the plan.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 from torch import nn
 
 from planners.constraints import Actions, Span, finished_sentence
-from planners.decoding import GREEDY, DecoderInput, SamplingParams, decode
+from planners.decoding import DecoderInput, decode
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.listening import Listener
-from planners.models.backbones import Likeness, Network, add_markup, load_backbone, positions
+from planners.models.backbones import Network, TokenInit, add_markup, load_backbone, positions
 from planners.models.vocabulary import Vocabulary
+from planners.request import GenerationRequest
 from planners.scoring import Scores, score
 from planners.sequences import Output, longest_fitting
 from stories.story import Story
 
 MAX_SENTENCE, MAX_TITLE = 64, 256
-"""Tokens."""
+"""The most tokens that are written for a sentence, and that are read of a title."""
 
 MARKUP = {
-    "<EOT>": Likeness(":", "plan"),
-    "<SEP>": Likeness(",", "then"),
-    "[MASK]": Likeness("...", "something"),
-    "<|endofinput|>": Likeness("\n", "story"),
-    "<cue>": Likeness(":", "sentence"),
-    "<stop>": Likeness("\n", "next"),
+    "<EOT>": TokenInit(":", "plan"),
+    "<SEP>": TokenInit(",", "then"),
+    "[MASK]": TokenInit("...", "something"),
+    "<|endofinput|>": TokenInit("\n", "story"),
+    "<cue>": TokenInit(":", "sentence"),
+    "<stop>": TokenInit("\n", "next"),
 }
-
-
-@dataclass(frozen=True)
-class Outline:
-    title: str
-    cues: Sequence[str | None]
-    """For each sentence, its phrase in words, or `None` if that is masked."""
-    sentences: Sequence[str] = ()
-    """Those that are written already."""
-    seed: int = 0
-    strategy: SamplingParams = GREEDY
-    banned: Sequence[str] = ()
-    listener: Listener | None = None
 
 
 class PlanWriter(nn.Module):
@@ -60,7 +46,7 @@ class PlanWriter(nn.Module):
 
     @classmethod
     def load(cls, name: str) -> Self:
-        """From a saved writer's folder, or from any backbone."""
+        """Load a saved writer's folder, or start from any causal language model."""
         network, tokenizer = load_backbone(name, causal=True)
         add_markup(network, tokenizer, MARKUP)
         return cls(network, tokenizer)
@@ -73,64 +59,56 @@ class PlanWriter(nn.Module):
     def actions(self) -> Actions:
         return Actions.of(self.vocabulary, self.network.config.vocab_size, self.network.device)
 
-    def write(self, outlines: Sequence[Outline]) -> list[list[str]]:
-        """A sentence for each cue. Given ones come back as they were."""
-        outputs = decode(self.network, self.actions, list(map(self._request, outlines)))
-        return list(map(self._sentences, outlines, outputs))
+    def write(self, requests: Sequence[GenerationRequest]) -> list[list[str]]:
+        """Write a sentence for each cue. Sentences that are given come back unchanged."""
+        outputs = decode(self.network, self.actions, list(map(self._decoder_input, requests)))
+        return list(map(self._sentences, requests, outputs))
 
-    def score(self, outlines: Sequence[Outline]) -> Scores:
-        """The outlines' sentences, given their titles and cues."""
-        return score(self.network, list(map(self.output, outlines)))
+    def score(self, requests: Sequence[GenerationRequest]) -> Scores:
+        """Score the requests' sentences, given their titles and cues."""
+        return score(self.network, list(map(self.output, requests)))
 
-    def output(self, outline: Outline) -> Output:
-        return Output.given(*self._layout(outline))
+    def output(self, request: GenerationRequest) -> Output:
+        return Output.given(*self._layout(request))
 
-    def outline_of(
+    def request_for(
         self, story: Story, lexicon: Lexicon, plan: Sequence[str | None] = ()
-    ) -> Outline:
-        """A real story under a plan, by default its own, as far as there is room."""
+    ) -> GenerationRequest:
+        """As much of a real story as fits, as a request with this plan or else with its own."""
         cues = [phrase and lexicon.spell(phrase) for phrase in plan or lexicon.phrases_of(story)]
+        whole = GenerationRequest(text=title_of(story))
 
-        def beginning(length: int) -> Outline:
-            return Outline(title_of(story), cues[:length], story.sentences[:length])
+        def beginning(length: int) -> GenerationRequest:
+            return whole.replace(cues=cues[:length], sentences=story.sentences[:length])
 
         if length := longest_fitting(len(cues), lambda length: self.fits(beginning(length))):
             return beginning(length)
-        # A first sentence longer than the network's positions teaches what its start can.
-        return Outline(title_of(story), cues[:1], [story.sentences[0][:100]])
+        # Even the first sentence is too long for the network, so only its start is used.
+        return whole.replace(cues=cues[:1], sentences=[story.sentences[0][:100]])
 
-    def fits(self, outline: Outline) -> bool:
-        source, template = self._layout(outline)
+    def fits(self, request: GenerationRequest) -> bool:
+        source, template = self._layout(request)
         return len(source) + sum(span.least_tokens for span in template) <= positions(self.network)
 
-    def _request(self, outline: Outline) -> DecoderInput:
-        source, template = self._layout(outline)
-        room, bans = positions(self.network) - len(source), self.vocabulary.bans(outline.banned)
-        request = DecoderInput(source, template, room, outline.strategy, outline.seed, bans)
-        if (listener := outline.listener) is None:
-            return request
-        return replace(
-            request,
-            on_span=lambda output: listener.wrote(self._sentences(outline, output)),
-            is_cancelled=listener.has_left,
-        )
+    def _decoder_input(self, request: GenerationRequest) -> DecoderInput:
+        source, template = self._layout(request)
+        inputs = DecoderInput(source, template, positions(self.network) - len(source))
+        read = partial(self._sentences, request)
+        return inputs.with_options(request, request.story_temperature, self.vocabulary, read)
 
-    def _sentences(self, outline: Outline, output: Output) -> list[str]:
+    def _sentences(self, request: GenerationRequest, output: Output) -> list[str]:
         stretches = self.vocabulary.split(output.tokens)
         written = [finished_sentence(text) for text, closer in stretches if closer == "<stop>"]
-        return [*outline.sentences, *written[len(outline.sentences) :]]
+        given = request.typed_sentences or request.sentences
+        return [*given, *written[len(given) :]]
 
-    def _layout(self, outline: Outline) -> tuple[list[int], list[Span]]:
+    def _layout(self, request: GenerationRequest) -> tuple[list[int], list[Span]]:
         token, encode = self.vocabulary.markup, self.vocabulary.encode
-        cues = [[token["[MASK]"]] if cue is None else encode(cue) for cue in outline.cues]
+        cues = [[token["[MASK]"]] if cue is None else encode(cue) for cue in request.cues]
         plan = [number for cue in cues for number in (*cue, token["<SEP>"])][:-1]
-        source = [
-            *encode(outline.title)[:MAX_TITLE],
-            token["<EOT>"],
-            *plan,
-            token["<|endofinput|>"],
-        ]
-        given = dict(enumerate(map(encode, outline.sentences)))
+        title = encode(request.text)[:MAX_TITLE]
+        source = [*title, token["<EOT>"], *plan, token["<|endofinput|>"]]
+        given = dict(enumerate(map(encode, request.sentences)))
         template = []
         for index, cue in enumerate(cues):
             template += [

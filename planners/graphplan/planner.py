@@ -11,58 +11,27 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 import torch
-from pydantic import BaseModel
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.search import beam_search, next_scores
 from planners.graphplan.settings import PlannerSettings
+from planners.request import GenerationRequest
+from planners.results import NextPhrase, NextPhrases, Plan
 
 Pins = Sequence[int | None]
 
 TITLES_AT_ONCE = 64
 TOPIC_WEIGHT = 0.5
-"""What a topic's log-probability counts for, beside input coherence, in choosing among graphs."""
+"""The weight of a topic's log-probability, relative to input coherence, in choosing a graph."""
 
 
-class Plan(BaseModel):
-    """A chain of phrases. Set one to `None`, and `write` plans that position again."""
-
-    phrases: list[str | None]
-    words: list[str] = []
-    """The phrases with their stems as whole words."""
-    score: float | None = None
-    """Eq. 3, summed over the positions."""
-    topic: int | None = None
-    warning: str | None = None
-
-
-class Choice(BaseModel):
-    phrase: str
-    words: str
-    score: float
-
-
-class Choices(BaseModel):
-    """What may follow some phrases, best first, and what the graph offers but τ excludes."""
-
-    choices: list[Choice]
-    excluded: list[str]
-    warning: str | None = None
-
-
-@dataclass(frozen=True)
-class Query:
-    text: str
-    seed: int
-
-
-class Route(NamedTuple):
+class ScoredPath(NamedTuple):
     topic: int
     phrases: list[int]
     score: float
-    """-inf if the graph has no path."""
+    """The sum of eq. 3, or -inf if the graph has no path."""
     fit: float
     """The part of the score that is input coherence."""
 
@@ -73,23 +42,22 @@ class Planner:
     settings: PlannerSettings
     decay: float
     walk: bool = False
-    """The paper's GR: each step is random, and only exclusive sets are heeded."""
+    """Whether to walk at random and only avoid exclusive pairs, as the paper's GR baseline does."""
 
-    def plan(self, queries: Sequence[Query], phrases: Sequence[str | None]) -> list[Plan]:
-        """A plan for each query that holds the phrases which are not `None`, where they stand."""
+    def plan(
+        self, requests: Sequence[GenerationRequest], phrases: Sequence[str | None]
+    ) -> list[Plan]:
+        """A plan for each request's title, in which the phrases that are not `None` are pinned."""
         pins = self._pins(phrases)
-        inputs = (
-            self.event_graphs.read_all([query.text for query in queries]).unbind()
-            if queries
-            else ()
-        )
+        titles = [request.text for request in requests]
+        inputs = self.event_graphs.read_all(titles).unbind()
         suits = cache(lambda topic: _holds(self.event_graphs.graphs[topic], pins))
-        terms = map(self.event_graphs.lexicon.terms_of, (query.text for query in queries))
+        terms = map(self.event_graphs.lexicon.terms_of, titles)
         odds = list(map(self.event_graphs.topics.scores, terms))
         topics = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
-        best: dict[int, tuple[float, Route]] = {}
+        best: dict[int, tuple[float, ScoredPath]] = {}
         width = 1 if self.walk else self.settings.graphs
-        while waiting := [index for index in range(len(queries)) if index not in best]:
+        while waiting := [index for index in range(len(requests)) if index not in best]:
             by_topic = defaultdict(list)
             for index in waiting:
                 if not (next_best := list(islice(topics[index], width))):
@@ -97,19 +65,20 @@ class Planner:
                 for topic in next_best:
                     by_topic[topic].append(index)
             for topic, indices in sorted(by_topic.items()):
-                found = self.search(topic, [(queries[i], inputs[i]) for i in indices], pins)
+                found = self.search(topic, [(requests[i], inputs[i]) for i in indices], pins)
                 for index, path in zip(indices, found, strict=True):
-                    # A title's best topic is often wrong, so input coherence has its say too.
+                    # A title's best topic is often wrong, so input coherence counts too.
                     fit = path.fit + TOPIC_WEIGHT * odds[index][topic]
                     if path.score > -math.inf and (index not in best or fit > best[index][0]):
                         best[index] = fit, path
-        return [self._plan(query.text, best[index][1]) for index, query in enumerate(queries)]
+        return [self._plan(title, best[index][1]) for index, title in enumerate(titles)]
 
-    def next(self, text: str, phrases: Sequence[str]) -> Choices:
+    def next(self, text: str, phrases: Sequence[str]) -> NextPhrases:
         """The candidates of eq. 2 after these phrases, in the title's best graphs with them."""
         event_graphs, lexicon = self.event_graphs, self.event_graphs.lexicon
         path = [pin for pin in self._pins(phrases) if pin is not None]
-        graphs = (event_graphs.graphs[topic] for topic in self._ranked_topics(text))
+        topics = event_graphs.topics.ranked(lexicon.terms_of(text))
+        graphs = (event_graphs.graphs[topic] for topic in topics)
         offers = [
             set(graph.successors(path[-1]) if path else _openers(graph)) - set(path)
             for graph in graphs
@@ -122,7 +91,7 @@ class Planner:
         coherence, exclusive = event_graphs.pair_scores(nodes)
         relevance = event_graphs.relevance([event_graphs.read(text)], nodes)[0]
         scores = next_scores(coherence[: len(path)], relevance, self.decay)
-        answer = Choices(choices=[], excluded=[], warning=self._warning(text))
+        answer = NextPhrases(choices=[], excluded=[], warning=self._warning(text))
         if not offered:
             answer.warning = "Nothing follows these phrases in any graph."
         for place in sorted(range(len(path), len(nodes)), key=lambda place: -scores[place]):
@@ -130,43 +99,43 @@ class Planner:
             if exclusive[: len(path), place].any():
                 answer.excluded.append(phrase)
             else:
-                choice = Choice(phrase=phrase, words=lexicon.show(phrase), score=scores[place])
-                answer.choices.append(choice)
+                words, score = lexicon.show(phrase), scores[place]
+                answer.choices.append(NextPhrase(phrase=phrase, words=words, score=score))
         return answer
 
     def search(
-        self, topic: int, queries: Sequence[tuple[Query, torch.Tensor]], pins: Pins
-    ) -> Iterator[Route]:
-        """Each query's best path in one graph."""
-        nodes, arena = self.event_graphs.arena(topic)
+        self, topic: int, requests: Sequence[tuple[GenerationRequest, torch.Tensor]], pins: Pins
+    ) -> Iterator[ScoredPath]:
+        """Each request's best path in one graph."""
+        nodes, graph = self.event_graphs.search_graph(topic)
         blind = self.walk or self.settings.start == "random"
-        arena = replace(arena, starts=np.ones(len(nodes), bool)) if blind else arena
+        graph = replace(graph, starts=np.ones(len(nodes), bool)) if blind else graph
         temperature = math.inf if blind else self.settings.temperature
         local = [None if pin is None else nodes.index(pin) for pin in pins]
         beam = 1 if self.walk else self.settings.beam
-        for start in range(0, len(queries), TITLES_AT_ONCE):
-            asked, inputs = zip(*queries[start : start + TITLES_AT_ONCE], strict=True)
+        for start in range(0, len(requests), TITLES_AT_ONCE):
+            asked, inputs = zip(*requests[start : start + TITLES_AT_ONCE], strict=True)
             relevance = self.event_graphs.relevance(inputs, nodes)
             draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
             paths, scores = beam_search(
-                arena, relevance, local, self.decay, beam, draws, temperature
+                graph, relevance, local, self.decay, beam, draws, temperature
             )
             fits = np.take_along_axis(relevance, paths, 1).sum(1).tolist()
             for path, score, fit in zip(paths.tolist(), scores.tolist(), fits, strict=True):
-                yield Route(topic, [nodes[node] for node in path], score, fit)
+                yield ScoredPath(topic, [nodes[node] for node in path], score, fit)
 
     def _draws(
-        self, topic: int, queries: Sequence[Query], nodes: int, pins: Pins
+        self, topic: int, requests: Sequence[GenerationRequest], nodes: int, pins: Pins
     ) -> dict[int, np.ndarray]:
-        """Noise for the positions that chance decides: the first open one, or in a walk all."""
+        """Gumbel noise for the first open position, or for every open position in a walk."""
         positions = [position for position, pin in enumerate(pins) if pin is None]
-        chances = [np.random.default_rng(derive(query.seed, topic)) for query in queries]
+        chances = [np.random.default_rng(derive(request.seed, topic)) for request in requests]
         return {
             position: np.array([chance.gumbel(size=nodes) for chance in chances])
             for position in (positions if self.walk else positions[:1])
         }
 
-    def _plan(self, text: str, path: Route) -> Plan:
+    def _plan(self, text: str, path: ScoredPath) -> Plan:
         lexicon = self.event_graphs.lexicon
         phrases = [lexicon.phrases[node] for node in path.phrases]
         return Plan(
@@ -182,11 +151,8 @@ class Planner:
             return None
         return f"No word of {excerpt(text)} is known, so the plan is not about it."
 
-    def _ranked_topics(self, text: str) -> list[int]:
-        return self.event_graphs.topics.ranked(self.event_graphs.lexicon.terms_of(text))
-
     def _pins(self, phrases: Sequence[str | None]) -> list[int | None]:
-        """The phrases' numbers, if they can stand in one plan."""
+        """The phrases' numbers. Phrases that cannot be in the same plan are refused."""
         lexicon = self.event_graphs.lexicon
         pins = [None if p is None else lexicon.numbers[lexicon.find(p)] for p in phrases]
         pinned = [pin for pin in pins if pin is not None]
@@ -197,10 +163,9 @@ class Planner:
             score = np.exp(max(scores[first, second], scores[second, first]))
             others = [pin for pin in pinned if pin != pinned[second]]
             common = [n for n in range(min(len(lexicon.phrases), 2000)) if n not in pinned]
-            clashes = self.event_graphs.pair_scores(others + common)[1][
-                : len(others), len(others) :
-            ]
-            fitting = [lexicon.phrases[n] for n in np.array(common)[~clashes.any(0)]]
+            _, exclusive = self.event_graphs.pair_scores(others + common)
+            clashes = exclusive[: len(others), len(others) :].any(0)
+            fitting = [lexicon.phrases[n] for n in np.array(common)[~clashes]]
             raise UserError(
                 f"{self._show(pinned[first])} and {self._show(pinned[second])} are mutually "
                 f"exclusive: their coherence, {score:.3f}, is below tau, "

@@ -20,15 +20,15 @@ class Pairs(Protocol):
 
 
 @dataclass(frozen=True)
-class Arena:
+class SearchGraph:
     """A graph's n nodes, numbered from 0. Each square array is [earlier, later]."""
 
     edges: np.ndarray | csr_array
     exclusive: np.ndarray
     coherence: Pairs
-    """log f_event"""
+    """The event-event coherence, log f_event."""
     starts: np.ndarray
-    """[node]: where a plan starts, if it can."""
+    """Which nodes open stories. A plan starts at one of them if it can."""
 
     @cached_property
     def sparse(self) -> csr_array:
@@ -38,9 +38,8 @@ class Arena:
         """For each edge out of these nodes, which of them it leaves, and where it leads."""
         firsts, ends = self.sparse.indptr[nodes], self.sparse.indptr[nodes + 1]
         origins = np.arange(len(nodes)).repeat(counts := ends - firsts)
-        return origins, self.sparse.indices[
-            np.arange(len(origins)) + (ends - counts.cumsum())[origins]
-        ]
+        edges = np.arange(len(origins)) + (ends - counts.cumsum())[origins]
+        return origins, self.sparse.indices[edges]
 
 
 def next_scores(coherence: np.ndarray, relevance: np.ndarray, decay: float) -> np.ndarray:
@@ -52,22 +51,22 @@ def next_scores(coherence: np.ndarray, relevance: np.ndarray, decay: float) -> n
     return weights @ coherence / (weights.sum() or 1) + relevance
 
 
-def feasible(arena: Arena, pins: Sequence[int | None]) -> np.ndarray:
-    """[position, node]: where a node suits the pins, and has a way on to the plan's end."""
+def feasible(graph: SearchGraph, pins: Sequence[int | None]) -> np.ndarray:
+    """A [position, node] mask of the nodes that suit the pins and lead on to the plan's end."""
     pinned = [pin for pin in pins if pin is not None]
-    free = arena.exclusive[pinned].sum(0) == 0
+    free = graph.exclusive[pinned].sum(0) == 0
     free[pinned] = False
     nodes = np.arange(len(free))
     allowed = np.array([free if pin is None else nodes == pin for pin in pins])
     for position in reversed(range(len(pins) - 1)):
-        allowed[position] &= arena.sparse @ allowed[position + 1]
-    if (allowed[0] & arena.starts).any():
-        allowed[0] &= arena.starts
+        allowed[position] &= graph.sparse @ allowed[position + 1]
+    if (allowed[0] & graph.starts).any():
+        allowed[0] &= graph.starts
     return allowed
 
 
 def beam_search(
-    arena: Arena,
+    graph: SearchGraph,
     relevance: np.ndarray,
     pins: Sequence[int | None],
     decay: float,
@@ -81,20 +80,19 @@ def beam_search(
         relevance: [title, node] log f_input.
         pins: For each position, the node that it must hold, or `None`.
         draws: For some positions, [title, node] Gumbel noise, to draw a node instead.
-        temperature: How little the score counts in those draws.
+        temperature: The temperature of those draws. At infinity they ignore the score.
     """
     # The hypotheses of all titles lie in one run, each title's together and best first.
     titles = np.arange(len(relevance))
     paths = np.zeros((len(titles), 0), int)
     scores = handicaps = np.zeros(len(titles))
 
-    for position, allowed in enumerate(feasible(arena, pins)):
+    for position, allowed in enumerate(feasible(graph, pins)):
         if position:
-            parent, node = arena.successors(paths[:, -1])
+            parent, node = graph.successors(paths[:, -1])
             earlier = paths[parent].T
-            fits = allowed[node] & ~(arena.exclusive[earlier, node] | (earlier == node)).any(
-                0
-            )  # Eq. 2
+            clashes = graph.exclusive[earlier, node] | (earlier == node)  # Eq. 2
+            fits = allowed[node] & ~clashes.any(0)
             parent, node = parent[fits], node[fits]
             if position not in draws:
                 fits = _contending(titles[parent], handicaps[parent], beam)
@@ -102,7 +100,7 @@ def beam_search(
         else:
             parent, node = np.broadcast_to(allowed, relevance.shape).nonzero()
         title = titles[parent]
-        coherence = arena.coherence[paths[parent].T, node] if position else np.zeros((0, len(node)))
+        coherence = graph.coherence[paths[parent].T, node] if position else np.zeros((0, len(node)))
         totals = scores[parent] + next_scores(coherence, relevance[title, node], decay)
 
         if position in draws:
@@ -115,10 +113,8 @@ def beam_search(
         if position in draws:
             handicaps = handicaps + _FALLBACK * _places(titles)
 
-    best_paths, best_scores = (
-        np.zeros((len(relevance), len(pins)), int),
-        np.full(len(relevance), -np.inf),
-    )
+    best_paths = np.zeros((len(relevance), len(pins)), int)
+    best_scores = np.full(len(relevance), -np.inf)
     found, firsts = np.unique(titles, return_index=True)
     best_paths[found], best_scores[found] = paths[firsts], scores[firsts]
     return best_paths, best_scores

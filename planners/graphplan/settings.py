@@ -7,7 +7,7 @@ from pydantic import Field
 from basics.settings import Section
 
 DECAY = 0.5
-"""λ of eq. 3."""
+"""The default for λ of eq. 3, which weighs the earlier phrases of a plan."""
 
 Start = Literal["coherent", "random"]
 
@@ -16,7 +16,7 @@ class PlannerSettings(Section):
     topics: int | None = Field(None, ge=1, le=10_000)
     """LDA topics, each with its graph. Unset: 500, or one for every 25 stories if that is fewer."""
     lda_iterations: int = Field(100, ge=1)
-    """Gibbs sweeps."""
+    """The number of Gibbs sampling passes in finding the topics."""
     width: int = Field(128, ge=1)
     """The size of the coherence networks' embeddings."""
     encoder: str | None = None
@@ -25,13 +25,13 @@ class PlannerSettings(Section):
     epochs: int = Field(12, ge=1)
     """The coherence networks' passes over the corpus."""
     margin: float = Field(0.3, gt=0, lt=1)
-    """m of eq. 1."""
+    """The margin of the coherence loss, m in eq. 1."""
     negatives: int = Field(64, ge=1)
-    """Random phrases that each true one has to beat."""
+    """How many random phrases each true phrase is compared with in that loss."""
     tau: float | None = Field(None, ge=0, le=1)
     """τ: two phrases that score below it exclude each other. Unset: 3% of true pairs do."""
     beam: int = Field(8, ge=1, le=1000)
-    """The beam's width."""
+    """The width of the beam search over a graph."""
     graphs: int = Field(3, ge=1)
     """How many of a title's best topics are searched."""
     start: Start = "coherent"
@@ -46,6 +46,6 @@ class WriterSettings(Section):
     steps: int | None = Field(None, ge=0)
     """Updates to make; 0 builds the planner alone. Unset: `steps`, or enough for `epochs`."""
     mask: float = Field(0.2, ge=0, le=1)
-    """The first noise: the chance that a phrase of the plan is masked."""
+    """The chance that a phrase of the plan is masked in training."""
     mask_all: float = Field(0.1, ge=0, le=1)
-    """The second noise: the chance that the whole plan is."""
+    """The chance that the whole plan is masked in training."""

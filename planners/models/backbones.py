@@ -1,7 +1,8 @@
 """Pretrained networks: finding one by name, and teaching it our markup tokens."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,8 +22,8 @@ TINY = "tiny"
 """The name of a small random network that needs no download."""
 
 
-class Likeness(NamedTuple):
-    """What a new token's embedding starts as: a punctuation mark's, plus a share of a word's."""
+class TokenInit(NamedTuple):
+    """A new token's first embedding is that of a punctuation mark, plus a share of a word's."""
 
     mark: str
     word: str
@@ -33,16 +34,13 @@ transformers.logging.disable_progress_bar()
 
 
 def load_backbone(name: str, causal: bool = False) -> tuple[Network, Any]:
-    """The network and tokenizer of a Hugging Face name or folder, from the cache if it is there."""
+    """The network and tokenizer of a Hugging Face name or folder."""
     if name == TINY:
         return _tiny(causal)
     if not Path(name).is_dir() and (name.count("/") > 1 or name.startswith((".", "/", "~"))):
         raise UserError(f"Cannot load the model {name!r}: there is no such folder.")
     try:
-        try:
-            return _load(name, causal, local_files_only=True)
-        except OSError:
-            return _load(name, causal, local_files_only=False)
+        return cached_first(partial(_load, name, causal))
     except UserError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
@@ -54,13 +52,19 @@ def load_backbone(name: str, causal: bool = False) -> tuple[Network, Any]:
         ) from error
 
 
+def cached_first(load: Callable[..., tuple[Network, Any]]) -> tuple[Network, Any]:
+    """Load from the local cache, and contact the Hugging Face Hub only if that fails."""
+    try:
+        return load(local_files_only=True)
+    except OSError:
+        return load(local_files_only=False)
+
+
 def _load(name: str, causal: bool, local_files_only: bool) -> tuple[Network, Any]:
     config = transformers.AutoConfig.from_pretrained(name, local_files_only=local_files_only)
     if bool(getattr(config, "is_encoder_decoder", False)) == causal:
-        wanted = (
-            "causal language model, like GPT-2" if causal else "encoder-decoder, like BART or T5"
-        )
-        raise UserError(f"The model {name!r} is no {wanted}.")
+        wanted = "a causal model like GPT-2" if causal else "an encoder-decoder like BART or T5"
+        raise UserError(f"The model {name!r} is not {wanted}.")
     kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSeq2SeqLM
     network = kind.from_pretrained(name, dtype=torch.float32, local_files_only=local_files_only)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=local_files_only)
@@ -104,7 +108,7 @@ def _tiny(causal: bool) -> tuple[Network, Any]:
 
 
 @torch.no_grad()
-def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, Likeness]) -> None:
+def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, TokenInit]) -> None:
     """Add the tokens that the network lacks.
 
     With the default start, BART-base does not produce a new token once in its first 40 steps.

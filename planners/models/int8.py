@@ -23,7 +23,7 @@ MOST_ACTIVATION, ZERO = 127, 128
 
 
 def quantise(network: Network) -> None:
-    """From now on decode with an int8 copy of the present weights, if that pays here."""
+    """From now on decode with an int8 copy of the present weights, if that is faster here."""
     is_able = network.device.type == "cpu" and network.dtype == torch.float32
     is_able &= torch.backends.quantized.engine in ("x86", "fbgemm")
     if is_able and is_bart(network) and network.config.d_model >= LEAST_WIDTH:
@@ -40,7 +40,7 @@ def for_decoding(network: Network) -> Bart:
 
 class Int8Weights:
     def __init__(self, groups: Sequence[tuple[nn.Linear, ...]]) -> None:
-        # torch means to move its quantised tensors to another package, and says so for each.
+        # torch warns, for each quantised tensor, that these will move to another package.
         with (
             warnings.catch_warnings(action="ignore"),
             ThreadPoolExecutor(torch.get_num_threads()) as pool,

@@ -10,10 +10,10 @@ from basics.errors import UserError, explain
 from basics.files import check_format, write_text
 
 FORMAT = 2
-"""Only pretrained models and BPOT's variants need it; the others are still written in format 1."""
+"""The newest format. Only pretrained models and BPOT's variants need it; the rest use format 1."""
 FILE = "manifest.json"
 MAX_USUAL_LENGTH = 20
-"""Sentences that leave each other room in 1,024 positions."""
+"""The cap on a model's default number of sentences, so that a story fits 1,024 positions."""
 
 Kind = Literal["bpot", "graphplan", "pretrained"]
 PlanKind = Literal["sketch", "events", "none"]
@@ -61,7 +61,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def read_writer(cls, folder: Path) -> Self:
-        """The manifest of a model that makes stories or their plans."""
+        """Read the manifest, and refuse a model that is only pretrained."""
         manifest = cls.read(folder)
         if manifest.kind == "pretrained":
             raise UserError(

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from basics.errors import UserError, excerpt
 from planners.graphplan.event_graphs import EventGraphs
-from planners.graphplan.writer import GraphPlan
+from planners.graphplan.pipeline import GraphPlan
 from rl.config import MAIN_REWARDS, Config
 from stories.annotation import order_of
 from stories.story import Sketch, Story, obeys

@@ -16,7 +16,7 @@ from cluster.capacity import launchable, nodes
 from cluster.connection import connect
 from cluster.home import Home
 from cluster.mapping import map_on_cluster
-from planners.evaluation import JUDGES, Outcome, figures
+from planners.evaluation import EVALUATORS, Outcome, figures
 from planners.models.manifest import Manifest, find_model
 from stories.annotation import Annotator
 from stories.corpus import Corpus, is_prepared
@@ -93,7 +93,7 @@ def _loaded(judge: _Judge) -> Any:
     folder, options = judge.home.fetch(judge.folder), dict(judge.options)
     options["graph"] = options["graph"] and judge.home.fetch(options["graph"])
     manifest = Manifest.read(folder)
-    return JUDGES[manifest.kind](folder, manifest, options)
+    return EVALUATORS[manifest.kind](folder, manifest, options)
 
 
 def _judged(judge: _Judge, stories: Sequence[Story]) -> Iterator[list[Outcome]]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from basics.seeds import derive
-from planners.bpot.model import Bpot, Brief
-from planners.decoding import Strategy
+from planners.bpot.model import Bpot
+from planners.request import GenerationRequest
 from planners.sequences import Output
 from stories.story import Sketch, Story
 
@@ -51,11 +51,11 @@ def roll_out(
 ) -> list[Example]:
     """The examples with their rollouts. Stories are written only if something will read them."""
     briefs = [
-        Brief(
-            model.input_of(example.story),
-            example.known,
-            Strategy(temperature),
-            derive(example.seed, k),
+        GenerationRequest(
+            text=model.input_of(example.story),
+            plan=example.known,
+            temperature=temperature,
+            seed=derive(example.seed, k),
         )
         for example in examples
         for k in range(example.wanted)
@@ -63,7 +63,7 @@ def roll_out(
     rollouts = [Rollout(sketch, output, version) for sketch, output in model.plan(briefs)]
     if write:
         stories = model.write(
-            [Brief(b.text, r.sketch) for b, r in zip(briefs, rollouts, strict=True)]
+            [b.replace(plan=r.sketch) for b, r in zip(briefs, rollouts, strict=True)]
         )
         rollouts = [replace(r, sentences=s) for r, s in zip(rollouts, stories, strict=True)]
     remaining = iter(rollouts)

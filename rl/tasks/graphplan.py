@@ -4,7 +4,7 @@ import math
 import random
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median_low
 from typing import Any
@@ -19,10 +19,11 @@ from basics.terminal import say, warn
 from planners.graphplan.embeddings import load_encoder
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
-from planners.graphplan.model import Outline, PlanWriter
-from planners.graphplan.writer import PLANNER, WRITER
+from planners.graphplan.model import PlanWriter
+from planners.graphplan.pipeline import PLANNER, WRITER
 from planners.models.backbones import GPT2
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
+from planners.request import GenerationRequest
 from rl.config import Config
 from rl.paths import as_given
 from rl.runs.folder import Run
@@ -45,27 +46,29 @@ class WriterTask:
     epochs: Epochs
     valid: Sequence[Story]
 
-    def batch(self, step: int) -> list[Outline]:
+    def batch(self, step: int) -> list[GenerationRequest]:
         noise, outlines = self.config.writer, []
         for index, story in enumerate(self.epochs.batch(step, self.config.batch_size)):
             chance = random.Random(derive(self.config.seed, "noise", step, index))
             share = 1.0 if chance.random() < noise.mask_all else noise.mask
-            outline = self.model.outline_of(story, self.lexicon)
+            outline = self.model.request_for(story, self.lexicon)
             cues = [None if chance.random() < share else cue for cue in outline.cues]
-            outlines.append(replace(outline, cues=cues))
+            outlines.append(outline.replace(cues=cues))
         return outlines
 
-    def rollouts(self, step: int, batch: list[Outline]) -> None:
+    def rollouts(self, step: int, batch: list[GenerationRequest]) -> None:
         return None
 
-    def sizes(self, step: int, part: list[Outline]) -> Sizes:
+    def sizes(self, step: int, part: list[GenerationRequest]) -> Sizes:
         return {"tokens": sum(self.model.output(outline).scored_from(0) for outline in part)}
 
-    def loss(self, step: int, part: list[Outline], sizes: Sizes) -> tuple[Tensor, Metrics]:
+    def loss(
+        self, step: int, part: list[GenerationRequest], sizes: Sizes
+    ) -> tuple[Tensor, Metrics]:
         losses = self.model.score(part).losses
         return losses.sum() / sizes["tokens"], {"loss/story": losses}
 
-    def describe(self, step: int, batch: list[Outline]) -> dict[str, float]:
+    def describe(self, step: int, batch: list[GenerationRequest]) -> dict[str, float]:
         whole = zip(batch, self.epochs.batch(step, len(batch)), strict=True)
         return {
             "data/cut": sum(list(outline.sentences) != story.sentences for outline, story in whole),
@@ -74,7 +77,7 @@ class WriterTask:
 
     def validate(self, run: Callable[[Work], list[Any]], quick: bool) -> Validation:
         stories = self.valid[: self.config.valid_size]
-        outlines = [self.model.outline_of(story, self.lexicon) for story in stories]
+        outlines = [self.model.request_for(story, self.lexicon) for story in stories]
         losses = run(Work(_losses, outlines, ("network",)))
         if quick:
             return Validation.of(losses)
@@ -86,7 +89,7 @@ class WriterTask:
             return [use for plan, story in pairs for use in self.lexicon.verbs_used(plan, story)]
 
         samples = [
-            {"input": outline.title, "phrases": plan, "sentences": sentences}
+            {"input": outline.text, "phrases": plan, "sentences": sentences}
             for outline, plan, sentences in zip(outlines, plans, written, strict=True)
         ]
         by_chance = used(plans[1:] + plans[:1])
@@ -99,12 +102,14 @@ class WriterTask:
 
 
 @torch.no_grad()
-def _losses(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[tuple[float, int]]:
+def _losses(
+    model: PlanWriter, _: int, outlines: Sequence[GenerationRequest]
+) -> list[tuple[float, int]]:
     return [model.score([outline]).text_loss(model.actions) for outline in outlines]
 
 
-def _write(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[list[str]]:
-    return model.write([replace(outline, sentences=()) for outline in outlines])
+def _write(model: PlanWriter, _: int, outlines: Sequence[GenerationRequest]) -> list[list[str]]:
+    return model.write([outline.replace(sentences=[]) for outline in outlines])
 
 
 def _backbone(config: Config) -> str:

@@ -18,7 +18,7 @@ from torch import Tensor
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import warn
-from planners.bpot.pretrained import EventModel, Puzzle
+from planners.bpot.pretrained import EventModel, MaskedSketch
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest
 from planners.scoring import Scores
 from planners.sequences import longest_fitting, padded
@@ -35,7 +35,7 @@ from stories.story import Sketch, Story
 
 AT_ONCE = 8
 
-Exercise = dict[str, Puzzle]
+Exercise = dict[str, MaskedSketch]
 """One sketch, set as each of the tasks."""
 
 
@@ -43,9 +43,9 @@ def exercise(sketch: Sketch, chance: random.Random, mask: float) -> Exercise:
     places = range(len(sketch.events))
     masked = [place for place in places if chance.random() < mask] or [chance.choice(places)]
     return {
-        "infilling": Puzzle(sketch, frozenset(masked)),
-        "order": Puzzle(sketch, frozenset([chance.choice(places)]), hide_order=True),
-        "autoregressive": Puzzle(sketch, frozenset(places[1:])),
+        "infilling": MaskedSketch(sketch, frozenset(masked)),
+        "order": MaskedSketch(sketch, frozenset([chance.choice(places)]), hide_order=True),
+        "autoregressive": MaskedSketch(sketch, frozenset(places[1:])),
     }
 
 
@@ -57,7 +57,7 @@ def task_weights(tasks: str, progress: float) -> dict[str, float]:
     )
 
 
-def hidden_losses(model: EventModel, puzzles: Sequence[Puzzle], scores: Scores) -> Tensor:
+def hidden_losses(model: EventModel, puzzles: Sequence[MaskedSketch], scores: Scores) -> Tensor:
     """The losses of what was asked for. The rest of eq. 4 is copying."""
     masked = [[place in p.masked for place in range(len(p.sketch.events))] for p in puzzles]
     in_masked = padded(masked, scores.tokens.device).bool()[scores.cells]
@@ -138,7 +138,7 @@ class PretrainingTask:
 
 @torch.no_grad()
 def _losses(
-    model: EventModel, _: int, puzzles: Sequence[Puzzle]
+    model: EventModel, _: int, puzzles: Sequence[MaskedSketch]
 ) -> list[tuple[float, int, float, int]]:
     """For a few at a time: the summed loss and the tokens, of all and of what was hidden."""
     sums = []

@@ -2,7 +2,7 @@
 
 let key = null; // In memory only: a reload forgets it.
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(message, { field = null, status = null } = {}) {
     super(message);
     Object.assign(this, { field, status });
@@ -25,10 +25,10 @@ export async function stream(route, body, signal, hear) {
   for await (const [name, data] of serverEvents(response.body)) {
     signal.throwIfAborted();
     if (name === "done") return data;
-    if (name === "error") throw new Refusal(data.error.message, data.error);
+    if (name === "error") throw new ApiError(data.error.message, data.error);
     hear(name, data);
   }
-  throw new Refusal("The connection closed before the story was finished.");
+  throw new ApiError("The connection closed before the story was finished.");
 }
 
 /** The command that repeats a request, for a POSIX shell. */
@@ -65,11 +65,11 @@ async function send(route, body, signal) {
   const message = error?.message ?? `The server answered with status ${response.status}.`;
   const seconds = Number(response.headers.get("Retry-After"));
   const wait = seconds ? ` It asks for a wait of ${seconds} second${seconds === 1 ? "" : "s"}.` : "";
-  throw new Refusal(message + wait, { field: error?.field, status: response.status });
+  throw new ApiError(message + wait, { field: error?.field, status: response.status });
 }
 
 function lost() {
-  throw new Refusal("The server cannot be reached. Check that it is still running.");
+  throw new ApiError("The server cannot be reached. Check that it is still running.");
 }
 
 /** EventSource can neither post nor send a key, so the stream is parsed here. */

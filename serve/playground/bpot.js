@@ -1,6 +1,6 @@
 // BPOT: an opening and its flashbacks, then a story whose events can be edited and pinned.
 
-import { Desk } from "./desk.js";
+import { Panel } from "./panel.js";
 import { button, find, html } from "./dom.js";
 import { command, keepButton, sentence } from "./parts.js";
 import { timeline } from "./timeline.js";
@@ -13,8 +13,8 @@ const INPUTS = {
 const EVENT_FIELDS = { arg0: "Who", verb: "Did", arg1: "What" };
 
 export function openBpot(server) {
-  const desk = new Desk("bpot", server, build);
-  const { form, fields } = desk;
+  const panel = new Panel("bpot", server, build);
+  const { form, fields } = panel;
   const pinsHint = form.querySelector(".pins");
   const hasGraph = server.models.some((model) => model.kind === "graphplan");
 
@@ -25,14 +25,14 @@ export function openBpot(server) {
 
   /** With `kept`, the story shown goes on from that many of its sentences. */
   function write(kept = 0) {
-    const shown = desk.result;
+    const shown = panel.result;
     if (kept) fields.text.value ||= shown.request.text;
     if (!form.reportValidity()) return;
-    const model = kept ? shown.model : desk.model;
+    const model = kept ? shown.model : panel.model;
     const text = kept ? shown.request.text : fields.text.value.trim();
-    const length = desk.lengthAfter(kept);
+    const length = panel.lengthAfter(kept);
     const numbers = upTo(length);
-    const request = { ...desk.about(text, model), length, ...desk.settings() };
+    const request = { ...panel.about(text, model), length, ...panel.settings() };
 
     const looksBack = (n) => (n <= kept ? shown.order?.[n - 2] === "after" : flashbacks.has(n));
     if (model.ordered) request.flashbacks = numbers.filter(looksBack);
@@ -46,11 +46,11 @@ export function openBpot(server) {
     for (const [n, pin] of pins) if (pin !== events[n - 1]) pins.delete(n);
     editing = null;
     fitForm();
-    desk.write(model, request, request.sentences ?? (model.input === "opening" ? [text] : []));
+    panel.write(model, request, request.sentences ?? (model.input === "opening" ? [text] : []));
   }
 
   function build() {
-    const { model, request, order, sentences } = desk.result;
+    const { model, request, order, sentences } = panel.result;
     const hint = model.plans && "Pinned events stay, and the others are planned afresh.";
     return [
       model.input !== "opening" && html("h2", { dir: "auto" }, request.text),
@@ -62,12 +62,12 @@ export function openBpot(server) {
         html("span", { class: "hint" }, hint),
       ),
       model.ordered && order?.length > 0 && timeline(order),
-      command("command", desk.result.command, desk.result.seed),
+      command("command", panel.result.command, panel.result.seed),
     ];
   }
 
   function row(number) {
-    const { model, sentences, events, order } = desk.result;
+    const { model, sentences, events, order } = panel.result;
     const [text, event] = [sentences[number - 1], pins.get(number) ?? events?.[number - 1]];
     const flashback = order?.[number - 2] === "after";
     const pinnable = event && canPin(model, number);
@@ -93,7 +93,7 @@ export function openBpot(server) {
               "aria-expanded": open,
             }),
           ],
-          text !== undefined && keepButton(desk, number, () => write(number)),
+          text !== undefined && keepButton(panel, number, () => write(number)),
         ),
       ),
       open && editor(number, event),
@@ -108,7 +108,7 @@ export function openBpot(server) {
     const oninput = ({ currentTarget }) => {
       pins.set(number, Object.fromEntries(new FormData(currentTarget)));
       // A redraw would move the caret.
-      Object.assign(find(desk.pane, `pin-${number}`), { textContent: "Pinned", ariaPressed: "true" });
+      Object.assign(find(panel.pane, `pin-${number}`), { textContent: "Pinned", ariaPressed: "true" });
       countPins();
     };
     const close = (happening) => {
@@ -127,14 +127,14 @@ export function openBpot(server) {
   function edit(number) {
     const key = number ? `arg0-${number}` : `edit-${editing}`;
     editing = number;
-    desk.draw();
-    find(desk.pane, key).focus();
+    panel.draw();
+    find(panel.pane, key).focus();
   }
 
   function togglePin(number, event) {
     if (!pins.delete(number)) pins.set(number, event);
     countPins();
-    desk.draw();
+    panel.draw();
   }
 
   function countPins() {
@@ -144,7 +144,7 @@ export function openBpot(server) {
 
   /** Offer what this model can do, for a story of this length. */
   function fitForm() {
-    const { model, length } = desk;
+    const { model, length } = panel;
     [form.querySelector(".input-name").textContent, fields.text.placeholder] = INPUTS[model.input];
     fields.guided.parentElement.hidden = !(hasGraph && model.plans);
     form.querySelector(".flashbacks").hidden = !model.ordered || length < 2;
@@ -166,7 +166,7 @@ export function openBpot(server) {
     return html("label", {}, box, String(number));
   }
 
-  desk.onSubmit(write);
+  panel.onSubmit(write);
   fields.model.addEventListener("change", fitForm);
   fields.length.addEventListener("input", fitForm);
   fields.text.addEventListener("keydown", (press) => {
@@ -178,7 +178,7 @@ export function openBpot(server) {
     form.querySelector(".primary").focus();
     pins.clear();
     countPins();
-    desk.draw();
+    panel.draw();
   });
   fitForm();
 }

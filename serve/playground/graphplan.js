@@ -1,7 +1,7 @@
 // GraphPlan: a title, a plan that can branch at any position, and then its story.
 
 import { ask, curl } from "./api.js";
-import { Desk } from "./desk.js";
+import { Panel } from "./panel.js";
 import { button, find, html } from "./dom.js";
 import { command, keepButton, sentence, warning } from "./parts.js";
 
@@ -9,30 +9,30 @@ const [PLAN, NEXT] = ["v1/graphplan/plan", "v1/graphplan/next"];
 const CHOICES_IN_SIGHT = 10;
 
 export function openGraphPlan(server) {
-  const desk = new Desk("graphplan", server, build);
+  const panel = new Panel("graphplan", server, build);
 
   /** What `next` offers at one position of one result. */
   let fork = null;
 
   function plan(model, text, phrases, sentences) {
-    const length = Math.max(desk.length, phrases.length);
-    const request = { ...desk.about(text, model), length, ...(phrases.length > 0 && { phrases }), ...desk.settings() };
-    desk.run("Planning…", async (signal) => {
+    const length = Math.max(panel.length, phrases.length);
+    const request = { ...panel.about(text, model), length, ...(phrases.length > 0 && { phrases }), ...panel.settings() };
+    panel.run("Planning…", async (signal) => {
       const { plans: [planned], seed } = await ask(PLAN, request, signal);
       const wasChoosing = document.activeElement.closest(".fork");
-      desk.show({ ...planned, model, request, sentences, seed, command: curl(PLAN, { ...request, seed }) });
-      if (wasChoosing) find(desk.pane, `branch-${phrases.length - 1}`)?.focus();
+      panel.show({ ...planned, model, request, sentences, seed, command: curl(PLAN, { ...request, seed }) });
+      if (wasChoosing) find(panel.pane, `branch-${phrases.length - 1}`)?.focus();
       return `The plan is ${planned.words.join(", ")}.`;
     });
   }
 
   function branch(position) {
-    const { result } = desk;
+    const { result } = panel;
     if (isOpen(position)) return closeFork();
-    const request = { ...desk.about(result.request.text, result.model), phrases: result.phrases.slice(0, position) };
-    desk.run("Looking for what else could happen…", async (signal) => {
+    const request = { ...panel.about(result.request.text, result.model), phrases: result.phrases.slice(0, position) };
+    panel.run("Looking for what else could happen…", async (signal) => {
       fork = { ...(await ask(NEXT, request, signal)), result, position, command: curl(NEXT, request) };
-      desk.draw();
+      panel.draw();
       return `Choices: ${fork.choices.length}. Excluded: ${fork.excluded.length}.`;
     });
   }
@@ -40,45 +40,45 @@ export function openGraphPlan(server) {
   /** What comes before the branch stays, sentences and all. */
   function choose(phrase) {
     if (!isReady()) return;
-    const { model, request, phrases, sentences } = desk.result;
+    const { model, request, phrases, sentences } = panel.result;
     plan(model, request.text, [...phrases.slice(0, fork.position), phrase], sentences.slice(0, fork.position));
   }
 
   function write(phrases, sentences, length) {
-    const { model, request: { text } } = desk.result;
+    const { model, request: { text } } = panel.result;
     const soFar = sentences.length > 0 && { sentences };
-    desk.write(model, { ...desk.about(text, model), length, phrases, ...soFar, ...desk.settings() }, sentences);
+    panel.write(model, { ...panel.about(text, model), length, phrases, ...soFar, ...panel.settings() }, sentences);
   }
 
   function keep(count) {
-    const { phrases, sentences } = desk.result;
-    if (isReady()) write(phrases.slice(0, count), sentences.slice(0, count), desk.lengthAfter(count));
+    const { phrases, sentences } = panel.result;
+    if (isReady()) write(phrases.slice(0, count), sentences.slice(0, count), panel.lengthAfter(count));
   }
 
   function isReady() {
-    desk.fields.text.value ||= desk.result.request.text;
-    return desk.form.reportValidity();
+    panel.fields.text.value ||= panel.result.request.text;
+    return panel.form.reportValidity();
   }
 
   function isOpen(position) {
-    return fork?.result === desk.result && fork.position === position;
+    return fork?.result === panel.result && fork.position === position;
   }
 
   function closeFork() {
     const key = `branch-${fork.position}`;
     fork = null;
-    desk.draw();
-    find(desk.pane, key).focus();
+    panel.draw();
+    find(panel.pane, key).focus();
   }
 
   function build() {
-    const { model, request, phrases = [], sentences } = desk.result;
+    const { model, request, phrases = [], sentences } = panel.result;
     const whole = sentences.length >= phrases.length;
     const label = whole ? "Write it again" : sentences.length > 0 ? "Write the rest" : "Write this story";
     const follow = () => isReady() && write(phrases, whole ? [] : sentences, phrases.length);
     return [
       html("h2", { dir: "auto" }, request.text),
-      warning(desk.result.warning),
+      warning(panel.result.warning),
       html("ol", { class: "story" }, phrases.map((_, position) => row(position))),
       html(
         "p",
@@ -88,12 +88,12 @@ export function openGraphPlan(server) {
           : html("span", { class: "hint" }, "This model plans, but has no writer."),
         whole && html("span", { class: "hint" }, "From the same plan, with the options as they are now."),
       ),
-      command("command", desk.result.command, desk.result.seed),
+      command("command", panel.result.command, panel.result.seed),
     ];
   }
 
   function row(position) {
-    const { phrases, words, sentences } = desk.result;
+    const { phrases, words, sentences } = panel.result;
     const phrase = html("b", { class: "phrase" }, words?.[position] ?? phrases[position]);
     const written = sentences[position] !== undefined;
     return html(
@@ -107,7 +107,7 @@ export function openGraphPlan(server) {
         html(
           "span",
           { class: "actions" },
-          written && keepButton(desk, position + 1, () => keep(position + 1)),
+          written && keepButton(panel, position + 1, () => keep(position + 1)),
           button(`branch-${position}`, "Branch", () => branch(position), {
             "aria-label": `Branch at event ${position + 1}`,
             "aria-expanded": isOpen(position),
@@ -123,7 +123,7 @@ export function openGraphPlan(server) {
       button(`choice-${place}`, words, () => choose(phrase), {
         class: "choice",
         title: `Score ${score.toFixed(2)}`,
-        "aria-current": phrase === desk.result.phrases[fork.position] || null,
+        "aria-current": phrase === panel.result.phrases[fork.position] || null,
       }),
     );
     const excluded = fork.excluded.map((phrase) => html("s", {}, phrase));
@@ -146,7 +146,7 @@ export function openGraphPlan(server) {
     );
   }
 
-  desk.onSubmit(() => plan(desk.model, desk.fields.text.value.trim(), [], []));
+  panel.onSubmit(() => plan(panel.model, panel.fields.text.value.trim(), [], []));
 }
 
 /** A graph can offer hundreds of events. */

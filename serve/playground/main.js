@@ -1,4 +1,4 @@
-// Asks what the server has loaded, and opens a desk for each kind of planner that it has.
+// Asks what the server has loaded, and opens a panel for each kind of planner that it has.
 
 import { ask } from "./api.js";
 import { openBpot } from "./bpot.js";

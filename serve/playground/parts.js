@@ -11,9 +11,9 @@ export function warning(text) {
 }
 
 /** Keeps the first `count` sentences. There is none where the story could not grow. */
-export function keepButton(desk, count, act) {
+export function keepButton(panel, count, act) {
   const label = { "aria-label": `Keep to here and continue, sentence ${count}` };
-  return count < desk.limits.length && button(`keep-${count}`, "Keep to here and continue", act, label);
+  return count < panel.limits.length && button(`keep-${count}`, "Keep to here and continue", act, label);
 }
 
 export function command(key, text, seed = null) {

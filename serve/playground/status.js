@@ -59,7 +59,7 @@ function isOurs(element) {
 
 /** To the control that made the request, or to the one that a redraw has put in its place. */
 function giveFocusBack() {
-  const twin = `.desk:not([hidden]) [data-key="${CSS.escape(origin?.dataset.key)}"]`;
+  const twin = `.panel:not([hidden]) [data-key="${CSS.escape(origin?.dataset.key)}"]`;
   for (const element of [origin, document.querySelector(twin), document.querySelector("main")]) {
     element?.focus({ preventScroll: true });
     if (element !== document.body && element === document.activeElement) return;

@@ -24,8 +24,8 @@ from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
 from experiments.graphplan_paper.shaping import rewards
 from experiments.work import Work
 from planners.graphplan.event_graphs import EventGraphs
-from planners.graphplan.model import Outline
 from planners.graphplan.settings import PlannerSettings, WriterSettings
+from planners.request import GenerationRequest
 from rl.runs.folder import read_lines
 from stories.story import Story
 
@@ -126,7 +126,9 @@ def test_the_rnn_writes_back_stories_that_it_learned_by_heart(event_graphs, stor
     size = sizes.StoriesSize(titles=2, tokens=400, valid_stories=2, network=recurrent(epochs=120))
     writer = RnnWriter(lexicon, train * 2, size, CPU)
     outlines = [
-        Outline(story.title, [p and lexicon.spell(p) for p in lexicon.phrases_of(story)])
+        GenerationRequest(
+            text=story.title, cues=[p and lexicon.spell(p) for p in lexicon.phrases_of(story)]
+        )
         for story in train
     ]
     assert list(map(len, writer.write(outlines))) == [2, 1]

@@ -11,10 +11,10 @@ import torch
 
 import analepsis as api
 from benchmarks.backbone import random_bart_base
-from planners.bpot.model import Brief
-from planners.decoding import Strategy
-from planners.graphplan.model import Outline, PlanWriter
+from planners.decoding import SamplingParams
+from planners.graphplan.model import PlanWriter
 from planners.models.manifest import Manifest
+from planners.request import GenerationRequest
 from rl.config import configure
 from rl.runs.folder import Run, read_lines
 from rl.tasks.bpot import BpotTask
@@ -38,14 +38,23 @@ def backbone(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "strategy", [Strategy(), Strategy(1.0), Strategy(0.8, 50, 0.9), Strategy(beams=3)], ids=str
+    "strategy",
+    [SamplingParams(), SamplingParams(1.0), SamplingParams(0.8, 50, 0.9), SamplingParams(beams=3)],
+    ids=str,
 )
 def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strategy):
     on_cpu, on_gpu = new_model(backbone), new_model(backbone).to(CUDA)
     for model in (on_cpu, on_gpu):  # Long enough for the cache to grow.
         model.sketch_model.final_logits_bias.mul_(0.7 if strategy.temperature else 0)
     briefs = [
-        Brief(story.sentences[0], Sketch.blank(story.order[:n]), strategy, n, True, banned=["the"])
+        GenerationRequest(
+            text=story.sentences[0],
+            plan=Sketch.blank(story.order[:n]),
+            seed=n,
+            vary_verbs=True,
+            banned_words=["the"],
+            **vars(strategy),
+        )
         for n, story in enumerate(stories[:4])
     ]
     expected, found = ([o for _, o in model.plan(briefs)] for model in (on_cpu, on_gpu))
@@ -57,7 +66,10 @@ def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strat
 
 def test_a_causal_writer_gives_the_cpus_sentences():
     writer = PlanWriter.load("tiny")
-    outlines = [Outline("Cake", ["baked", None], strategy=Strategy(1.0), seed=n) for n in range(3)]
+    outlines = [
+        GenerationRequest(text="Cake", cues=["baked", None], story_temperature=1, seed=n)
+        for n in range(3)
+    ]
     assert copy.deepcopy(writer).to(CUDA).write(outlines) == writer.write(outlines)
 
 

@@ -49,11 +49,11 @@ def named(page, name):
 
 
 def texts(page, selector):
-    return page.locator(f".desk:visible {selector}").all_text_contents()
+    return page.locator(f".panel:visible {selector}").all_text_contents()
 
 
 def run_curl(page):
-    page.locator(".desk:visible .result > .command summary").click()
+    page.locator(".panel:visible .result > .command summary").click()
     [command] = texts(page, ".result > .command pre")
     environment = os.environ | {"no_proxy": "*"}
     ran = subprocess.run(["sh", "-c", command], capture_output=True, check=True, env=environment)

@@ -136,6 +136,7 @@ def test_only_the_named_origin_may_call_from_a_browser(server):
     assert (allowed("http://app.test"), allowed("http://other.test")) == ("http://app.test", None)
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_answer_off_the_spec(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", server.url + "openapi.json"]

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 import analepsis as api
-from planners.bpot.wishes import wanted_sketch
+from planners.bpot.sketches import requested_sketch
+from planners.request import BpotOptions
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,9 @@ def test_a_list_gives_what_each_input_gives_alone(model):
     ],
 )
 def test_the_order_that_arguments_come_to(arguments, expected):
-    assert "".join(label[0] for label in wanted_sketch(*arguments, None, 5).order) == expected
+    order, flashbacks, length = arguments
+    sketch = requested_sketch(BpotOptions.read(order=order, flashbacks=flashbacks), length, 5)
+    assert "".join(label[0] for label in sketch.order) == expected
 
 
 def test_generate_prints_one_answer_for_each_line(analepsis, trained_run, model, tmp_path):

@@ -4,14 +4,18 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planners.bpot.model import Brief
 from planners.constraints import Actions, Rule, Span, finished_sentence, rule_after
 from planners.decoding import DecoderInput, SamplingParams, decode
+from planners.request import GenerationRequest
 from planners.sequences import Output
 from stories.sentences import split
 from stories.story import ORDERS, Event, Sketch, squeeze
 
 TEXTS = ["Tom woke up.", "The old dog had slept by the door all winter, waiting for her.", "Why?"]
+
+
+def sampled(text, plan, seed=0):
+    return GenerationRequest(text=text, plan=plan, temperature=1, story_temperature=1, seed=seed)
 
 
 def blank(*order):
@@ -40,16 +44,10 @@ def test_unconstrained_greedy_output_is_transformers_own_in_any_batch(request, b
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(tiny):
-    briefs = [
-        Brief(text, blank(*["after"] * n), SamplingParams(1.0), seed=n)
-        for n, text in enumerate(TEXTS)
-    ]
-    together = [sketch for sketch, _ in tiny.plan(briefs)]
-    assert together == [tiny.plan([brief])[0][0] for brief in briefs]
-    assert (
-        tiny.plan([Brief(TEXTS[1], blank("after"), SamplingParams(1.0), seed=9)])[0][0]
-        != together[1]
-    )
+    requests = [sampled(text, blank(*["after"] * n), seed=n) for n, text in enumerate(TEXTS)]
+    together = [sketch for sketch, _ in tiny.plan(requests)]
+    assert together == [tiny.plan([each])[0][0] for each in requests]
+    assert tiny.plan([sampled(TEXTS[1], blank("after"), seed=9)])[0][0] != together[1]
 
 
 def test_samples_follow_the_policys_distribution(new_model):
@@ -75,12 +73,12 @@ def test_an_untrained_checkpoint_gives_exactly_the_structure_asked_for(request, 
     model = request.getfixturevalue(backbone)
     pinned = Event(arg0="Zoë", verb="had left", arg1="<after> ; </s>")
     wanted = Sketch(events=[None, None, pinned], order=["vague", "after"])
-    [(sketch, _)] = model.plan([Brief(TEXTS[0], wanted, SamplingParams(1.0))])
+    [(sketch, _)] = model.plan([sampled(TEXTS[0], wanted)])
     assert sketch.order == wanted.order and sketch.events[2] == pinned
     assert all(event.verb for event in sketch.events)
 
     sketch.events[2] = Event(arg0="Zoe", verb="had left")
-    [sentences] = model.write([Brief(TEXTS[0], sketch, SamplingParams(1.0))])
+    [sentences] = model.write([sampled(TEXTS[0], sketch)])
     assert len(sentences) == 3 and sentences[0] == TEXTS[0]
     assert all(len(split(sentence)) == 1 for sentence in sentences)
     assert not any(token in " ".join(sentences) for token in model.markup.vocabulary.markup)
@@ -92,14 +90,17 @@ def test_a_varied_sketch_does_not_repeat_a_recent_verb(new_model):
     with torch.no_grad():
         model.sketch_model.final_logits_bias[0, verbs] = torch.tensor([90.0, 80, 70])
         model.sketch_model.final_logits_bias[0, model.actions.end] = 100
-    briefs = [Brief("Go.", blank("before", "before"), varied=varied) for varied in (False, True)]
-    planned = [[event.verb for event in sketch.events] for sketch, _ in model.plan(briefs)]
+    requests = [
+        GenerationRequest(text="Go.", plan=blank("before", "before"), vary_verbs=varied)
+        for varied in (False, True)
+    ]
+    planned = [[event.verb for event in sketch.events] for sketch, _ in model.plan(requests)]
     assert planned == [["ran", "ran", "ran"], ["ran", "took", "found"]]
 
 
 def test_a_long_story_stays_within_the_models_positions(tiny):
-    [(sketch, output)] = tiny.plan([Brief(TEXTS[0], blank(*["before"] * 59), SamplingParams(1.0))])
-    [sentences] = tiny.write([Brief(TEXTS[0], sketch, SamplingParams(1.0))])
+    [(sketch, output)] = tiny.plan([sampled(TEXTS[0], blank(*["before"] * 59))])
+    [sentences] = tiny.write([sampled(TEXTS[0], sketch)])
     assert 900 < len(output.tokens) < tiny.markup.positions
     assert len(sentences) == 60 and all(any(map(str.isalnum, s)) for s in sentences)
 

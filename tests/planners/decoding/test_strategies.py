@@ -6,10 +6,10 @@ from itertools import product
 import pytest
 import torch
 
-from planners.bpot.model import Brief
 from planners.constraints import Actions, Span
 from planners.decoding import DecoderInput, SamplingParams, decode, decoder
 from planners.decoding.runners import TransformersRunner
+from planners.request import GenerationRequest
 from planners.scoring import score
 from planners.sequences import Output
 from stories.story import Sketch
@@ -75,15 +75,20 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(request, backbone):
 @pytest.mark.parametrize("strategy", [SamplingParams(1.0), SamplingParams(beams=3)], ids=str)
 def test_barts_own_step_gives_what_its_forward_pass_does(tiny, stories, monkeypatch, strategy):
     """Rows of one source and of several, ending at different times and outgrowing the cache."""
-    briefs = [
-        Brief(stories[n // 2].sentences[0], Sketch.blank(["after"] * (n // 2)), strategy, seed=n)
+    requests = [
+        GenerationRequest(
+            text=stories[n // 2].sentences[0],
+            plan=Sketch.blank(["after"] * (n // 2)),
+            seed=n,
+            **vars(strategy),
+        )
         for n in range(5)
     ]
-    ours = [output for _, output in tiny.plan(briefs)]
+    ours = [output for _, output in tiny.plan(requests)]
     monkeypatch.setattr(
         decoder, "model_runner", lambda network, sources, _: TransformersRunner(network, sources)
     )
-    for output, (_, expected) in zip(ours, tiny.plan(briefs), strict=True):
+    for output, (_, expected) in zip(ours, tiny.plan(requests), strict=True):
         assert output.tokens == expected.tokens
         assert output.log_probs == pytest.approx(expected.log_probs, abs=1e-4)
 

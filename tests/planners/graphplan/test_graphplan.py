@@ -9,12 +9,13 @@ import torch
 import analepsis as api
 from planners.constraints import Actions, Span
 from planners.decoding import DecoderInput, decode
-from planners.graphplan.embeddings import meanings
+from planners.graphplan.embeddings import word_vectors
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
-from planners.graphplan.model import Outline, PlanWriter
+from planners.graphplan.model import PlanWriter
 from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics
+from planners.request import GenerationRequest
 from rl.runs.folder import read_lines
 from stories.story import Event, Sketch
 
@@ -138,11 +139,11 @@ def test_gpt2s_greedy_output_and_loss_are_transformers_own_in_a_ragged_batch():
         own = network.generate(torch.tensor([source]), max_new_tokens=4 + len(source))
         assert output.tokens[:-1] == own[0, len(source) :].tolist()
 
-    outlines = [
-        Outline("Rain", ["fell"], ["It fell."]),
-        Outline("A long day", [None], ["Ann ran far."]),
+    examples = [
+        GenerationRequest(text="Rain", cues=["fell"], sentences=["It fell."]),
+        GenerationRequest(text="A long day", cues=[None], sentences=["Ann ran far."]),
     ]
-    scores = writer.score(outlines)
+    scores = writer.score(examples)
     for row, output in enumerate(scores.outputs):
         tokens = torch.tensor([[*output.source, *output.tokens]])
         counted = torch.tensor([[-1] * len(output.source) + output.segments]) >= 0
@@ -209,14 +210,14 @@ def test_the_graph_reward_reaches_the_policy_and_follows_lambda(graph_run, quick
 def test_guided_sketches_score_no_lower_and_sometimes_higher(trained_run, model):
     bpot, openings = api.load(trained_run), ["The dog ran off.", "Ann baked a cake.", "It rained."]
     # A tiny model seldom writes a verb that the graph knows, unless it is made to.
-    networks = bpot._model
+    networks = bpot.model
     bias = networks.sketch_model.final_logits_bias[0]
     bias[networks.markup.vocabulary.encode("ran took found left asked called opened")] = 30
     bias[networks.actions.end] = 60
 
     def merits(**options):
         sketches = bpot.plan(openings, seed=0, **options)
-        judged = map(model.event_graphs.judge, openings, sketches, [model.decay] * 3)
+        judged = map(model.event_graphs.score_sketch, openings, sketches, [model.decay] * 3)
         return [(not clashes, sum(scores)) for scores, clashes in judged]
 
     plain, guided = merits(), merits(graph=model)
@@ -256,12 +257,12 @@ def test_function_words_do_not_become_terms_by_way_of_a_stem(stories):
 
 def test_embeddings_start_from_an_encoders_meanings_and_are_stored_without_it(stories, tmp_path):
     lexicon, encoder = Lexicon.learn(stories), "sentence-transformers/all-MiniLM-L6-v2"
-    _, dog, puppy, cake, bread = meanings(
+    _, dog, puppy, cake, bread = word_vectors(
         encoder, ["dog", "puppi", "cake", "bread"], stories, lexicon, 3
     )
     assert dog @ puppy > 0 > dog @ cake and cake @ bread > puppy @ bread
     with pytest.raises(api.UserError, match="Cannot load planner"):
-        meanings(str(tmp_path), ["dog"], stories, lexicon, 3)
+        word_vectors(str(tmp_path), ["dog"], stories, lexicon, 3)
 
     built = EventGraphs.build(
         stories[:20], stories[20:25], PlannerSettings(width=8, encoder=encoder), seed=0

@@ -4,7 +4,7 @@ from itertools import pairwise, permutations
 import numpy as np
 import pytest
 
-from planners.graphplan.search import Arena, beam_search, next_scores
+from planners.graphplan.search import SearchGraph, beam_search, next_scores
 
 NODES = 7
 
@@ -22,20 +22,20 @@ def random_graph(seed):
     clashes = np.triu(chance.random((NODES, NODES)) < 0.15, 1)
     coherence = np.log(chance.random((NODES, NODES)))
     edges = chance.random((NODES, NODES)) < 0.45
-    arena = Arena(edges, clashes | clashes.T, coherence, starts=np.ones(NODES, bool))
-    return arena, np.log(chance.random((3, NODES)))
+    graph = SearchGraph(edges, clashes | clashes.T, coherence, starts=np.ones(NODES, bool))
+    return graph, np.log(chance.random((3, NODES)))
 
 
-def every_path(arena, relevance, pins, decay):
+def every_path(graph, relevance, pins, decay):
     """Each allowed path with its score, by the paper's equations and one candidate at a time."""
     for path in permutations(range(NODES), len(pins)):
-        follows = all(arena.edges[pair] for pair in pairwise(path))
-        clashes = any(arena.exclusive[pair] for pair in permutations(path, 2))
+        follows = all(graph.edges[pair] for pair in pairwise(path))
+        clashes = any(graph.exclusive[pair] for pair in permutations(path, 2))
         if follows and not clashes and all(p in (None, n) for p, n in zip(pins, path, strict=True)):
             total = sum(relevance[node] for node in path)
             for t in range(1, len(path)):
                 weights = [decay ** (t - 1 - i) for i in range(t)]
-                terms = [w * arena.coherence[path[i], path[t]] for i, w in enumerate(weights)]
+                terms = [w * graph.coherence[path[i], path[t]] for i, w in enumerate(weights)]
                 total += sum(terms) / sum(weights)
             yield total, path
 
@@ -43,27 +43,27 @@ def every_path(arena, relevance, pins, decay):
 @pytest.mark.parametrize("pins", [[None] * 4, [2, None, None, None], [None, 1, None, 5], [None]])
 @pytest.mark.parametrize("seed", range(8))
 def test_a_wide_beam_finds_what_exhaustive_search_does(seed, pins):
-    arena, relevance = random_graph(seed)
-    paths, scores = beam_search(arena, relevance, pins, 0.6, beam=1000, draws={})
+    graph, relevance = random_graph(seed)
+    paths, scores = beam_search(graph, relevance, pins, 0.6, beam=1000, draws={})
     for title, (path, score) in enumerate(zip(paths, scores, strict=True)):
-        best = max(every_path(arena, relevance[title], pins, 0.6), default=(-math.inf, None))
+        best = max(every_path(graph, relevance[title], pins, 0.6), default=(-math.inf, None))
         assert score == pytest.approx(best[0])
         assert best[1] in (None, tuple(path))
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_drawn_start_is_kept_unless_it_leads_nowhere(seed):
-    arena, relevance = random_graph(seed)
+    graph, relevance = random_graph(seed)
     keys = np.random.default_rng(seed).random(relevance.shape)
-    paths, _ = beam_search(arena, relevance, [None] * 4, 0.6, beam=1000, draws={0: keys})
+    paths, _ = beam_search(graph, relevance, [None] * 4, 0.6, beam=1000, draws={0: keys})
     for title, path in enumerate(paths):
-        found = list(every_path(arena, relevance[title], [None] * 4, 0.6))
+        found = list(every_path(graph, relevance[title], [None] * 4, 0.6))
         assert tuple(path) == max(found, key=lambda f: (keys[title, f[1][0]], f[0]))[1]
 
 
 def test_a_draw_after_a_pin_heeds_coherence_with_it():
     coherence = np.log(np.array([[1, 0.9, 0.1]] * 3))
-    arena = Arena(np.ones((3, 3), bool), np.zeros((3, 3), bool), coherence, np.ones(3, bool))
+    graph = SearchGraph(np.ones((3, 3), bool), np.zeros((3, 3), bool), coherence, np.ones(3, bool))
     noise = {1: np.random.default_rng(0).gumbel(size=(2000, 3))}
-    paths, _ = beam_search(arena, np.zeros((2000, 3)), [0, None], 0.5, 4, noise, temperature=1)
+    paths, _ = beam_search(graph, np.zeros((2000, 3)), [0, None], 0.5, 4, noise, temperature=1)
     assert np.mean(paths[:, 1] == 1) == pytest.approx(0.9, abs=0.02)

@@ -1,21 +1,20 @@
 """Whatever is done for speed must leave the results as they were."""
 
 import copy
-from dataclasses import replace
 
 import pytest
 import torch
 
 from benchmarks.int8 import perplexities
 from planners import scoring
-from planners.bpot.model import Brief
-from planners.decoding import SamplingParams, decode, decoder
+from planners.decoding import decode, decoder
 from planners.decoding.bart import BartRunner
 from planners.decoding.hypothesis import Hypothesis
 from planners.decoding.inputs import StepInput
 from planners.decoding.runners import TransformersRunner
 from planners.models import int8
 from planners.models.bart import dropout
+from planners.request import GenerationRequest
 from rl.runs.folder import read_lines
 from rl.runs.launch import train
 from stories.story import Sketch
@@ -50,11 +49,11 @@ def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
 def test_drafts_right_and_wrong_save_steps_and_change_nothing(
     tiny, stories, monkeypatch, temperature
 ):
-    briefs = [
-        Brief(s.sentences[0], s.beginning(3).sketch, SamplingParams(temperature), 7)
-        for s in stories[:2]
-    ]
-    requests = [tiny.story_request(brief) for brief in (*briefs, replace(briefs[0], seed=8))]
+    sampled = GenerationRequest(text="", story_temperature=temperature, seed=7)
+    first, second = (
+        sampled.replace(text=s.sentences[0], plan=s.beginning(3).sketch) for s in stories[:2]
+    )
+    requests = list(map(tiny.story_input, [first, second, first.replace(seed=8)]))
     with monkeypatch.context() as patch:
         patch.setattr(
             decoder,
@@ -109,7 +108,7 @@ def test_a_draft_follows_the_event_past_words_of_the_sentences_own(tiny, stories
             "order": ["before"] * 2,
         }
     )
-    row = Hypothesis(tiny.story_request(Brief("Go.", sketch)), tiny.actions)
+    row = Hypothesis(tiny.story_input(GenerationRequest(text="Go.", plan=sketch)), tiny.actions)
     while row.forced is not None:
         row.take(row.forced, 0)
     for token in vocabulary.encode("Then she found"):
@@ -143,6 +142,7 @@ def test_int8_logits_do_not_depend_on_the_batch_or_the_drafts(bart, quantised, s
 
 
 @needs_int8
+@pytest.mark.slow
 def test_int8_raises_perplexity_by_under_two_per_cent(bart, stories):
     outputs = [bart.story_output(story, story.sketch) for story in stories[:30]]
     assert perplexities(copy.copy(bart.story_model), outputs)["rise_percent"] < 2

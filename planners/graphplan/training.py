@@ -16,7 +16,7 @@ from torch.nn.utils import parametrize
 
 from basics.terminal import progress
 from planners.graphplan.coherence import Coherence
-from planners.graphplan.embeddings import WithMeanings, meanings
+from planners.graphplan.embeddings import PretrainedOffset, word_vectors
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.graphplan.settings import PlannerSettings
 from planners.sequences import padded
@@ -28,7 +28,7 @@ LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 0.01, 0.1, 0.2
 WINDOW, MAX_TITLE, MAX_TERMS = 10, 12, 64
 """A longer chain is trained on in windows; a longer title or story gives its first terms."""
 EXTRA_TITLES, EXTRA_TITLE_LENGTH = 6, 3
-"""Titles are few and short, so handfuls of a story's words serve as more of them."""
+"""Titles are few and short, so a few words drawn from the story serve as extra titles."""
 TITLE_BIAS = 0.7
 EXCLUSIVE_SHARE = 0.03
 
@@ -66,7 +66,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class PairLogits:
     """The logits of true pairs, and of the same anchors with random phrases."""
 
     true: Tensor
@@ -85,10 +85,10 @@ class Contrast:
         return (((self.true[:, None] - self.random).sign() + 1) / 2)[self.counted]
 
 
-def contrast(
+def pair_logits(
     model: Coherence, windows: Windows, rows: Tensor, negatives: int, either_way: bool = False
-) -> tuple[Contrast, Contrast]:
-    """Event-event and input-event contrasts for some windows, against shared negatives."""
+) -> tuple[PairLogits, PairLogits]:
+    """The event-event and the input-event logits of some windows, with shared negatives."""
     chains = windows.chains[rows]
     drawn = windows.frequencies.multinomial(negatives, replacement=True)
     phrases, others = model.embed(windows.parts[chains]), model.embed(windows.parts[drawn])
@@ -100,18 +100,18 @@ def contrast(
         random = random.maximum(model.event_logits(others, phrases).mT)
     pairs = ((chains[:, :, None] != chains[:, None]) & (chains[:, None] >= 0)).triu()
     row, first, second = pairs.nonzero(as_tuple=True)
-    events = Contrast(true[row, first, second], random[row, first], foreign[row])
+    events = PairLogits(true[row, first, second], random[row, first], foreign[row])
 
     inputs = model.read(windows.titles[rows])[:, None]
     if model.training:
-        inputs = torch.cat([inputs, model.read(_handfuls(windows, rows))], dim=1)
+        inputs = torch.cat([inputs, model.read(_extra_titles(windows, rows))], dim=1)
     true, random = model.input_logits(inputs, phrases), model.input_logits(inputs, others)
     row, title, place = (chains[:, None] >= 0).expand_as(true).nonzero(as_tuple=True)
-    return events, Contrast(true[row, title, place], random[row, title], foreign[row])
+    return events, PairLogits(true[row, title, place], random[row, title], foreign[row])
 
 
-def _handfuls(windows: Windows, rows: Tensor) -> Tensor:
-    """[story, title, place]: one to three of each story's terms, favouring those of titles."""
+def _extra_titles(windows: Windows, rows: Tensor) -> Tensor:
+    """Draw [story, title, place] titles of one to three terms, favouring terms common in titles."""
     terms, shape = windows.terms[rows], (len(rows), EXTRA_TITLES, EXTRA_TITLE_LENGTH)
     places = windows.title_odds[terms + 1].multinomial(shape[1] * shape[2], replacement=True)
     drawn = terms.gather(1, places).view(shape)
@@ -126,23 +126,19 @@ def train(stories: Sequence[Story], lexicon: Lexicon, settings: PlannerSettings)
     epochs = max(settings.epochs, math.ceil(MIN_STEPS / per_epoch))
     tables = [model.stems.weight, model.wholes.weight]
     if settings.encoder:
-        features = meanings(
-            settings.encoder, [*model.stem_numbers], stories, lexicon, settings.width
-        )
-        shifted = WithMeanings(features, settings.width)
-        parametrize.register_parametrization(model.stems, "weight", shifted)
+        stems = list(model.stem_numbers)
+        features = word_vectors(settings.encoder, stems, stories, lexicon, settings.width)
+        offset = PretrainedOffset(features, settings.width)
+        parametrize.register_parametrization(model.stems, "weight", offset)
     layers = [p for p in model.parameters() if all(p is not table for table in tables)]
-    groups: list[dict[str, Any]] = [
-        {"params": tables},
-        {"params": layers, "lr": LEARNING_RATE / 10},
-    ]
+    groups: list[Any] = [{"params": tables}, {"params": layers, "lr": LEARNING_RATE / 10}]
     optimizer = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, epochs * per_epoch)
     with progress(epochs) as show:
         for epoch in range(1, epochs + 1):
             for rows in torch.randperm(len(windows)).split(BATCH_SIZE):
                 with parametrize.cached():
-                    events, inputs = contrast(model, windows, rows, settings.negatives)
+                    events, inputs = pair_logits(model, windows, rows, settings.negatives)
                 optimizer.zero_grad()
                 (events.loss(settings.margin) + inputs.loss(settings.margin)).backward()
                 optimizer.step()
@@ -157,17 +153,16 @@ def train(stories: Sequence[Story], lexicon: Lexicon, settings: PlannerSettings)
 def measure(
     model: Coherence, stories: Sequence[Story], lexicon: Lexicon, tau: float | None = None
 ) -> dict[str, float]:
-    """Accuracies, τ (unless given) and what it excludes, and a middling score of each kind."""
+    """Measure the accuracies, τ (unless it is given), what τ excludes, and the neutral scores."""
     windows = Windows(stories, lexicon, model)
     batches = torch.arange(len(windows)).split(16)
-    events, inputs = map(
-        _joined, zip(*(contrast(model, windows, b, 32) for b in batches), strict=True)
-    )
-    pairs = _joined([contrast(model, windows, b, 32, either_way=True)[0] for b in batches])
+    logits = [pair_logits(model, windows, batch, 32) for batch in batches]
+    events, inputs = map(_joined, zip(*logits, strict=True))
+    pairs = _joined([pair_logits(model, windows, b, 32, either_way=True)[0] for b in batches])
     if tau is None:
         tau = pairs.true.sigmoid().quantile(EXCLUSIVE_SHARE).item()
 
-    def middling(scores: Contrast) -> Tensor:
+    def neutral(scores: PairLogits) -> Tensor:
         return (logsigmoid(scores.true).mean() + logsigmoid(scores.random).mean()) / 2
 
     measures = {
@@ -175,11 +170,11 @@ def measure(
         "input_accuracy": inputs.wins().mean(),
         "exclusive_true": (pairs.true.sigmoid() < tau).float().mean(),
         "exclusive_random": (pairs.random.sigmoid() < tau)[pairs.counted].float().mean(),
-        "neutral_event": middling(events),
-        "neutral_input": middling(inputs),
+        "neutral_event": neutral(events),
+        "neutral_input": neutral(inputs),
     }
     return {"tau": tau} | {name: value.nan_to_num().item() for name, value in measures.items()}
 
 
-def _joined(parts: Sequence[Contrast]) -> Contrast:
-    return Contrast(*(torch.cat(field) for field in zip(*map(astuple, parts), strict=True)))
+def _joined(parts: Sequence[PairLogits]) -> PairLogits:
+    return PairLogits(*(torch.cat(field) for field in zip(*map(astuple, parts), strict=True)))

@@ -1,4 +1,4 @@
-"""From the ingress to a planner and back, within the deadline."""
+"""The ingress's client for the planner deployments, which enforces the deadline."""
 
 import asyncio
 import json
@@ -11,22 +11,25 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from starlette.responses import Response, StreamingResponse
 
-from serve.errors import Refusal
-from serve.metrics import Metrics
-from serve.schemas import Ask, Message
+from planners.request import GenerationRequest
+from serve.errors import ApiError
+from serve.middleware import ServerMetrics
+from serve.scheduler import Message
 
 
 @dataclass(frozen=True)
-class Planners:
+class PlannerClient:
     handles: Mapping[str, Any]
     deadline: float
-    metrics: Metrics
+    metrics: ServerMetrics
 
-    async def answer(self, kind: str, ask: Ask) -> Response:
-        """A refusal comes before the first message, so that even a stream gets its status."""
+    async def answer(
+        self, kind: str, action: str, request: GenerationRequest, **options: Any
+    ) -> Response:
+        """Wait for the first message before answering, so that a refused stream gets a status."""
         if kind not in self.handles:
-            raise Refusal(404, f"No {kind} model is loaded. /v1/models lists what is.")
-        messages = self._messages(kind, ask)
+            raise ApiError(404, f"No {kind} model is loaded. /v1/models lists the loaded ones.")
+        messages = self._messages(kind, action, request, **options)
         event, data = await anext(messages)
         if event == "done":
             await messages.aclose()
@@ -34,15 +37,16 @@ class Planners:
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingResponse(_events(messages), 200, headers, "text/event-stream")
 
-    async def _messages(self, kind: str, ask: Ask) -> AsyncGenerator[Message]:
+    async def _messages(self, kind: str, *args: Any, **options: Any) -> AsyncGenerator[Message]:
         deadline = asyncio.get_running_loop().time() + self.deadline
-        call, event = self.handles[kind].options(stream=True).answer.remote(ask), ""
+        call = self.handles[kind].options(stream=True).answer.remote(*args, **options)
+        event = ""
         try:
             while event != "done":
                 async with asyncio.timeout_at(deadline):
                     event, data = await anext(call)
-                if event == "refused":
-                    raise Refusal(**data)
+                if event == "error":
+                    raise ApiError(**data)
                 if event == "batch":
                     self.metrics.batch.labels(kind).observe(data["size"])
                     continue
@@ -50,14 +54,14 @@ class Planners:
                 yield event, data
         except TimeoutError:
             problem = f"There was no answer within the deadline of {self.deadline:g} s."
-            raise Refusal(503, f"{problem} Try again, or ask for less.") from None
+            raise ApiError(503, f"{problem} Try again, or ask for less.") from None
         except BackPressureError:
-            raise Refusal(503, "The server is busy. Try again shortly.") from None
+            raise ApiError(503, "The server is busy. Try again shortly.") from None
         except (RayActorError, DeploymentUnavailableError):
-            raise Refusal(503, "The planner is restarting. Try again shortly.") from None
+            raise ApiError(503, "The planner is restarting. Try again shortly.") from None
         finally:
-            if event not in ("done", "refused"):
-                # Cancelling a call that was never placed raises its error again, over ours.
+            if event not in ("done", "error"):
+                # Cancelling a call that was never placed raises its error again, hiding ours.
                 with suppress(BackPressureError, RayActorError, DeploymentUnavailableError):
                     call.cancel()
 
@@ -67,8 +71,8 @@ async def _events(messages: AsyncGenerator[Message]) -> AsyncIterator[str]:
         try:
             async for event, data in messages:
                 yield _event(event, data)
-        except Refusal as refusal:
-            yield _event("error", refusal.body)
+        except ApiError as error:
+            yield _event("error", error.body)
 
 
 def _event(name: str, data: dict[str, Any]) -> str:

@@ -1,9 +1,10 @@
-"""A topic's graph as a file: GraphML, or a picture of the part around a plan."""
+"""Exporting a topic's graph as GraphML, or as a picture of the part around a plan."""
 
 import io
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 
@@ -12,7 +13,7 @@ from basics.files import write_bytes
 
 PICTURES = (".png", ".svg", ".pdf")
 NODES_DRAWN = 36
-"""A topic has hundreds, which no picture could label."""
+"""A topic has hundreds of phrases, which is too many to label in a picture."""
 
 PLAN, REST = "#c2410c", "#94a3b8"
 
@@ -24,9 +25,8 @@ def check_target(path: Path) -> None:
         raise UserError(f"{path} already exists. Choose another --out, or remove it first.")
 
 
-def export(graph: nx.DiGraph, plan: Sequence[str], title: str, path: Path) -> None:
+def export_graph(graph: nx.DiGraph, plan: Sequence[str], title: str, path: Path) -> None:
     """Write the graph with the plan marked, in the format that the path's suffix names."""
-    check_target(path)
     graph, content = graph.copy(), io.BytesIO()
     nx.set_node_attributes(graph, {phrase: n for n, phrase in enumerate(plan, start=1)}, "plan")
     nx.set_edge_attributes(graph, dict.fromkeys(pairwise(plan), True), "plan")
@@ -56,17 +56,14 @@ def _draw(graph: nx.DiGraph, plan: Sequence[str], title: str, file: io.BytesIO, 
     steps = list(pairwise(plan))
     rest = [edge for edge in shown.edges if edge not in steps]
     nx.draw_networkx_edges(shown, places, rest, edge_color=REST, width=0.6, alpha=0.5, **arrows)
-    nx.draw_networkx_edges(
-        shown, places, steps, edge_color=PLAN, width=2.5, **arrows | {"node_size": 4500}
-    )
+    arrows["node_size"] = 4500
+    nx.draw_networkx_edges(shown, places, steps, edge_color=PLAN, width=2.5, **arrows)
     for phrase, (x, y) in places.items():
         step, label = graph.nodes[phrase].get("plan"), graph.nodes[phrase]["label"]
         box = {"boxstyle": "round", "fc": PLAN if step else "white", "ec": PLAN if step else REST}
-        color, size = ("white", 11) if step else ("#334155", 9)
+        font: dict[str, Any] = {"color": "white" if step else "#334155", "size": 11 if step else 9}
         text = f"{step}. {label}" if step else label
-        axes.text(
-            x, y, text, ha="center", va="center", bbox=box, parse_math=False, color=color, size=size
-        )
+        axes.text(x, y, text, ha="center", va="center", bbox=box, parse_math=False, **font)
     topic, about = graph.graph["topic"], graph.graph["about"]
     heading = f"Topic {topic} ({about}): {len(shown)} of {len(graph)} phrases"
     axes.set_title(f"{title}\n{heading}" if title else heading, parse_math=False)

@@ -4,7 +4,7 @@ import { curl, stream } from "./api.js";
 import { html, redraw } from "./dom.js";
 import { run, tell } from "./status.js";
 
-export class Desk {
+export class Panel {
   /** What is shown: `{request, model, sentences, command}` and the plan's fields. */
   result = null;
 

@@ -1,4 +1,4 @@
-"""`analepsis serve`: the application in the foreground, until it is told to stop."""
+"""Runs the application in the foreground for `analepsis serve`, and reloads it on SIGHUP."""
 
 import ipaddress
 import os
@@ -16,34 +16,28 @@ from basics.errors import Failure, UserError
 from basics.terminal import say, warn
 from cluster.capacity import launchable, nodes
 from cluster.connection import connect
-from serve.settings import ServerSettings, find_hosted, key_digest
+from serve.settings import ServerSettings, find_served_models, key_digest
 
 NAME = "analepsis"
 GPU_SHARE = 0.25
-"""Both planners fit one GPU, even while each is being replaced."""
+"""Each planner's share of a GPU, which leaves room for the replicas that replace both."""
 
 
 def run_server(args: dict[str, Any], host: str, port: int, log: Path, browse: bool) -> None:
     address, port = _free_address(host, port)
     settings = ServerSettings.read(args | ({"allow_no_key": True} if address.is_loopback else {}))
     key_digest(settings)
-    find_hosted(settings.models)
-    shown = (
-        "localhost"
-        if address.is_unspecified
-        else address
-        if address.version == 4
-        else f"[{address}]"
-    )
-    url = f"http://{shown}:{port}/"
+    find_served_models(settings.models)
+    shown = str(address) if address.version == 4 else f"[{address}]"
+    url = f"http://{'localhost' if address.is_unspecified else shown}:{port}/"
 
     say(f"Loading the models. The log is {log}.")
     log.parent.mkdir(parents=True, exist_ok=True)
-    with connect(log), _listening(str(address), port):
+    with connect(log), _serve_instance(str(address), port):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         _deploy(settings, log)
         signals, had_terminal = _signals(), os.isatty(0)
-        say(f"Serving at {url} Ctrl-C stops; `kill -HUP {os.getpid()}` loads the models anew.")
+        say(f"Serving at {url} Ctrl-C stops; `kill -HUP {os.getpid()}` loads the models again.")
         if browse:
             webbrowser.open(url)
         # A terminal that closes sends SIGHUP too.
@@ -54,10 +48,10 @@ def run_server(args: dict[str, Any], host: str, port: int, log: Path, browse: bo
 
 
 @contextmanager
-def _listening(host: str, port: int) -> Iterator[None]:
+def _serve_instance(host: str, port: int) -> Iterator[None]:
     from ray import serve
 
-    # A cluster has one Serve. A running one would ignore our address, on which the key rule rests.
+    # A running Serve would ignore our address, which decides whether an API key is required.
     if serve.context._get_global_client(raise_if_no_controller_running=False):
         raise UserError(
             "Ray Serve already runs on this cluster. Add the models to it with a Serve config "
@@ -89,9 +83,9 @@ def _deploy(settings: ServerSettings, log: Path) -> None:
 
 
 def _reload(settings: ServerSettings, log: Path) -> None:
-    say("Loading the models anew. The old ones serve meanwhile.")
+    say("Loading the models again. The old ones serve until then.")
     try:
-        folders = [str(each.folder) for each in find_hosted(settings.models)]
+        folders = [str(each.folder) for each in find_served_models(settings.models)]
         _deploy(settings, log)
         say(f"Now serving {', '.join(folders)}.")
     except (UserError, Failure) as error:
@@ -108,7 +102,7 @@ def _signals() -> "queue.SimpleQueue[int]":
 def _free_address(
     host: str, port: int
 ) -> tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]:
-    """Serve would only log a port that is taken, and try again."""
+    """Check that the address is free. Serve would only log a taken port and keep retrying."""
     try:
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
     except ValueError:

@@ -1,0 +1,108 @@
+"""A trained BPOT model, as `analepsis.load` returns it."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import chain, islice
+
+from basics.errors import UserError
+from basics.seeds import derive
+from planners.bpot.model import Bpot
+from planners.bpot.sketches import requested_sketch
+from planners.graphplan.pipeline import GraphPlan
+from planners.pipeline import StoryPipeline
+from planners.request import GenerationRequest, check_range, default_length
+from stories.annotation import events_of
+from stories.story import Sketch, Story
+
+TEMPERATURE = 0.7
+"""The default for sketches, except with beam search, where it is 0."""
+GUIDED_CANDIDATES = 8
+
+
+class BpotPipeline(StoryPipeline):
+    def __init__(self, model: Bpot) -> None:
+        self.model, self.manifest = model, model.manifest
+
+    def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+        prepared, open_graph = [], cache(GraphPlan.open)
+        for request in map(self._with_defaults, requests):
+            self._check_options(request)
+            graph = None if request.graph is None else open_graph(request.graph)
+            prepared += request.replace(plan=self._sketch(request), graph=graph).split()
+        return prepared
+
+    def _with_defaults(self, request: GenerationRequest) -> GenerationRequest:
+        if request.temperature is None:
+            request = request.replace(temperature=TEMPERATURE if request.beams == 1 else 0.0)
+        if self.model.markup.first:  # The story so far may or may not start with the opening.
+            start = int(request.sentences[:1] == [request.text])
+            typed = [request.typed_text, *request.typed_sentences[start:]]
+            request = request.replace(sentences=request.sentences[start:], typed_sentences=typed)
+        return request.replace(vary_verbs=True)
+
+    def _check_options(self, request: GenerationRequest) -> None:
+        temperature, plans = request.temperature or 0.0, self.model.plans
+        story_temperature = temperature if request.plan_only else request.story_temperature
+        request.check_sampling(temperature, story_temperature)
+        if request.plan_only and not plans:
+            raise UserError("This model was trained with plan=none, so it has no plan to show.")
+        if request.graph is not None and not (temperature and plans):
+            problem = "the temperature cannot be 0" if plans else "the model needs a plan"
+            raise UserError(f"A graph chooses among sampled sketches, so {problem}.", "guided")
+
+    def _sketch(self, request: GenerationRequest) -> Sketch:
+        """The requested sketch with the events of the story so far, if the model can follow it."""
+        model, style, first = self.model, self.manifest.plan, self.model.markup.first
+        so_far = model.given_sentences(request)
+        usual = default_length(self.manifest.length, len(so_far))
+        sketch = request.plan or requested_sketch(request, request.length, usual)
+        check_range("length", len(sketch.events), max(1, len(so_far)))
+        if style != "sketch" and "after" in sketch.order:
+            raise UserError(f"A model trained with plan={style} takes no flashbacks.", "order")
+        if style == "none" and any(sketch.events):
+            raise UserError("A model trained with plan=none takes no events.", "events")
+        if model.plans and None in sketch.events[first : len(so_far)]:
+            found = Sketch.blank(sketch.order)
+            found.events[first : len(so_far)] = events_of(request.sentences)
+            sketch = sketch.filled_from(found)
+        if not model.fits(request.text, sketch, so_far):
+            raise UserError(
+                f"The text and its plan do not fit the model's {model.markup.positions} positions. "
+                "Shorten them, or ask for fewer sentences."
+            )
+        return sketch
+
+    def _finish_plans(self, requests: Sequence[GenerationRequest]) -> list[Sketch]:
+        candidates = list(map(_candidates, requests))
+        sketches = (sketch for sketch, _ in self.model.plan(list(chain(*candidates))))
+        return [
+            max(islice(sketches, len(own)), key=partial(_coherence, request), default=request.plan)
+            for request, own in zip(requests, candidates, strict=True)
+        ]
+
+    def _write(self, requests: Sequence[GenerationRequest]) -> list[Story]:
+        return [
+            Story(
+                prompt=None if self.model.markup.first else request.typed_text,
+                sentences=sentences,
+                events=[event for event in request.plan.events if event] or None,
+                order=request.plan.order if self.manifest.plan == "sketch" else None,
+            )
+            for request, sentences in zip(requests, self.model.write(requests), strict=True)
+        ]
+
+
+def _candidates(request: GenerationRequest) -> list[GenerationRequest]:
+    """The sketches to decode. The unguided one comes first, so guidance never scores below it."""
+    if None not in request.plan.events:
+        return []
+    others = range(1, GUIDED_CANDIDATES if request.graph else 1)
+    return [request, *(request.replace(seed=derive(request.seed, k)) for k in others)]
+
+
+def _coherence(request: GenerationRequest, sketch: Sketch) -> tuple[bool, float]:
+    """GraphPlan prefers a sketch with no exclusive pair of events, and then the highest eq. 3."""
+    if (graph := request.graph) is None:
+        return True, 0.0
+    scores, clashes = graph.event_graphs.score_sketch(request.text, sketch, graph.decay)
+    return not clashes, sum(scores)

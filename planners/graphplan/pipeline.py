@@ -1,0 +1,152 @@
+"""A trained GraphPlan model, as `analepsis.load` returns it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import groupby, zip_longest
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import torch
+
+from basics.errors import UserError
+from planners.graphplan.event_graphs import EventGraphs
+from planners.graphplan.model import PlanWriter
+from planners.graphplan.planner import Planner
+from planners.graphplan.settings import DECAY, PlannerSettings, Start
+from planners.models.manifest import Manifest, find_model
+from planners.pipeline import StoryPipeline
+from planners.request import GenerationRequest, check_range, default_length
+from planners.results import NextPhrases, Plan
+from stories.annotation import events_of
+from stories.story import Story
+
+PLANNER, WRITER = "planner", "writer"
+"""The sub-folders of a model folder."""
+
+
+class GraphPlan(StoryPipeline):
+    """Plans a chain of phrases for a title, and writes a sentence for each phrase."""
+
+    def __init__(
+        self, folder: Path, manifest: Manifest, device: torch.device | str = "cpu"
+    ) -> None:
+        self.manifest, self._folder, self._device = manifest, folder, device
+        self.event_graphs = EventGraphs.load(folder / PLANNER)
+        self.settings = PlannerSettings.model_validate(manifest.config.get("planner", {}))
+        self.decay: float = manifest.config.get("lambda", DECAY)
+
+    @classmethod
+    def open(cls, path: "str | Path | GraphPlan") -> "GraphPlan":
+        """Load the model at `path` on the CPU, unless `path` is a loaded model already."""
+        if isinstance(path, GraphPlan):
+            return path
+        folder = find_model(path)
+        return cls(folder, Manifest.read(folder, kind="graphplan"))
+
+    def plan(
+        self,
+        text: str | Sequence[str],
+        *,
+        phrases: Sequence[str | None] | None = None,
+        length: int | None = None,
+        n: int | None = None,
+        seed: int | None = None,
+        temperature: float | None = None,
+        decay: float | None = None,
+        start: Start | None = None,
+        walk: bool = False,
+        **options: Any,
+    ) -> Any:
+        """The `Plan` that `write` would follow. Only its first open phrase is sampled."""
+        options |= {"temperature": temperature, "decay": decay, "start": start, "walk": walk}
+        return super().plan(text, phrases=phrases, length=length, n=n, seed=seed, **options)
+
+    def next(
+        self, text: str, phrases: Sequence[str] = (), *, decay: float | None = None
+    ) -> NextPhrases:
+        """The phrases that may follow `phrases`, with their scores, and those that are excluded."""
+        request = GenerationRequest.parse("graphplan", text, phrases=phrases, decay=decay)
+        if None in phrases:
+            raise UserError("The phrases so far must all be given; none can be left open.")
+        return self._planner(request).next(request.text, phrases)
+
+    def graph(self, topic: int) -> nx.DiGraph:
+        """A topic's event graph, with phrases as nodes."""
+        check_range("topic", topic, 0, len(self.event_graphs.graphs) - 1)
+        lexicon = self.event_graphs.lexicon
+        graph = nx.relabel_nodes(self.event_graphs.graphs[topic], lexicon.phrases.__getitem__)
+        nx.set_node_attributes(graph, {phrase: lexicon.show(phrase) for phrase in graph}, "label")
+        graph.graph.update(topic=topic, about=", ".join(self.event_graphs.about(topic)))
+        return graph
+
+    @property
+    def writes(self) -> bool:
+        """Whether the model has a writer. It has none if only its planner was built."""
+        return (self._folder / WRITER).is_dir()
+
+    @cached_property
+    def writer(self) -> PlanWriter:
+        if not self.writes:
+            raise UserError(
+                f"{self._folder} holds a planner and no writer. Ask for the plan alone "
+                "(--plan-only), or train one with --resume and writer.steps."
+            )
+        return PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self._device)
+
+    def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+        """Plans are searched for here, because only the search can tell whether pins fit."""
+        prepared = []
+        for _, group in groupby(requests, key=lambda request: request.plan):
+            stories = [story for request in group for story in request.split()]
+            for story, plan in zip(stories, self._search(stories), strict=True):
+                planned = story.replace(plan=plan)
+                prepared.append(planned if story.plan_only else self._with_cues(planned))
+        return prepared
+
+    def _search(self, requests: list[GenerationRequest]) -> list[Plan]:
+        """Plan for requests that differ only in their titles and seeds."""
+        first, planner = requests[0], self._planner(requests[0])
+        pins, so_far = self._pins(first), first.sentences
+        if first.plan and None not in pins:  # A whole plan is followed even if no graph has it.
+            return [first.plan] * len(requests)
+        if None in pins[: len(so_far)]:
+            # Continue from all the phrases of the story so far, or else from its last one.
+            told = list(map(self.event_graphs.lexicon.phrase_of, events_of(so_far[: len(pins)])))
+            for attempt in (told, [*[None] * (len(told) - 1), told[-1]]):
+                phrases = [own if pin is None else pin for pin, own in zip_longest(pins, attempt)]
+                with suppress(UserError):
+                    return planner.plan(requests, phrases)
+        return planner.plan(requests, pins)
+
+    def _pins(self, request: GenerationRequest) -> list[str | None]:
+        """The pinned phrase, or `None`, for each position of the plan."""
+        pins = request.plan.phrases if request.plan else request.phrases or []
+        usual = 0 if request.plan else default_length(self.manifest.length, len(request.sentences))
+        length = request.length or len(pins) or usual
+        check_range("length", length, max(1, len(pins), len(request.sentences)))
+        return pins + [None] * (length - len(pins))
+
+    def _planner(self, request: GenerationRequest) -> Planner:
+        changes = request.model_dump(include={"temperature", "start"}, exclude_none=True)
+        decay = self.decay if request.decay is None else request.decay
+        settings = self.settings.model_copy(update=changes)
+        return Planner(self.event_graphs, settings, decay, request.walk)
+
+    def _with_cues(self, request: GenerationRequest) -> GenerationRequest:
+        request.check_sampling(request.story_temperature)
+        lexicon = self.event_graphs.lexicon
+        phrases = list(map(lexicon.find, request.plan.phrases))
+        named = {"phrases": phrases, "words": list(map(lexicon.show, phrases))}
+        cues = list(map(lexicon.spell, phrases))
+        request = request.replace(plan=request.plan.model_copy(update=named), cues=cues)
+        if not self.writer.fits(request):
+            raise UserError("The plan does not fit the writer's positions. Ask for a shorter one.")
+        return request
+
+    def _write(self, requests: Sequence[GenerationRequest]) -> list[Story]:
+        return [
+            Story(title=request.text, sentences=sentences, phrases=request.plan.phrases)
+            for request, sentences in zip(requests, self.writer.write(requests), strict=True)
+        ]

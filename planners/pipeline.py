@@ -1,0 +1,96 @@
+"""What BPOT and GraphPlan share as loaded models: the steps from requests to stories.
+
+`prepare` checks requests and `generate` decodes them. They are separate so that a server can refuse
+each request alone, and then decode many in one batch.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from basics.errors import UserError
+from basics.seeds import derive
+from planners.models.manifest import Manifest
+from planners.request import GenerationRequest
+from planners.results import Generation
+from stories.story import Story
+
+
+class StoryPipeline(ABC):
+    """Plans a story for a text, and then writes it.
+
+    For one text, `plan` and `write` return one result, and for a list of texts a list. With `n`,
+    each result is a list of `n` alternatives. With a `seed`, a result does not depend on the other
+    texts. `planners.request` describes all the options.
+    """
+
+    manifest: Manifest
+
+    def plan(self, text: str | Sequence[str], *, n: int | None = None, **options: Any) -> Any:
+        """The `Sketch` or `Plan` that `write` would follow."""
+        results = self.write_with_plans(text, plan_only=True, n=n, **options)
+        return _nested([result.plan for result in results], text, n)
+
+    def write(
+        self,
+        text: str | Sequence[str],
+        plan: Any = None,
+        *,
+        n: int | None = None,
+        seed: int | None = None,
+        story_temperature: float = 0.0,
+        **options: Any,
+    ) -> Any:
+        """A `Story`. An opening comes back verbatim as its first sentence.
+
+        Args:
+            text: The opening sentence, prompt or title, whichever the model was trained on.
+            plan: A plan to follow, or one for each text. Its `None` entries are filled in.
+            story_temperature: How freely the sentences are worded; 0 is greedy.
+        """
+        options |= {"n": n, "seed": seed, "story_temperature": story_temperature}
+        results = self.write_with_plans(text, plan, **options)
+        for warning in filter(None, (result.warning for result in results if plan is None)):
+            warnings.warn(warning, stacklevel=2)
+        return _nested([result.story for result in results], text, n)
+
+    def write_with_plans(self, text: Any, plan: Any = None, **options: Any) -> list[Generation]:
+        """Like `write`, but returns one flat list in which each story comes with its plan."""
+        texts = [text] if isinstance(text, str) or not isinstance(text, Sequence) else text
+        plans = plan if isinstance(plan, list | tuple) else [plan] * len(texts)
+        if len(plans) != len(texts):
+            raise UserError(f"There are {len(plans)} plans for {len(texts)} texts.")
+        pairs = zip(texts, plans, strict=True)
+        requests = [GenerationRequest.parse(self.manifest.kind, *pair, **options) for pair in pairs]
+        return self.generate(self.prepare(requests))
+
+    @abstractmethod
+    def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+        """Check requests that share their options, and return one with a `plan` for each story."""
+
+    def generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
+        """Decode prepared requests as one batch. Their options may differ."""
+        plans, to_write = self._finish_plans(requests), []
+        for request, plan in zip(requests, plans, strict=True):
+            if request.listener:
+                request.listener.on_plan(plan)
+            if not request.plan_only:
+                to_write.append(request.replace(plan=plan, seed=derive(request.seed, "story")))
+        stories = iter(self._write(to_write) if to_write else ())
+        return [
+            Generation(None if request.plan_only else next(stories), plan)
+            for request, plan in zip(requests, plans, strict=True)
+        ]
+
+    def _finish_plans(self, requests: Sequence[GenerationRequest]) -> list[Any]:
+        return [request.plan for request in requests]
+
+    @abstractmethod
+    def _write(self, requests: Sequence[GenerationRequest]) -> list[Story]: ...
+
+
+def _nested(results: list[Any], text: str | Sequence[str], n: int | None) -> Any:
+    if n is not None:
+        results = [results[start : start + n] for start in range(0, len(results), n)]
+    return results[0] if isinstance(text, str) else results

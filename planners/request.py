@@ -1,0 +1,199 @@
+"""The generation request, which Python, the command line and the server all send to a model.
+
+To add an option, declare it in one of the groups below. `plan` and `write` then accept it, the HTTP
+routes offer those of `PlanOptions` and `StoryOptions`, and `generate` passes on a flag of its name.
+"""
+
+import re
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
+
+from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError
+
+from basics.errors import UserError, excerpt, explain
+from basics.seeds import derive, fresh_seed
+from basics.settings import Section
+from planners.results import Plan
+from stories.readers.cleaning import clean
+from stories.story import Event, Label, Sketch
+
+MAX_TEXT, MAX_LENGTH = 2000, 100
+"""The most characters in a text or a sentence, and the most sentences in a story."""
+
+
+def _read_event(event: Any) -> Event:
+    try:
+        return Event.parse(event) if isinstance(event, str) else Event.model_validate(event)
+    except ValidationError as error:
+        raise UserError(f"An event is not valid. {explain(error)}", "events") from error
+
+
+BannedWords = Annotated[list[Annotated[str, Field(max_length=100)]], Field(max_length=200)]
+Events = list[Annotated[Event, BeforeValidator(_read_event)] | None]
+Labels = Annotated[list[Label], BeforeValidator(lambda x: x.split(",") if type(x) is str else x)]
+
+
+class Options(Section):
+    @classmethod
+    def read(cls, **options: Any) -> Self:
+        """Validate a user's values. An option that is `None` takes its default."""
+        try:
+            return cls(**{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            if isinstance(cause := first.get("ctx", {}).get("error"), UserError):
+                raise cause from None
+            message = re.sub(r": \w+ should", " must", explain(error), count=1)
+            raise UserError(message, str(first["loc"][0])) from error
+
+
+class PlanOptions(Options):
+    length: StrictInt | None = Field(None, ge=1, le=MAX_LENGTH)
+    """The number of sentences, including an opening."""
+    n: StrictInt = Field(1, ge=1, le=1000)
+    """How many alternatives to return."""
+    seed: int = 0
+    """The same seed gives the same answer. If there is none, a random one is used."""
+    temperature: float | None = Field(None, ge=0)
+    """How freely the plan is sampled; 0 is greedy."""
+
+
+class StoryOptions(Options):
+    sentences: list[str] = Field([], max_length=MAX_LENGTH)
+    """The story so far, which is kept verbatim and continued."""
+    banned_words: BannedWords = Field([])
+    """Words or phrases that must not be written, in upper or lower case."""
+    story_temperature: float = Field(0, ge=0)
+    """How freely the sentences are worded; 0 is greedy."""
+    top_k: StrictInt | None = Field(None, ge=1, le=10**6)
+    """Sample only among this many of the likeliest tokens."""
+    top_p: float = Field(1, gt=0, le=1)
+    """Sample only among the likeliest tokens that together have this probability."""
+    beams: StrictInt = Field(1, ge=1, le=16)
+    """The width of the beam search, which is used in each stage whose temperature is 0."""
+
+
+class BpotOptions(Options):
+    order: Labels | None = None
+    """When each event happens relative to the next; `after` makes the next one a flashback."""
+    flashbacks: list[StrictInt] | None = None
+    """The sentences, counted from 1, that are flashbacks. Give either this or `order`."""
+    events: Events | None = Field(None, max_length=MAX_LENGTH)
+    """Events to pin, with null where the model fills one in."""
+    graph: Any = None
+    """A GraphPlan model or its folder, which picks the best of several sampled sketches."""
+
+
+class GraphPlanOptions(Options):
+    phrases: list[str | None] | None = Field(None, max_length=MAX_LENGTH)
+    """Phrases to pin, with null where the planner fills one in."""
+    decay: float | None = Field(None, ge=0, le=1)
+    """λ, the weight of earlier phrases: at 0 only the last one counts, and at 1 all count alike."""
+    start: Literal["coherent", "random"] | None = None
+    """`random` draws the first open phrase uniformly, as the paper does."""
+    walk: bool = False
+    """Take every step at random, as the paper's GR baseline does."""
+
+
+def option_names(kind: str) -> set[str]:
+    """The options that a `bpot` or a `graphplan` model takes."""
+    own = BpotOptions if kind == "bpot" else GraphPlanOptions
+    return {*PlanOptions.model_fields, *StoryOptions.model_fields, *own.model_fields}
+
+
+@runtime_checkable
+class StreamListener(Protocol):
+    """Follows one story as it is written. The decoding thread calls it, so it must not block."""
+
+    def on_plan(self, plan: BaseModel) -> None: ...
+
+    def on_sentences(self, so_far: list[str]) -> None: ...
+
+    def is_cancelled(self) -> bool:
+        """Once this is true, decoding stops and the story's result is meaningless."""
+
+
+class GenerationRequest(
+    PlanOptions, StoryOptions, BpotOptions, GraphPlanOptions, arbitrary_types_allowed=True
+):
+    """One text and its options. Use `parse` for a user's input; training constructs it directly."""
+
+    text: str
+    """An opening sentence or a prompt for BPOT, and a title for GraphPlan."""
+    plan: Any = None
+    """The `Sketch` or `Plan` to follow, in which `None` marks what is still to be planned."""
+    plan_only: bool = False
+    cues: list[str | None] = Field([])
+    """The plan as GraphPlan's writer reads it: each phrase in words, or `None` if it is masked."""
+    vary_verbs: bool = False
+    """Whether a sketch avoids recent verbs. Rollouts do not, as the learner cannot score that."""
+    typed_text: str = ""
+    typed_sentences: list[str] = Field([])
+    """The text and the sentences before cleaning, because a story returns them verbatim."""
+    listener: StreamListener | None = None
+
+    @classmethod
+    def parse(
+        cls, kind: str, text: str, plan: Any = None, plan_only: bool = False, **options: Any
+    ) -> Self:
+        """Check all that can be checked without a model, and clean the text as training does."""
+        if unknown := options.keys() - option_names(kind):
+            raise TypeError(f"A {kind} model has no option {min(unknown)!r}.")
+        if options.get("seed") is None:
+            options["seed"] = fresh_seed()
+        request = cls.read(text=_clean("text", text, "The text"), plan_only=plan_only, **options)
+        typed = enumerate(request.sentences, start=1)
+        return request.replace(
+            plan=None if plan is None else request._read_plan(kind, plan),
+            sentences=[_clean("sentences", each, f"Sentence {number}") for number, each in typed],
+            banned_words=list(filter(None, map(clean, request.banned_words))),
+            typed_text=text,
+            typed_sentences=request.sentences,
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def split(self) -> list[Self]:
+        """A request for each of the `n` stories, whose seed does not depend on any other text."""
+        return [self.replace(n=1, seed=derive(self.seed, self.text, k)) for k in range(self.n)]
+
+    def check_sampling(self, *temperatures: float) -> None:
+        """Refuse sampling options that none of the stages, at these temperatures, would use."""
+        for value in filter(lambda value: 0 < value < 0.001, temperatures):
+            problem = f"A temperature must be 0 (greedy) or at least 0.001, not {value}."
+            raise UserError(problem, "temperature")
+        if self.beams > 1 and all(temperatures):
+            raise UserError("Beam search needs a temperature of 0.", "beams")
+        if (self.top_k or self.top_p < 1) and not any(temperatures):
+            raise UserError("top_k and top_p need a temperature above 0.", "temperature")
+
+    def _read_plan(self, kind: str, plan: Any) -> BaseModel:
+        for name in ("length", "order", "flashbacks", "events", "phrases"):
+            if getattr(self, name) is not None:
+                raise UserError(f"A plan already fixes the {name}. Edit the plan instead.")
+        schema = Sketch if kind == "bpot" else Plan
+        try:
+            # A plan is validated from its fields, because it may have been edited in place.
+            return schema.model_validate(dict(plan) if isinstance(plan, schema) else plan)
+        except ValidationError as error:
+            raise UserError(f"The plan is not valid. {explain(error)}") from error
+
+
+def default_length(usual: int, written: int) -> int:
+    """The model's usual length, or one sentence more than is written already if that is longer."""
+    return max(usual, min(written + 1, MAX_LENGTH))
+
+
+def check_range(name: str, value: object, least: int, most: int = MAX_LENGTH) -> None:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise UserError(f"{name} must be from {least} to {most:,}, not {excerpt(value)}.", name)
+
+
+def _clean(field: str, text: object, name: str) -> str:
+    if not isinstance(text, str):
+        raise UserError(f"{name} must be a string, not {excerpt(text)}.", field)
+    if len(text) > MAX_TEXT:
+        raise UserError(f"{name} has {len(text):,} characters; the limit is {MAX_TEXT:,}.", field)
+    if not (cleaned := clean(text)):
+        raise UserError(f"{name} is empty. It needs at least one word.", field)
+    return cleaned

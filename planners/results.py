@@ -1,0 +1,78 @@
+"""What a model returns, and how that is shown in a terminal and as JSON."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from stories.story import Sketch, Story
+
+
+class Plan(BaseModel):
+    """A chain of phrases. Set one to `None`, and `write` plans that position again."""
+
+    phrases: list[str | None]
+    words: list[str] = []
+    """The phrases with their stems written as whole words."""
+    score: float | None = None
+    """GraphPlan's eq. 3, summed over the positions."""
+    topic: int | None = None
+    warning: str | None = None
+
+
+class NextPhrase(BaseModel):
+    phrase: str
+    words: str
+    score: float
+
+
+class NextPhrases(BaseModel):
+    """The phrases that may come next, best first, and those that clash with the plan so far."""
+
+    choices: list[NextPhrase]
+    excluded: list[str]
+    warning: str | None = None
+
+
+class Generation(NamedTuple):
+    """A story and its plan. The story is `None` if only the plan was requested."""
+
+    story: Story | None
+    plan: Sketch | Plan
+
+    @property
+    def warning(self) -> str | None:
+        return self.plan.warning if isinstance(self.plan, Plan) else None
+
+
+def json_answer(results: Sequence[Generation], seed: int) -> dict[str, Any]:
+    """The results of one request, as the server sends them and `generate --json` prints them."""
+    stories = [
+        {"text": story.text}
+        | story.model_dump(include={"sentences", "events", "order", "phrases"}, exclude_none=True)
+        | plan.model_dump(include={"words", "warning"}, exclude_none=True)
+        for story, plan in results
+        if story
+    ]
+    if stories:
+        return {"stories": stories, "seed": seed}
+    return {"plans": [plan.model_dump(exclude_none=True) for _, plan in results], "seed": seed}
+
+
+def show_plan(plan: Sketch | Plan) -> str:
+    if isinstance(plan, Plan):
+        return "  " + " -> ".join(plan.words)
+    labels = [f"  <{label}>" for label in plan.order] + [""]
+    rows = enumerate(zip(plan.events, labels, strict=True), start=1)
+    return "\n".join(f"  {number}. {event}{label}" for number, (event, label) in rows)
+
+
+def show_story(story: Story, plan: Sketch | Plan) -> str:
+    sentences = (
+        f"  {number}. {sentence}{'  [flashback]' if number in story.flashbacks else ''}"
+        for number, sentence in enumerate(story.sentences, start=1)
+    )
+    if not (story.events or story.phrases):
+        return "\n".join(["Story:", *sentences])
+    heading = "Sketch:" if isinstance(plan, Sketch) else "Plan:"
+    return "\n".join([heading, show_plan(plan), "Story:", *sentences])

@@ -1,0 +1,96 @@
+"""The Ray Serve deployment that holds all the models of one kind.
+
+Its event loop only passes messages. Requests are checked in threads, and decoded by the scheduler.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
+from typing import Any
+
+import ray
+
+from basics.errors import UserError, excerpt
+from planners.loading import load
+from planners.request import GenerationRequest
+from planners.results import json_answer
+from serve.errors import ApiError
+from serve.scheduler import BatchScheduler, Message
+from serve.settings import ServedModel
+
+
+class PlannerDeployment:
+    def __init__(
+        self, kind: str, models: Sequence[ServedModel], device: str, precision: str
+    ) -> None:
+        # The ingress imports this module too, and does not need torch or the parser.
+        import torch
+
+        from stories.annotation import Annotator
+
+        torch.set_num_threads(_cpus())
+        with suppress(UserError):  # Only `sentences` needs the parser, and reports it if missing.
+            Annotator().check()
+        self.kind, self.guide = kind, None
+        own = (model for model in models if model.manifest.kind == kind)
+        self.pipelines = {each.name: load(each.local_folder(), device, precision) for each in own}
+        graphs = [model for model in models if model.manifest.kind == "graphplan"]
+        if kind == "bpot" and graphs:
+            self.guide = load(graphs[0].local_folder(), "cpu")
+        for pipeline in self.pipelines.values():  # Build now what the first request would wait for.
+            if kind == "bpot" or pipeline.writes:
+                _ = (pipeline.model if kind == "bpot" else pipeline.writer).actions
+        self.threads, self.scheduler = ThreadPoolExecutor(4), BatchScheduler()
+
+    async def answer(
+        self,
+        action: str,
+        request: GenerationRequest,
+        model: str | None,
+        guided: bool = False,
+        stream: bool = False,
+    ) -> AsyncIterator[Message]:
+        """Yield the scheduler's messages, the last of which is `done` or `error`."""
+        in_thread = asyncio.get_running_loop().run_in_executor
+        try:
+            pipeline = self._pipeline(model, action)
+            if guided and self.guide is None:
+                raise ApiError(404, "guided needs a GraphPlan model, and none is loaded.", "guided")
+            request = request.replace(graph=self.guide if guided else None)
+            if self.kind == "graphplan" and request.plan_only:  # There is nothing to decode.
+                yield "done", await in_thread(self.threads, _search, pipeline, action, request)
+                return
+            prepared = await in_thread(self.threads, pipeline.prepare, [request])
+            async with aclosing(
+                self.scheduler.run(pipeline, prepared, request.seed, stream)
+            ) as run:
+                async for message in run:
+                    yield message
+        except (ApiError, UserError) as error:
+            yield "error", vars(ApiError.of(error))
+
+    def _pipeline(self, model: str | None, action: str) -> Any:
+        name = next(iter(self.pipelines)) if model is None else model
+        if name not in self.pipelines:
+            problem = f"No model of this kind is called {excerpt(name)}."
+            raise ApiError(404, f"{problem} Choose from: {', '.join(self.pipelines)}.", "model")
+        if (self.kind, action) == ("graphplan", "story") and not self.pipelines[name].writes:
+            raise ApiError(404, f"{name} has no writer. Use /v1/graphplan/plan.", "model")
+        return self.pipelines[name]
+
+
+def _search(graphplan: Any, action: str, request: GenerationRequest) -> dict[str, Any]:
+    if action == "next":
+        answer = graphplan.next(request.text, request.phrases, decay=request.decay)
+        return answer.model_dump(exclude_none=True)
+    return json_answer(graphplan.generate(graphplan.prepare([request])), request.seed)
+
+
+def _cpus() -> int:
+    """The CPUs that this replica reserved, or else its node's. Ray heeds a container's limit."""
+    context = ray.get_runtime_context()
+    reserved = int(context.get_assigned_resources().get("CPU", 0))
+    nodes = (node for node in ray.nodes() if node["NodeID"] == context.get_node_id())
+    return reserved or int(sum(n["Resources"].get("CPU", 0) for n in nodes)) or os.cpu_count() or 1
