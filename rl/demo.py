@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from basics.terminal import say
-from planners.display import show_story
 from planners.loading import load
+from planners.results import show_story
 from rl.api import train
 from rl.runs.folder import Run
 from stories.story import Order

@@ -4,7 +4,7 @@ import math
 import random
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, median_low
 from typing import Self
@@ -19,10 +19,11 @@ from basics.terminal import say, warn
 from planners.graphplan.embeddings import load_encoder
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
-from planners.graphplan.model import Outline, PlanWriter
-from planners.graphplan.writer import PLANNER, WRITER
+from planners.graphplan.model import PlanWriter
+from planners.graphplan.pipeline import PLANNER, WRITER
 from planners.models.backbones import GPT2
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
+from planners.request import GenerationRequest
 from planners.scoring import score
 from rl.algorithms.losses import Loss, supervised_loss
 from rl.config import Config
@@ -124,18 +125,18 @@ class WriterTask(Task):
             cls.build_model(config, manifest), config, manifest, planner, lexicon, epochs, valid
         )
 
-    def examples(self, step: int) -> list[Outline]:
-        noise, outlines = self.config.writer, []
+    def examples(self, step: int) -> list[GenerationRequest]:
+        noise, requests = self.config.writer, []
         for index, story in enumerate(self.epochs.batch(step, self.config.batch_size)):
             chance = random.Random(derive(self.config.seed, "noise", step, index))
             share = 1.0 if chance.random() < noise.mask_all else noise.mask
-            outline = self.model.outline_of(story, self.lexicon)
-            cues = [None if chance.random() < share else cue for cue in outline.cues]
-            outlines.append(replace(outline, cues=cues))
-        return outlines
+            request = self.model.request_for(story, self.lexicon)
+            cues = [None if chance.random() < share else cue for cue in request.cues]
+            requests.append(request.replace(cues=cues))
+        return requests
 
     def train_batch(
-        self, step: int, examples: list[Outline], advantages: Tensor | None
+        self, step: int, examples: list[GenerationRequest], advantages: Tensor | None
     ) -> TrainBatch:
         return TrainBatch(examples, {"story": Sequences(list(map(self.model.output, examples)))})
 
@@ -143,20 +144,20 @@ class WriterTask(Task):
         losses = score(self.model.network, batch.sequences["story"].outputs).losses
         return Loss(supervised_loss(losses, counts["story"]), {"loss/story": losses})
 
-    def data_metrics(self, step: int, examples: list[Outline]) -> dict[str, float]:
+    def data_metrics(self, step: int, examples: list[GenerationRequest]) -> dict[str, float]:
         whole = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
         return {
-            "data/cut": sum(list(outline.sentences) != story.sentences for outline, story in whole),
-            "data/masked": fmean(cue is None for outline in examples for cue in outline.cues),
+            "data/cut": sum(list(request.sentences) != story.sentences for request, story in whole),
+            "data/masked": fmean(cue is None for request in examples for cue in request.cues),
         }
 
     def validate(self, generate: Generate, quick: bool) -> Validation:
         stories = self.valid[: self.config.valid_size]
-        outlines = [self.model.outline_of(story, self.lexicon) for story in stories]
-        losses = generate(RolloutRequest(_losses, outlines, ("network",)))
+        requests = [self.model.request_for(story, self.lexicon) for story in stories]
+        losses = generate(RolloutRequest(_losses, requests, ("network",)))
         if quick:
             return Validation.of(losses)
-        written = generate(RolloutRequest(_write, outlines, ("network",)))
+        written = generate(RolloutRequest(_write, requests, ("network",)))
         plans = list(map(self.lexicon.phrases_of, stories))
 
         def used(plans: list[list[str | None]]) -> list[bool]:
@@ -164,8 +165,8 @@ class WriterTask(Task):
             return [use for plan, story in pairs for use in self.lexicon.verbs_used(plan, story)]
 
         samples = [
-            {"input": outline.title, "phrases": plan, "sentences": sentences}
-            for outline, plan, sentences in zip(outlines, plans, written, strict=True)
+            {"input": request.text, "phrases": plan, "sentences": sentences}
+            for request, plan, sentences in zip(requests, plans, written, strict=True)
         ]
         by_chance = used(plans[1:] + plans[:1])
         return Validation.of(losses, used(plans), by_chance, samples, self.config.best_by)
@@ -177,12 +178,14 @@ class WriterTask(Task):
 
 
 @torch.no_grad()
-def _losses(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[tuple[float, int]]:
-    return [model.score([outline]).text_loss(model.actions) for outline in outlines]
+def _losses(
+    model: PlanWriter, _: int, requests: Sequence[GenerationRequest]
+) -> list[tuple[float, int]]:
+    return [model.score([request]).text_loss(model.actions) for request in requests]
 
 
-def _write(model: PlanWriter, _: int, outlines: Sequence[Outline]) -> list[list[str]]:
-    return model.write([replace(outline, sentences=()) for outline in outlines])
+def _write(model: PlanWriter, _: int, requests: Sequence[GenerationRequest]) -> list[list[str]]:
+    return model.write([request.replace(sentences=[]) for request in requests])
 
 
 def _backbone(config: Config) -> str:

@@ -18,7 +18,7 @@ from torch import Tensor
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import warn
-from planners.bpot.pretrained import EventModel, Puzzle
+from planners.bpot.pretrained import EventModel, MaskedSketch
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest
 from planners.scoring import Scores, score
 from planners.sequences import longest_fitting, padded
@@ -37,7 +37,7 @@ from stories.story import Sketch, Story
 
 VALIDATION_BATCH = 8
 
-Exercise = dict[str, Puzzle]
+Exercise = dict[str, MaskedSketch]
 """One sketch, posed as each of the pretraining tasks."""
 
 
@@ -45,9 +45,9 @@ def exercise(sketch: Sketch, chance: random.Random, mask: float) -> Exercise:
     places = range(len(sketch.events))
     masked = [place for place in places if chance.random() < mask] or [chance.choice(places)]
     return {
-        "infilling": Puzzle(sketch, frozenset(masked)),
-        "order": Puzzle(sketch, frozenset([chance.choice(places)]), hide_order=True),
-        "autoregressive": Puzzle(sketch, frozenset(places[1:])),
+        "infilling": MaskedSketch(sketch, frozenset(masked)),
+        "order": MaskedSketch(sketch, frozenset([chance.choice(places)]), hide_order=True),
+        "autoregressive": MaskedSketch(sketch, frozenset(places[1:])),
     }
 
 
@@ -59,11 +59,11 @@ def task_weights(tasks: str, progress: float) -> dict[str, float]:
     )
 
 
-def hidden_losses(model: EventModel, puzzles: Sequence[Puzzle], scores: Scores) -> Tensor:
+def hidden_losses(model: EventModel, sketches: Sequence[MaskedSketch], scores: Scores) -> Tensor:
     """The losses of what was asked for. The rest of eq. 4 is copying."""
-    masked = [[place in p.masked for place in range(len(p.sketch.events))] for p in puzzles]
+    masked = [[place in p.masked for place in range(len(p.sketch.events))] for p in sketches]
     in_masked = padded(masked, scores.tokens.device).bool()[scores.cells]
-    if puzzles[0].hide_order:
+    if sketches[0].hide_order:
         labels = torch.tensor(model.markup.order_tokens, device=in_masked.device)
         return scores.losses[torch.isin(scores.tokens, labels) & ~in_masked]
     return scores.losses[in_masked & model.actions.is_text(scores.tokens)]
@@ -149,8 +149,8 @@ class PretrainingTask(Task):
         for name, weight in self._weights(step).items():
             scores = score(self.model.sketch_model, batch.sequences[name].outputs)
             terms.append(weight * supervised_loss(scores.losses, counts[name]))
-            puzzles = [example[name] for example in batch.examples]
-            metrics[f"loss/{name}"] = hidden_losses(self.model, puzzles, scores)
+            sketches = [example[name] for example in batch.examples]
+            metrics[f"loss/{name}"] = hidden_losses(self.model, sketches, scores)
         return Loss(torch.stack(terms).sum(), metrics)
 
     def data_metrics(self, step: int, examples: list[Exercise]) -> dict[str, float]:
@@ -200,12 +200,12 @@ class PretrainingTask(Task):
 
 @torch.no_grad()
 def _losses(
-    model: EventModel, _: int, puzzles: Sequence[Puzzle]
+    model: EventModel, _: int, sketches: Sequence[MaskedSketch]
 ) -> list[tuple[float, int, float, int]]:
     """For a few at a time: the summed loss and the tokens, of all and of what was hidden."""
     sums = []
     for few in (
-        puzzles[at : at + VALIDATION_BATCH] for at in range(0, len(puzzles), VALIDATION_BATCH)
+        sketches[at : at + VALIDATION_BATCH] for at in range(0, len(sketches), VALIDATION_BATCH)
     ):
         scores = model.score(few)
         whole, hidden = scores.losses, hidden_losses(model, few, scores)
