@@ -98,10 +98,10 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
         )
         for n, s in enumerate(stories)
     ]
-    briefs = [
+    requests = [
         b.replace(plan=sketch) for b, (sketch, _) in zip(asked, model.plan(asked), strict=True)
     ]
-    batches = [briefs[first : first + at_once] for first in range(0, len(briefs), at_once)]
+    batches = [requests[first : first + at_once] for first in range(0, len(requests), at_once)]
     with peak_memory() as memory:
         written = [decode(network, model.actions, list(map(model.story_input, b))) for b in batches]
 

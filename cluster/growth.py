@@ -11,7 +11,7 @@ from cluster.placement import LEARNER, MARKS, NO_SHARING, ROLLOUT, Node, Placeme
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PlacementRequest:
     """The arguments of `place`. What is `None` is sized to the cluster."""
 
     learners: int | None
@@ -22,7 +22,9 @@ class Wishes:
     most_learners: int
 
 
-def place_growing(living: Sequence[Node], launchable: Sequence[Node], wishes: Wishes) -> Placement:
+def place_growing(
+    living: Sequence[Node], launchable: Sequence[Node], request: PlacementRequest
+) -> Placement:
     """Open counts take the living nodes, and one node of each kind that has none running."""
     usual = [node for node in living if node.cpus] or list(living)
     spare: list[Node] = []
@@ -32,30 +34,30 @@ def place_growing(living: Sequence[Node], launchable: Sequence[Node], wishes: Wi
         )
         (usual if is_new else spare).append(node)
     if {node.mark for node in usual} >= set(MARKS):
-        learners = _apart(LEARNER, wishes.learners, wishes.learner_gpus, usual, spare, wishes)
-        actors = _apart(ROLLOUT, wishes.actors, wishes.actor_gpus, usual, spare, wishes)
+        learners = _apart(LEARNER, request.learners, request.learner_gpus, usual, spare, request)
+        actors = _apart(ROLLOUT, request.actors, request.actor_gpus, usual, spare, request)
         return Placement(learners, actors)
 
     # Grow until the job fits, and no GPU is shared for want of another.
-    shares = wishes.learner_gpus or 1, wishes.actor_gpus or 1
-    gpus = (wishes.learners or 0) * shares[0] + (wishes.actors or 0) * shares[1]
+    shares = request.learner_gpus or 1, request.actor_gpus or 1
+    gpus = (request.learners or 0) * shares[0] + (request.actors or 0) * shares[1]
     for node in sorted(spare, key=lambda node: -node.gpus):
         if not node.gpus or sum(each.gpus for each in usual) >= gpus:
             with suppress(UserError):
-                return place(usual, **vars(wishes))
+                return place(usual, **vars(request))
         usual.append(node)
-    return place(usual, **vars(wishes))
+    return place(usual, **vars(request))
 
 
 def place_again(
-    living: Sequence[Node], launchable: Sequence[Node], wishes: Wishes, first: Placement
+    living: Sequence[Node], launchable: Sequence[Node], request: PlacementRequest, first: Placement
 ) -> Placement:
     """As much of the first placement as still fits; if nothing does, all of it, to wait for."""
     shares = {"learner_gpus": first.learners.gpus, "actor_gpus": first.actors.gpus}
     counts = range(first.learners.count, 0, -1), range(first.actors.count, -1, -1)
     for learners, actors in product(*counts):
         with suppress(UserError):
-            fewer = replace(wishes, learners=learners, actors=actors, **shares)  # type: ignore[arg-type]
+            fewer = replace(request, learners=learners, actors=actors, **shares)  # type: ignore[arg-type]
             return place_growing(living, launchable, fewer)
     return first
 
@@ -66,20 +68,20 @@ def _apart(
     gpus: float | None,
     usual: Sequence[Node],
     spare: Sequence[Node],
-    wishes: Wishes,
+    request: PlacementRequest,
 ) -> Role:
     """A role on nodes of its own. A seat is a GPU with its share of cores, or a node with none."""
     own = [node for node in (*usual, *spare) if node.mark == mark]
     seats, has_gpus = sum(int(node.gpus) or 1 for node in own), all(node.gpus for node in own)
     if count is None:
         count = sum(int(node.gpus) or 1 for node in usual if node.mark == mark)
-        count = min(count, wishes.most_learners) if mark == LEARNER else count
+        count = min(count, request.most_learners) if mark == LEARNER else count
     sharing = max(1, math.ceil(count / seats))
     if gpus is None:
         gpus = math.floor(1000 / sharing) / 1000 if has_gpus else 0
     elif gpus:
         sharing = int(1 / gpus)
-    if mark == LEARNER and count > 1 and 0 < gpus <= 0.5 and wishes.learner_gpus:
+    if mark == LEARNER and count > 1 and 0 < gpus <= 0.5 and request.learner_gpus:
         raise UserError(NO_SHARING)
     room = (seats if has_gpus else 0) * (1 if mark == LEARNER else sharing)
     if gpus and count > room:

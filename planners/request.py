@@ -13,7 +13,7 @@ from basics.errors import UserError, excerpt, explain
 from basics.seeds import derive, fresh_seed
 from basics.settings import Section
 from planners.results import Plan
-from stories.readers.cleaning import clean
+from stories.readers.normalisation import clean
 from stories.story import Event, Label, Sketch
 
 MAX_TEXT, MAX_LENGTH = 2000, 100

@@ -18,8 +18,8 @@ from cluster.storage import as_uri, local
 from planners.models.manifest import Manifest, find_model
 from rl.config import Config, configure, flatten
 from rl.paths import absolute, downloaded
-from rl.runs.folder import Run
 from rl.runs.data import read_data
+from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
 from rl.runs.resume import claim, destination, recipe_settings
 from stories.annotation import Annotator

@@ -8,8 +8,8 @@ import numpy as np
 from basics.errors import UserError
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import title_of
-from planners.graphplan.search import next_scores
 from planners.graphplan.pipeline import GraphPlan
+from planners.graphplan.search import next_scores
 from stories.corpus import Corpus
 from stories.story import Story
 from tune.search_space import Point

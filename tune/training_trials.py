@@ -120,4 +120,5 @@ def _train(kind: Kind, run: Run, settings: dict[str, Any], **options: Any) -> No
     """Start the run, or resume it if it has begun. `options` are those of `LaunchOptions`."""
     if not run.has_begun:
         shutil.rmtree(run.folder, ignore_errors=True)  # What a killed start left.
-    launch(LaunchOptions(kind, settings, run.folder, recipe="", resume=run.has_begun, **options))
+    options |= {"out": run.folder, "recipe": "", "resume": run.has_begun}
+    launch(LaunchOptions(kind, settings, **options))

@@ -7,7 +7,7 @@ import torch
 from basics.errors import UserError
 from basics.terminal import warn
 from cluster.capacity import launchable, nodes
-from cluster.growth import Wishes, place_again, place_growing
+from cluster.growth import PlacementRequest, place_again, place_growing
 from cluster.placement import Node, Placement
 from rl.config import Config
 from rl.trainer.deepspeed_engine import has_deepspeed
@@ -15,15 +15,15 @@ from rl.trainer.deepspeed_engine import has_deepspeed
 
 def place_run(config: Config) -> Placement:
     living, spare = _cluster(config)
-    wishes = _wishes(config)
+    request = _request(config)
     if config.device == "cuda" and not any(node.gpus for node in living + spare):
         raise UserError("device=cuda was asked for, but there is no GPU here. Use device=auto.")
     if not has_deepspeed():
-        if (wishes.learners or 1) > 1 or config.zero or config.precision == "bf16":
+        if (request.learners or 1) > 1 or config.zero or config.precision == "bf16":
             raise UserError("Several learners, ZeRO and bf16 need DeepSpeed, which needs Linux.")
         warn("DeepSpeed is not installed, so one learner trains on plain torch.")
-        wishes = replace(wishes, learners=1)
-    placement = place_growing(living, spare, wishes)
+        request = replace(request, learners=1)
+    placement = place_growing(living, spare, request)
     if config.batch_size < placement.learners.count:
         raise UserError(
             f"batch_size={config.batch_size} is shared by {placement.learners.count} learners, "
@@ -33,7 +33,7 @@ def place_run(config: Config) -> Placement:
 
 
 def place_run_again(config: Config, first: Placement) -> Placement:
-    return _with_threads(place_again(*_cluster(config), _wishes(config), first), config)
+    return _with_threads(place_again(*_cluster(config), _request(config), first), config)
 
 
 def _with_threads(placement: Placement, config: Config) -> Placement:
@@ -51,7 +51,7 @@ def _cluster(config: Config) -> tuple[list[Node], list[Node]]:
     return living, spare
 
 
-def _wishes(config: Config) -> Wishes:
+def _request(config: Config) -> PlacementRequest:
     learners, actors = (config.learners, config.actors) if config.ray else (1, 0)
     shares = config.learner_gpus, config.actor_gpus
-    return Wishes(learners, actors, *shares, config.staleness > 0, config.batch_size)
+    return PlacementRequest(learners, actors, *shares, config.staleness > 0, config.batch_size)

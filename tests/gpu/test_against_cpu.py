@@ -46,7 +46,7 @@ def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strat
     on_cpu, on_gpu = new_model(backbone), new_model(backbone).to(CUDA)
     for model in (on_cpu, on_gpu):  # Long enough for the cache to grow.
         model.sketch_model.final_logits_bias.mul_(0.7 if strategy.temperature else 0)
-    briefs = [
+    requests = [
         GenerationRequest(
             text=story.sentences[0],
             plan=Sketch.blank(story.order[:n]),
@@ -57,7 +57,7 @@ def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strat
         )
         for n, story in enumerate(stories[:4])
     ]
-    expected, found = ([o for _, o in model.plan(briefs)] for model in (on_cpu, on_gpu))
+    expected, found = ([o for _, o in model.plan(requests)] for model in (on_cpu, on_gpu))
     assert max(len(output.tokens) for output in found) > 128
     assert [output.tokens for output in found] == [output.tokens for output in expected]
     for ours, theirs in zip(found, expected, strict=True):

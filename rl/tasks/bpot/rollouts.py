@@ -50,7 +50,7 @@ def roll_out(
     write: bool = False,
 ) -> list[Example]:
     """The examples with their rollouts. Stories are written only if something will read them."""
-    briefs = [
+    requests = [
         GenerationRequest(
             text=model.input_of(example.story),
             plan=example.known,
@@ -60,10 +60,10 @@ def roll_out(
         for example in examples
         for k in range(example.samples)
     ]
-    rollouts = [Rollout(sketch, output, version) for sketch, output in model.plan(briefs)]
+    rollouts = [Rollout(sketch, output, version) for sketch, output in model.plan(requests)]
     if write:
         stories = model.write(
-            [b.replace(plan=r.sketch) for b, r in zip(briefs, rollouts, strict=True)]
+            [q.replace(plan=r.sketch) for q, r in zip(requests, rollouts, strict=True)]
         )
         rollouts = [replace(r, sentences=s) for r, s in zip(rollouts, stories, strict=True)]
     remaining = iter(rollouts)

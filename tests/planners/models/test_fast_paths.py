@@ -15,8 +15,8 @@ from planners.decoding.runners import TransformersRunner
 from planners.models import int8
 from planners.models.bart import dropout
 from planners.request import GenerationRequest
-from rl.trainer.logger import read_lines
 from rl.api import train
+from rl.trainer.logger import read_lines
 from stories.story import Sketch
 
 needs_int8 = pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs an x86 CPU")

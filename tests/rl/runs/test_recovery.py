@@ -13,8 +13,6 @@ from safetensors.torch import load_file
 import analepsis as api
 from basics.errors import Failure
 from rl.runs.folder import Run
-from rl.runs.launch import launch
-from rl.runs.options import LaunchOptions
 from rl.tasks.bpot.task import BpotTask
 from rl.trainer import engine, trainer
 from rl.trainer.logger import read_lines
