@@ -23,12 +23,6 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
         fields = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or is not JSON: {error}.") from error
-    check_format(path, fields, newest)
-    return fields
-
-
-def check_format(path: Path, fields: object, newest: int) -> None:
-    """Refuse a stored JSON object that has no `format`, or one newer than this release."""
     version = fields.get("format") if isinstance(fields, dict) else None
     if not isinstance(version, int):
         raise UserError(f"{path} has no format version, so Analepsis did not write it.")
@@ -37,6 +31,7 @@ def check_format(path: Path, fields: object, newest: int) -> None:
             f"{path} has format {version}, and this release reads up to {newest}. "
             "Upgrade Analepsis to open it."
         )
+    return fields
 
 
 def is_vacant(path: Path) -> bool:

@@ -1,13 +1,12 @@
 """`sweep.json`, which holds a sweep's settings and the results of all its trials so far."""
 
-import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 from basics.errors import UserError, explain
-from basics.files import check_format, write_text
+from basics.files import read_versioned, write_text
 from tune.search_space import Point, SearchSpace
 
 FORMAT = 1
@@ -60,12 +59,7 @@ class SweepState(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            fields = json.loads((folder / FILE).read_bytes())
-        except ValueError as error:
-            raise UserError(f"{folder / FILE} is damaged: {error}.") from error
-        check_format(folder / FILE, fields, FORMAT)
-        return cls.of(fields)
+        return cls.of(read_versioned(folder / FILE, FORMAT))
 
     def write(self, folder: Path) -> None:
         write_text(folder / FILE, self.model_dump_json(indent=2, by_alias=True) + "\n")

@@ -1,13 +1,12 @@
 """`manifest.json`: what a model folder holds."""
 
-import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
 from basics.errors import UserError, explain
-from basics.files import check_format, write_text
+from basics.files import read_versioned, write_text
 
 FORMAT = 2
 """The newest format. Only pretrained models and BPOT's variants need it; the rest use format 1."""
@@ -46,11 +45,7 @@ class Manifest(BaseModel):
     @classmethod
     def read(cls, folder: Path, kind: Kind | None = None) -> Self:
         path = folder / FILE
-        try:
-            fields = json.loads(path.read_text("utf-8-sig"))
-        except ValueError as error:
-            raise UserError(f"{path} is damaged: {error}.") from error
-        check_format(path, fields, FORMAT)
+        fields = read_versioned(path, FORMAT)
         try:
             manifest = cls.model_validate(fields)
         except ValidationError as error:

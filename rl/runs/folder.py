@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from basics.errors import UserError
-from basics.files import check_format, write_text
+from basics.files import read_versioned, write_text
 from rl.config import Config, configure
 from rl.paths import as_given
 from rl.recipes import read_recipe
@@ -101,13 +101,7 @@ class Run:
         write_text(self.folder / "config.yaml", as_given(config).to_yaml())
 
     def facts(self) -> dict[str, Any]:
-        path = self.folder / "run.json"
-        try:
-            facts = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise UserError(f"{path} is damaged: {error}.") from error
-        check_format(path, facts, FORMAT)
-        return facts
+        return read_versioned(self.folder / "run.json", FORMAT)
 
     def config(self) -> Config:
         self.facts()  # A newer format is a better message than the unknown keys that it brings.

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from basics.errors import UserError
-from basics.files import check_format
+from basics.files import read_versioned
 from planners.models import manifest
 from rl.config import Config, flatten
 from rl.recipes import read_recipe
@@ -114,15 +114,10 @@ def _settings(config: dict[str, Any], kind: object, data_hash: object) -> dict[s
 
 def _manifest(folder: Path) -> dict[str, Any]:
     """As plain fields, since `Manifest` would refuse the null that stands for a diverged metric."""
-    path = folder / manifest.FILE
     try:
-        fields = json.loads(path.read_bytes())
+        return read_versioned(folder / manifest.FILE, manifest.FORMAT)
     except FileNotFoundError:  # No validation yet, or a better model is being moved in.
         return {}
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}.") from error
-    check_format(path, fields, manifest.FORMAT)
-    return fields
 
 
 def _numbers(fields: dict[str, Any]) -> dict[str, float]:
