@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import FastAPI
 from ray import serve
 
+from basics.settings import validate
 from serve import schemas
 from serve.client import PlannerClient
 from serve.deployment import PlannerDeployment
@@ -22,7 +23,7 @@ READINESS_SECONDS = 1
 
 def build(args: dict[str, Any]) -> Any:
     """Build the application for a Serve config file, which sets each deployment's resources."""
-    return application(ServerSettings.read(args), gpus=0)
+    return application(validate(ServerSettings, args), gpus=0)
 
 
 def application(settings: ServerSettings, gpus: float) -> Any:

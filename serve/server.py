@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from basics.errors import Failure, UserError
+from basics.settings import validate
 from basics.terminal import say, warn
 from cluster.capacity import launchable, nodes
 from cluster.connection import connect
@@ -25,7 +26,9 @@ GPU_SHARE = 0.25
 
 def run_server(args: dict[str, Any], host: str, port: int, log: Path, browse: bool) -> None:
     address, port = _free_address(host, port)
-    settings = ServerSettings.read(args | ({"allow_no_key": True} if address.is_loopback else {}))
+    settings = validate(
+        ServerSettings, args | ({"allow_no_key": True} if address.is_loopback else {})
+    )
     key_digest(settings)
     find_served_models(settings.models)
     shown = str(address) if address.version == 4 else f"[{address}]"

@@ -5,11 +5,11 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from basics.errors import UserError, explain
+from basics.errors import UserError
 from basics.settings import Section
 from cluster.storage import as_uri, local
 from planners.models.manifest import Manifest, find_model
@@ -28,13 +28,6 @@ class ServerSettings(Section):
     """How many requests may wait for a planner, beyond those that its replicas hold."""
     device: str = "auto"
     precision: Literal["auto", "fp32"] = "auto"
-
-    @classmethod
-    def read(cls, args: dict[str, Any]) -> Self:
-        try:
-            return cls.model_validate(args)
-        except ValidationError as error:
-            raise UserError(explain(error)) from error
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import yaml
 
 from basics.errors import Failure, UserError
 from basics.files import is_vacant
+from basics.settings import validate
 from basics.terminal import say
 from cluster.connection import connect
 from cluster.mapping import map_on_cluster
@@ -138,7 +139,7 @@ def _requested_state(
     resolved = dict(flatten(absolute(configure(checked)).as_dict()))
     settings = {key: resolved[key] for key, value in given.items() if value is not None}
     fields = {"settings": settings, "space": search_space.typed(space, checked)} | own
-    state = SweepState.of((earlier.model_dump(by_alias=True) if earlier else {}) | fields)
+    state = validate(SweepState, (earlier.model_dump(by_alias=True) if earlier else {}) | fields)
     if earlier:
         _refuse_changes(earlier, state)
     return state

@@ -5,10 +5,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import model_validator
 
-from basics.errors import UserError, excerpt, explain, suggest
-from basics.settings import Section
+from basics.errors import UserError, excerpt, suggest
+from basics.settings import Section, validate
 from rl.config import MAIN_REWARDS, Config, configure, flatten
 from rl.recipes import read_yaml
 
@@ -71,10 +71,7 @@ def _entry(file: Path, key: str, value: object) -> Range | list[Value]:
             f"{file}: {key} takes two or more choices, as in [a, b], or a range, as in "
             "{low: 0, high: 1}."
         )
-    try:
-        return Range.model_validate(value)
-    except ValidationError as error:
-        raise UserError(f"{file}: {key}: {explain(error)}") from error
+    return validate(Range, value, f"{file}: {key}: ")
 
 
 def typed(space: SearchSpace, settings: Mapping[str, Any]) -> SearchSpace:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from basics.errors import UserError, explain
 from basics.files import read_versioned, write_text
+from basics.settings import validate
 from tune.search_space import Point, SearchSpace
 
 FORMAT = 1
@@ -51,15 +51,8 @@ class SweepState(BaseModel):
         return sorted(scored, key=lambda n: -self.trials[n].results[-1].score)
 
     @classmethod
-    def of(cls, fields: dict[str, Any]) -> Self:
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise UserError(explain(error)) from error
-
-    @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls.of(read_versioned(folder / FILE, FORMAT))
+        return validate(cls, read_versioned(folder / FILE, FORMAT))
 
     def write(self, folder: Path) -> None:
         write_text(folder / FILE, self.model_dump_json(indent=2, by_alias=True) + "\n")

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from basics.errors import UserError, explain
+from basics.errors import UserError
 from basics.files import read_versioned, write_text
+from basics.settings import validate
 
 FORMAT = 2
 """The newest format. Only pretrained models and BPOT's variants need it; the rest use format 1."""
@@ -46,10 +47,7 @@ class Manifest(BaseModel):
     def read(cls, folder: Path, kind: Kind | None = None) -> Self:
         path = folder / FILE
         fields = read_versioned(path, FORMAT)
-        try:
-            manifest = cls.model_validate(fields)
-        except ValidationError as error:
-            raise UserError(f"{path} is not a story writer's manifest: {explain(error)}") from error
+        manifest = validate(cls, fields, f"{path} is not a story writer's manifest: ")
         if kind not in (None, manifest.kind):
             raise UserError(f"{folder} holds a {manifest.kind} model, and a {kind} one is needed.")
         return manifest
