@@ -7,8 +7,7 @@ import torch
 from basics.errors import UserError
 from basics.terminal import warn
 from cluster.capacity import launchable, nodes
-from cluster.growth import PlacementRequest, place_again, place_growing
-from cluster.placement import Node, Placement
+from cluster.placement import Node, Placement, PlacementRequest, place_again, place_growing
 from rl.config import Config
 from rl.trainer.deepspeed_engine import has_deepspeed
 

@@ -4,8 +4,7 @@ import pytest
 
 from basics.errors import UserError
 from cluster import capacity
-from cluster.growth import PlacementRequest, place_again, place_growing
-from cluster.placement import Node
+from cluster.placement import Node, PlacementRequest, place_again, place_growing
 
 OPEN = PlacementRequest(None, None, None, None, overlap=False, most_learners=8)
 HEAD, BIG, SPOT, PLAIN = Node(0), Node(48, 4, "learner"), Node(8, 1, "rollout"), Node(8, 1)

@@ -1,7 +1,7 @@
 import pytest
 
 from basics.errors import UserError
-from cluster.placement import Node, place
+from cluster.placement import Node, PlacementRequest, place
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from cluster.placement import Node, place
     ],
 )
 def test_a_job_is_sized_to_its_cluster(cluster, asked, learners, actors):
-    placement = place(cluster, **asked)
+    placement = place(cluster, PlacementRequest(**asked))
     roles = (placement.learners, placement.actors)
     assert [(role.count, role.gpus, role.threads) for role in roles] == [learners, actors]
 
@@ -36,4 +36,4 @@ def test_a_job_is_sized_to_its_cluster(cluster, asked, learners, actors):
 )
 def test_more_than_the_cluster_holds_is_refused(cluster, asked, message):
     with pytest.raises(UserError, match=message):
-        place(cluster, **asked)
+        place(cluster, PlacementRequest(**asked))
