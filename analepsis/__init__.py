@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from basics.errors import UserError
     from planners.results import Plan
-    from rl.api import graphplan, pretrain, train
+    from rl.api import graphplan, load, pretrain, train
     from rl.rewards.functions import RewardBatch
-    from rl.runs.loading import load
     from stories.story import Event, Sketch, Story
 
 __all__ = [
@@ -36,7 +35,7 @@ _MODULES = {
     "Story": "stories.story",
     "UserError": "basics.errors",
     "graphplan": "rl.api",
-    "load": "rl.runs.loading",
+    "load": "rl.api",
     "pretrain": "rl.api",
     "train": "rl.api",
 }

@@ -1,12 +1,24 @@
-"""The Python functions that train models, which `analepsis` exports."""
+"""The Python functions that train and open models, which `analepsis` exports."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cluster.storage import local
+from planners import loading
 from planners.models.manifest import Kind
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
+
+
+def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
+    """The model in a model folder, or in the run that holds one. Either may be an `s3://` URI.
+
+    Args:
+        device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
+        precision: `auto` decodes BPOT with int8 weights on a CPU; `fp32` does not.
+    """
+    return loading.load(local(path), device, precision)
 
 
 def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Path | str]:
