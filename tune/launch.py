@@ -22,7 +22,7 @@ from rl.paths import absolute, downloaded
 from rl.runs.data import read_data
 from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
-from rl.runs.resume import claim, destination, recipe_settings
+from rl.runs.resume import EXECUTION, claim, destination, recipe_settings
 from stories.annotation import Annotator
 from tune import search_space
 from tune.state import FILE, SweepState
@@ -153,7 +153,7 @@ def _refuse_changes(earlier: SweepState, state: SweepState) -> None:
     changes = [
         f"{key} was {before.get(key, 'not set')} and is now {now.get(key, 'not set')}"
         for key in before | now
-        if before.get(key) != now.get(key) and key not in search_space.EXECUTION
+        if before.get(key) != now.get(key) and key not in EXECUTION
     ]
     if changes:
         raise UserError(

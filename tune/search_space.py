@@ -11,6 +11,7 @@ from basics.errors import UserError, excerpt, suggest
 from basics.settings import Section, validate
 from rl.config import MAIN_REWARDS, Config, configure, flatten
 from rl.recipes import read_yaml
+from rl.runs.resume import EXECUTION
 
 
 class Range(Section):
@@ -37,10 +38,6 @@ DEFAULT: SearchSpace = {
 
 SHARED = ("data", "columns", "max_words", "model", "init", "input", "plan", "mask_unit", "graph")
 COMPARISON = ("steps", "epochs", "warmup", "validate_every", "valid_size", "best_by")
-EXECUTION = (
-    *("ray", "learners", "actors", "learner_gpus", "actor_gpus", "threads", "zero", "device"),
-    *("gradient_accumulation", "activation_checkpointing", "checkpoint_every", "keep_checkpoints"),
-)
 SAMPLING = ("samples", "temperature", "gamma", "anchor", "max_ratio", "lambda")
 TRANSPORT = ("beta", "solver", "ot_step", "ot_iterations")
 SWITCHES = ("objective", "reward", "solver", "eta", "generated_share")

@@ -24,11 +24,15 @@ from rl.runs.options import LaunchOptions
 
 RECIPE_VARIABLE = "ANALEPSIS_RECIPE"
 
+EXECUTION = {
+    *("ray", "learners", "actors", "learner_gpus", "actor_gpus", "threads", "zero", "device"),
+    *("gradient_accumulation", "activation_checkpointing", "checkpoint_every", "keep_checkpoints"),
+}
+"""The keys that say how a run is carried out, and not what it learns."""
+
 # What a resumed run may change: how long it goes on and where, but not what it learns.
-CHANGEABLE = {
-    *("data", "steps", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "staleness"),
-    *("device", "checkpoint_every", "keep_checkpoints", "validate_every", "writer.steps"),
-    *("gradient_accumulation", "activation_checkpointing", "zero", "threads"),
+CHANGEABLE = EXECUTION | {
+    *("data", "steps", "staleness", "validate_every", "writer.steps"),
     *("planner.beam", "planner.graphs", "planner.start", "planner.temperature"),
 }
 

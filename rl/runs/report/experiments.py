@@ -9,13 +9,10 @@ from os.path import commonprefix
 from statistics import fmean, stdev
 
 from rl.runs.report.records import DATA_HASH, Record
+from rl.runs.resume import EXECUTION
 
 # The seed, where a run ran and how often it saved: none of them makes another experiment.
-INCIDENTAL = {
-    *("seed", "ray", "learners", "actors", "learner_gpus", "actor_gpus", "zero", "device"),
-    *("threads", "gradient_accumulation", "activation_checkpointing"),
-    *("checkpoint_every", "keep_checkpoints", "validate_every"),
-}
+INCIDENTAL = EXECUTION | {"seed", "validate_every"}
 COLOURS = "#2f7ed0", "#d9622b", "#1d9a78", "#a765c9", "#b8900f", "#d6558c", "#3aa6bd", "#858585"
 """Each stands out on both the light page and the dark one."""
 
