@@ -12,7 +12,6 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from basics.errors import UserError
 from basics.files import whole_folder
 from basics.seeds import derive
 from basics.terminal import say, warn
@@ -32,7 +31,7 @@ from rl.rollout.engine import RolloutRequest
 from rl.tasks.epochs import Epochs
 from rl.trainer.batch import Sequences, TrainBatch
 from rl.trainer.checkpoint_manager import MODEL, CheckpointManager
-from rl.trainer.task import Fetch, Generate, Task
+from rl.trainer.task import Fetch, Generate, Task, supervised_only
 from rl.trainer.validation import Validation
 from stories.corpus import Corpus
 from stories.story import Story
@@ -52,18 +51,12 @@ class WriterTask(Task):
 
     @classmethod
     def check(cls, config: Config) -> Config:
-        if config.graph or config.extra_rewards:
-            raise UserError(
-                "graph and extra_rewards are for `analepsis train`, which has a policy."
-            )
+        config = supervised_only(config)
         if config.planner.encoder:
             load_encoder(config.planner.encoder)
         if config.writer.steps != 0:
             PlanWriter.load(_backbone(config))
-        # Nothing is sampled while the writer trains, so actors would only validate.
-        return config.where_unset(actors=0).model_copy(
-            update={"objective": "supervised", "reward": "ot"}
-        )
+        return config
 
     @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
@@ -101,9 +94,8 @@ class WriterTask(Task):
             length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
             data_fingerprint=corpus.fingerprint,
         ).after(as_given(config).as_dict(), measures)
-        if (
-            model := run / MODEL
-        ).exists():  # A resumed run may bring other settings for the search.
+        model = run / MODEL
+        if model.exists():  # A resumed run may bring other settings for the search.
             Manifest.read(model).after(as_given(config).as_dict(), {}).write(model)
         else:
             with CheckpointManager(run).new_best(()) as folder:

@@ -29,7 +29,7 @@ from rl.rollout.engine import RolloutRequest
 from rl.tasks.epochs import Epochs
 from rl.tasks.initial_model import check_initial_model, sketch_backbone
 from rl.trainer.batch import Sequences, TrainBatch
-from rl.trainer.task import Fetch, Generate, Task
+from rl.trainer.task import Fetch, Generate, Task, supervised_only
 from rl.trainer.validation import Validation
 from stories.corpus import Corpus
 from stories.metrics.text import macro_f1
@@ -52,11 +52,9 @@ def exercise(sketch: Sketch, chance: random.Random, mask: float) -> Exercise:
 
 
 def task_weights(tasks: str, progress: float) -> dict[str, float]:
-    return (
-        {"infilling": 1 + 2 * progress, "order": 3 - 2 * progress}
-        if tasks == "joint"
-        else {tasks: 1}
-    )
+    if tasks == "joint":
+        return {"infilling": 1 + 2 * progress, "order": 3 - 2 * progress}
+    return {tasks: 1}
 
 
 def hidden_losses(model: EventModel, sketches: Sequence[MaskedSketch], scores: Scores) -> Tensor:
@@ -83,13 +81,7 @@ class PretrainingTask(Task):
             raise UserError(
                 f"plan={config.plan} leaves nothing for pretraining.tasks={tasks} to learn."
             )
-        if config.graph or config.extra_rewards:
-            raise UserError(
-                "graph and extra_rewards are for `analepsis train`, which has a policy."
-            )
-        # Nothing is sampled, so actors would only validate.
-        config = config.model_copy(update={"objective": "supervised", "reward": "ot"})
-        return check_initial_model(config, needs_story_model=False).where_unset(actors=0)
+        return check_initial_model(supervised_only(config), needs_story_model=False)
 
     @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
@@ -204,9 +196,8 @@ def _losses(
 ) -> list[tuple[float, int, float, int]]:
     """For a few at a time: the summed loss and the tokens, of all and of what was hidden."""
     sums = []
-    for few in (
-        sketches[at : at + VALIDATION_BATCH] for at in range(0, len(sketches), VALIDATION_BATCH)
-    ):
+    for start in range(0, len(sketches), VALIDATION_BATCH):
+        few = sketches[start : start + VALIDATION_BATCH]
         scores = model.score(few)
         whole, hidden = scores.losses, hidden_losses(model, few, scores)
         sums.append((whole.sum().item(), len(whole), hidden.sum().item(), len(hidden)))

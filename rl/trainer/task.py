@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from torch import Tensor, nn
 
+from basics.errors import UserError
 from planners.models.manifest import Manifest
 from rl.algorithms.losses import Loss
 from rl.config import Config
@@ -90,3 +91,11 @@ class Task(ABC):
     @abstractmethod
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         """Write the model folder."""
+
+
+def supervised_only(config: Config) -> Config:
+    """The settings for a task that samples nothing, in which actors would only validate."""
+    if config.graph or config.extra_rewards:
+        raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
+    config = config.model_copy(update={"objective": "supervised", "reward": "ot"})
+    return config.where_unset(actors=0)
