@@ -84,6 +84,7 @@ def run_sweep(
 
 def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
     """Run the trials, and summarise those that have a result even if the sweep is interrupted."""
+    from rl.tasks.bpot.task import AUTHORS_ETA
     from tune import planner_trials, summary, training_trials, tuner
 
     if model := state.planner_model:
@@ -94,7 +95,7 @@ def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
         spec = training_trials.trial_spec(shared, min(state.count, state.at_once or state.count))
     keys = ", ".join(state.space)
     say(f"Sweeping {keys} in {sweep}: {state.count} trials, {spec.at_once} at once.")
-    usual = config.where_unset(eta=training_trials.DEFAULT_ETA)
+    usual = config.where_unset(eta=AUTHORS_ETA)
     first = search_space.first_point(state.space, usual)
     try:
         tuner.run_trials(spec, state, sweep.folder, first, config.seed)

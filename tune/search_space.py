@@ -40,6 +40,7 @@ SHARED = ("data", "columns", "max_words", "model", "init", "input", "plan", "mas
 COMPARISON = ("steps", "epochs", "warmup", "validate_every", "valid_size", "best_by")
 SAMPLING = ("samples", "temperature", "gamma", "anchor", "max_ratio", "lambda")
 TRANSPORT = ("beta", "solver", "ot_step", "ot_iterations")
+SKETCH_MODEL = (*TRANSPORT, "eta", "reveal", "generated_share", "staleness")
 SWITCHES = ("objective", "reward", "solver", "eta", "generated_share")
 """The keys whose values decide whether other keys are used."""
 
@@ -129,13 +130,7 @@ def _why_useless(key: str, config: Config) -> str | None:
         return f"only policy_gradient uses it, and objective={config.objective}"
     if key == "lambda" and any(e.name == "graph" and not e.weight for e in config.extra_rewards):
         return "the graph reward's weight is 0"
-    if config.plan == "none" and key in (
-        *TRANSPORT,
-        "eta",
-        "reveal",
-        "generated_share",
-        "staleness",
-    ):
+    if key in SKETCH_MODEL and config.plan == "none":
         return "plan=none has no sketch model"
     if key in TRANSPORT and not (config.uses_ot_reward or config.eta or has_own_reward):
         return "neither the OT reward nor the OT loss is in use"

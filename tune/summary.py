@@ -10,6 +10,7 @@ import yaml
 from matplotlib.figure import Figure
 
 from basics.files import write_bytes, write_text
+from basics.terminal import format_table
 from tune.search_space import Range
 from tune.state import SweepState, Trial
 
@@ -42,8 +43,7 @@ def summarise(state: SweepState, folder: Path, graph: str) -> str:
     write_bytes(folder / "plots.png", _plots(state, best, metrics))
 
     cells = [[f"{v:.4g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in cells)
+    return format_table(cells[0], cells[1:], labels=0)
 
 
 def _plots(state: SweepState, best: Trial, metrics: list[str]) -> bytes:

@@ -19,14 +19,13 @@ from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from rl.runs.placement import place_run
-from rl.tasks.bpot.task import AUTHORS_ETA, BpotTask
+from rl.tasks.bpot.task import BpotTask
 from rl.trainer.validation import FAITHFUL_ENOUGH
 from tune.search_space import Point
 from tune.state import RungResult
 from tune.tuner import TrialSpec
 
 DEFAULT_STEPS = 100
-DEFAULT_ETA = AUTHORS_ETA
 PROCESS_BYTES, BART_BYTES = 1.5e9, 1.2e9
 
 
