@@ -35,7 +35,7 @@ def true_rank(event_graphs: EventGraphs, stories: list[Story], decay: float) -> 
         raise UserError("No validation story has three known events, so lambda can have no effect.")
     nodes, counts = np.unique([node for chain in chains for node in chain], return_counts=True)
     coherence, _ = event_graphs.pair_scores(nodes.tolist())
-    titles = [event_graphs.read(title_of(story)) for story in stories]
+    titles = event_graphs.embed_titles([title_of(story) for story in stories])
     ranks = []
     for chain, relevance in zip(
         chains, event_graphs.relevance(titles, nodes.tolist()), strict=True

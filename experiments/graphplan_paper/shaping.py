@@ -26,7 +26,7 @@ def rewards(
         event_graphs.measures[f"neutral_{k}"] for k in ("input", "event")
     )
     r1 = np.where(
-        known, event_graphs.relevance([event_graphs.read(title)], chain)[0], neutral_input
+        known, event_graphs.relevance(event_graphs.embed_titles([title]), chain)[0], neutral_input
     )
 
     # Our f_event is ordered, so each pair is scored in the story's order.

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -41,6 +41,7 @@ class EventGraphs:
     coherence: Coherence
     measures: dict[str, float]
     """τ, the neutral scores and the coherence models' accuracies, from the validation stories."""
+    _search_graphs: dict[int, tuple[list[int], SearchGraph]] = field(default_factory=dict)
 
     @classmethod
     def build(
@@ -124,18 +125,11 @@ class EventGraphs:
             self._search_graphs[topic] = nodes, SearchGraph(edges, exclusive, coherence, starts)
         return self._search_graphs[topic]
 
-    @cached_property
-    def _search_graphs(self) -> dict[int, tuple[list[int], SearchGraph]]:
-        return {}
-
-    def read(self, text: str) -> torch.Tensor:
-        """Embed a title for `relevance`."""
-        return self.read_all([text])[0]
-
     @torch.no_grad()
-    def read_all(self, texts: Sequence[str]) -> torch.Tensor:
-        terms = [training.title_terms(self.lexicon, text) for text in texts]
-        return self._exact.read(padded(terms, torch.device("cpu"), fill=-1))
+    def embed_titles(self, titles: Sequence[str]) -> tuple[torch.Tensor, ...]:
+        """A vector for each title, as `relevance` takes them."""
+        terms = [training.title_terms(self.lexicon, title) for title in titles]
+        return self._exact.read(padded(terms, torch.device("cpu"), fill=-1)).unbind()
 
     @cached_property
     def _exact(self) -> Coherence:
@@ -162,7 +156,7 @@ class EventGraphs:
         # The model never saw a phrase paired with itself, and would make repeating it pay.
         scored = np.outer(known, known) & np.not_equal.outer(numbers, numbers)
         coherence = np.where(scored, coherence, self.measures["neutral_event"])
-        relevance = self.relevance([self.read(text)], numbers)[0]
+        relevance = self.relevance(self.embed_titles([text]), numbers)[0]
         relevance = np.where(known, relevance, self.measures["neutral_input"])
         scores = [next_scores(coherence[:t], relevance, decay)[t] for t in range(len(phrases))]
         return [float(score) for score in scores], bool((exclusive & scored).any())

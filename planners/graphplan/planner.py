@@ -50,7 +50,7 @@ class Planner:
         """A plan for each request's title, in which the phrases that are not `None` are pinned."""
         pins = self._pins(phrases)
         titles = [request.text for request in requests]
-        inputs = self.event_graphs.read_all(titles).unbind()
+        inputs = self.event_graphs.embed_titles(titles)
         suits = cache(lambda topic: _holds(self.event_graphs.graphs[topic], pins))
         terms = map(self.event_graphs.lexicon.terms_of, titles)
         odds = list(map(self.event_graphs.topics.scores, terms))
@@ -89,7 +89,7 @@ class Planner:
         offered = set().union(*islice(filter(None, offers), self.settings.graphs))
         nodes = path + sorted(offered)
         coherence, exclusive = event_graphs.pair_scores(nodes)
-        relevance = event_graphs.relevance([event_graphs.read(text)], nodes)[0]
+        relevance = event_graphs.relevance(event_graphs.embed_titles([text]), nodes)[0]
         scores = next_scores(coherence[: len(path)], relevance, self.decay)
         answer = NextPhrases(choices=[], excluded=[], warning=self._warning(text))
         if not offered:
