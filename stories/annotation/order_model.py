@@ -32,6 +32,7 @@ FORMAT = 1
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SEEDS = (0, 1, 2)
 MAX_TOKENS = 128
+TRAINING_BATCH, LABELLING_BATCH = 16, 64
 
 SentencePair = tuple[str, str]
 
@@ -44,12 +45,12 @@ class OrderModel:
     voters: list[torch.nn.Module]
 
     @torch.inference_mode()
-    def label(self, sentences: Sequence[str], batch_size: int = 64) -> list[Order]:
+    def label(self, sentences: Sequence[str]) -> list[Order]:
         """Label one story. Batching it with others would let their padding tip a close vote."""
         pairs = list(pairwise(sentences))
         labels = []
-        for start in range(0, len(pairs), batch_size):
-            inputs = _encode(self.tokenizer, pairs[start : start + batch_size])
+        for start in range(0, len(pairs), LABELLING_BATCH):
+            inputs = _encode(self.tokenizer, pairs[start : start + LABELLING_BATCH])
             votes = torch.stack([voter(**inputs).logits.argmax(-1) for voter in self.voters])
             labels += [unanimous(ORDERS[vote] for vote in pair) for pair in votes.T.tolist()]
         return labels
@@ -66,13 +67,12 @@ def train(
     encoder: str = ENCODER,
     *,
     epochs: int = 3,
-    batch_size: int = 16,
     learning_rate: float = 1e-4,
 ) -> Path:
     """Fine-tune `encoder` with each seed on the stories that have `order`, and write `out`."""
     check_vacant(out)
-    if epochs < 1 or batch_size < 1 or not learning_rate > 0:
-        raise UserError("The epochs, the batch size and the learning rate must be above zero.")
+    if epochs < 1 or not learning_rate > 0:
+        raise UserError("The epochs and the learning rate must be above zero.")
     labelled = [story for story in stories if story.order]
     pairs = [pair for story in labelled for pair in pairwise(story.sentences)]
     labels = [label for story in labelled for label in story.order or []]
@@ -87,7 +87,7 @@ def train(
         for seed in SEEDS:
             torch.manual_seed(seed)
             voter = _new_voter(encoder)
-            loss = _fit(voter, tokenizer, pairs, targets, epochs, batch_size, learning_rate)
+            loss = _fit(voter, tokenizer, pairs, targets, epochs, learning_rate)
             say(f"Seed {seed}: loss {loss:.3f} in the last epoch.")
             voter.save_pretrained(folder / f"seed-{seed}")
         tokenizer.save_pretrained(folder / "tokenizer")
@@ -96,7 +96,7 @@ def train(
             "kind": "order",
             "encoder": encoder,
             "epochs": epochs,
-            "batch_size": batch_size,
+            "batch_size": TRAINING_BATCH,
             "learning_rate": learning_rate,
             "pairs": {order: labels.count(order) for order in ORDERS},
         }
@@ -126,11 +126,10 @@ def _fit(
     pairs: list[SentencePair],
     targets: torch.Tensor,
     epochs: int,
-    batch_size: int,
     learning_rate: float,
 ) -> float:
     """Train in place, and return the last epoch's mean loss."""
-    steps = epochs * math.ceil(len(pairs) / batch_size)
+    steps = epochs * math.ceil(len(pairs) / TRAINING_BATCH)
     optimizer = torch.optim.AdamW(voter.parameters(), lr=learning_rate)
     schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
     # Most pairs are `before`, so without class weights a small corpus teaches only that label.
@@ -138,7 +137,7 @@ def _fit(
     voter.train()
     for _ in range(epochs):
         losses = []
-        for batch in torch.randperm(len(pairs)).split(batch_size):
+        for batch in torch.randperm(len(pairs)).split(TRAINING_BATCH):
             logits = voter(**_encode(tokenizer, [pairs[index] for index in batch])).logits
             loss = cross_entropy(logits, targets[batch], weights)
             loss.backward()

@@ -19,7 +19,7 @@ from stories.annotation import clause
 
 MAX_DISTANCE = 5
 
-_STEMMER = PorterStemmer()
+_stem = cache(PorterStemmer().stem)
 
 
 def phrases_of(sentence: Doc) -> list[str]:
@@ -54,8 +54,3 @@ def _completion(verb: Token) -> str:
     if second is not None and clause.is_verb(second) and second.i - verb.i <= MAX_DISTANCE:
         return clause.lemma(second)
     return ""
-
-
-@cache
-def _stem(word: str) -> str:
-    return str(_STEMMER.stem(word))

@@ -53,9 +53,9 @@ class TextFile:
                 # Files joined with `cat` have a byte order mark at each seam.
                 yield number, self._checked(line).lstrip("\ufeff")
 
-    def read(self, size: int = -1) -> str:
+    def read(self) -> str:
         with self._open(self._encoding) as file:
-            return self._checked(file.read(size))
+            return self._checked(file.read())
 
     def _open(self, encoding: str) -> io.TextIOWrapper:
         errors = "surrogateescape" if encoding in ("utf_8", "cp1252") else "replace"
