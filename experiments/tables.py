@@ -111,27 +111,6 @@ def remedies(result: Result) -> Rows:
         yield f"`{name}`", *cells, _minutes(runs)
 
 
-def curves(result: Result) -> Rows:
-    keys = (
-        "reward/mean",
-        "policy/entropy",
-        "policy/advantage_size",
-        "gradient_norm",
-        "ot/plan_entropy",
-        "ot/diagonal",
-    )
-    yield "", *(f"`{key}`" for key in keys)
-    for name, runs, _ in _seeded(result, "valid"):
-        ends = [[run["first_and_last_quarter"].get(key) for run in runs] for key in keys]
-        yield (
-            f"`{name}`",
-            *(
-                " → ".join(f"{fmean(v):.2f}" for v in zip(*own, strict=True)) if all(own) else ""
-                for own in ends
-            ),
-        )
-
-
 def source(result: Result) -> str:
     minutes = result["cpu_seconds"] / 60
     return f"```sh\n{result['command']}\n```\n\n{result['hardware']}; {minutes:.0f} CPU minutes.\n"
@@ -206,8 +185,7 @@ def _listed(values: Iterable[object]) -> str:
 
 
 TABLES: dict[str, Callable[[Result], Rows]] = {
-    table.__name__: table
-    for table in (plans, stories, cloze, objectives, remedies, curves, guidance)
+    table.__name__: table for table in (plans, stories, cloze, objectives, remedies, guidance)
 }
 
 
