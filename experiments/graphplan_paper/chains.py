@@ -7,7 +7,7 @@ import numpy as np
 
 from basics.errors import UserError
 from experiments.graphplan import LENGTH
-from experiments.graphplan_paper.fitting import batches
+from experiments.graphplan_paper.trainer import batches
 from planners.graphplan.pipeline import GraphPlan
 from planners.graphplan.search import SearchGraph, beam_search
 from stories.story import Story

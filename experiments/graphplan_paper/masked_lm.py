@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from experiments.graphplan import LENGTH
-from experiments.graphplan_paper.fitting import fit
 from experiments.graphplan_paper.sizes import ChainsSize
+from experiments.graphplan_paper.trainer import fit
 from planners.graphplan.lexicon import Lexicon, Parts
 
 MASK, UNKNOWN, RESERVED = 0, 1, 2

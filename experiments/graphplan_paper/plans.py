@@ -8,9 +8,9 @@ import numpy as np
 
 from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan import LENGTH, diversity, shared
+from experiments.graphplan_paper.reward import Reading
 from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.setting import Setting
-from experiments.graphplan_paper.shaping import Reading
 from experiments.graphplan_paper.sizes import PlansSize
 from planners.graphplan.lexicon import title_of
 from stories.metrics.intervals import distinct_figure

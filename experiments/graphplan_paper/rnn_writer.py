@@ -8,9 +8,9 @@ import torch
 from tokenizers import ByteLevelBPETokenizer
 from torch import Tensor
 
-from experiments.graphplan_paper.fitting import fit
 from experiments.graphplan_paper.seq2seq import START, Example, Seq2Seq
 from experiments.graphplan_paper.sizes import StoriesSize
+from experiments.graphplan_paper.trainer import fit
 from planners.constraints import finished_sentence
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.graphplan.model import MAX_SENTENCE

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from experiments.graphplan import LENGTH
-from experiments.graphplan_paper.fitting import fit
+from experiments.graphplan_paper.reward import Reading, rewards
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
-from experiments.graphplan_paper.shaping import Reading, rewards
 from experiments.graphplan_paper.sizes import PlansSize
+from experiments.graphplan_paper.trainer import fit
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import title_of
 from stories.metrics.text import words

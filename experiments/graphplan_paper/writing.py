@@ -11,11 +11,11 @@ from basics.errors import UserError
 from basics.files import write_text
 from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan import LENGTH
-from experiments.graphplan_paper.fitting import batches
 from experiments.graphplan_paper.plans import PLANS
 from experiments.graphplan_paper.rnn_writer import RnnWriter
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import StoriesSize
+from experiments.graphplan_paper.trainer import batches
 from experiments.graphplan_paper.unplanned import train_unplanned
 from experiments.work import read_json
 from planners.graphplan.lexicon import Lexicon, title_of

@@ -16,12 +16,12 @@ from experiments.graphplan_paper import __main__ as command
 from experiments.graphplan_paper import chains, plans, questions, sizes
 from experiments.graphplan_paper.classifier import Classifier, Item
 from experiments.graphplan_paper.cloze import events_alone
-from experiments.graphplan_paper.fitting import fit
 from experiments.graphplan_paper.masked_lm import MaskedLM
+from experiments.graphplan_paper.reward import rewards
 from experiments.graphplan_paper.rnn_writer import RnnWriter
 from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
-from experiments.graphplan_paper.shaping import rewards
+from experiments.graphplan_paper.trainer import fit
 from experiments.work import Work
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.settings import PlannerSettings, WriterSettings
