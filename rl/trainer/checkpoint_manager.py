@@ -2,8 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,31 +39,26 @@ class CheckpointManager:
         path = self.run / MODEL / "merit.json"
         return self.home.call(lambda: tuple(json.loads(path.read_bytes())) if path.exists() else ())
 
-    @contextmanager
-    def new_checkpoint(self, step: int, learners: int, config: Config) -> Iterator[Path]:
+    def new_checkpoint(
+        self, step: int, learners: int, config: Config
+    ) -> AbstractContextManager[Path]:
         """Yield a folder to fill. It then becomes the step's checkpoint, and old ones go."""
-        with self._incoming() as folder:
-            yield folder
         checkpoint = Checkpoint(self.run / INCOMING, step, learners, config.precision)
-        with naming_a_full_disk():
-            self.home.call(self._commit_checkpoint, checkpoint, config.keep_checkpoints)
+        return self._incoming(self._commit_checkpoint, checkpoint, config.keep_checkpoints)
 
-    @contextmanager
-    def new_best(self, merit: tuple[float, ...]) -> Iterator[Path]:
+    def new_best(self, merit: tuple[float, ...]) -> AbstractContextManager[Path]:
         """Yield a folder to fill. It then replaces `model/`."""
-        with self._incoming() as folder:
-            yield folder
-        with naming_a_full_disk():
-            self.home.call(self._commit_best, merit)
+        return self._incoming(self._commit_best, merit)
 
     @contextmanager
-    def _incoming(self) -> Iterator[Path]:
+    def _incoming(self, commit: Callable[..., None], *arguments: object) -> Iterator[Path]:
         incoming = self.run / INCOMING
         try:
             with naming_a_full_disk():
                 self.home.call(incoming.mkdir)
                 with self.home.filling(incoming) as folder:
                     yield folder
+                self.home.call(commit, *arguments)
         except BaseException:
             self.home.call(shutil.rmtree, incoming, True)
             raise
