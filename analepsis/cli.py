@@ -12,7 +12,7 @@ import stories.commands
 import stories.human_eval.commands
 import tune.commands
 from basics.terminal import run_command
-from cluster.commands import reading_uris
+from cluster.commands import with_s3_inputs
 
 app = typer.Typer(
     help="Train story writers that plan first and write second.",
@@ -22,24 +22,24 @@ app = typer.Typer(
 )
 # The training commands and the server keep their URIs, and so read them themselves.
 COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": reading_uris(rl.commands.demo),
-    "annotate": reading_uris(stories.commands.annotate),
-    "prepare": reading_uris(cluster.commands.prepare, writes_one=True),
+    "demo": with_s3_inputs(rl.commands.demo),
+    "annotate": with_s3_inputs(stories.commands.annotate),
+    "prepare": with_s3_inputs(cluster.commands.prepare, writes_to_s3=True),
     "train": rl.commands.train,
     "pretrain": rl.commands.pretrain,
     "graphplan": rl.commands.graphplan,
     "tune": tune.commands.tune,
-    "generate": reading_uris(planners.commands.generate),
-    "next": reading_uris(planners.commands.next_phrases),
-    "graph": reading_uris(planners.commands.graph),
-    "order": reading_uris(planners.commands.order),
-    "evaluate": reading_uris(rl.commands.evaluate),
-    "score": reading_uris(stories.commands.score),
-    "report": reading_uris(rl.commands.report),
-    "sheet": reading_uris(stories.human_eval.commands.sheet),
-    "tally": reading_uris(stories.human_eval.commands.tally),
+    "generate": with_s3_inputs(planners.commands.generate),
+    "next": with_s3_inputs(planners.commands.next_phrases),
+    "graph": with_s3_inputs(planners.commands.graph),
+    "order": with_s3_inputs(planners.commands.order),
+    "evaluate": with_s3_inputs(rl.commands.evaluate),
+    "score": with_s3_inputs(stories.commands.score),
+    "report": with_s3_inputs(rl.commands.report),
+    "sheet": with_s3_inputs(stories.human_eval.commands.sheet),
+    "tally": with_s3_inputs(stories.human_eval.commands.tally),
     "serve": serve.commands.serve,
-    "train-order": reading_uris(stories.commands.train_order),
+    "train-order": with_s3_inputs(stories.commands.train_order),
     "setup": rl.commands.setup,
 }
 for name, command in COMMANDS.items():

@@ -82,7 +82,7 @@ def progress(total: float, done: float = 0) -> Iterator[Callable[[float, str], N
 
 
 @contextmanager
-def chatter_to(log: Path) -> Iterator[None]:
+def redirect_output(log: Path) -> Iterator[None]:
     """Send all that libraries print to `log`, while `console` stays on the terminal.
 
     The file descriptors themselves are moved, since much of it comes from C++ and child processes.

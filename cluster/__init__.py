@@ -1,1 +1,1 @@
-"""Starting or joining Ray, fitting a job to it, mapping work over it, and storage."""
+"""Starting or joining Ray, placing a job on it, mapping work over it, and storage."""

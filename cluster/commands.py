@@ -39,7 +39,7 @@ def prepare(
     """Annotate a corpus, remove its duplicates and split it."""
     from basics.files import check_vacant
     from cluster.capacity import launchable, nodes
-    from cluster.connection import connect, lasting
+    from cluster.connection import connect, output_location
     from cluster.mapping import map_on_cluster
     from cluster.mirror import mirrored
     from stories.annotation import Annotator
@@ -56,7 +56,7 @@ def prepare(
     annotator = Annotator(events, order, srl_archive)
     sources = Sources(files or (), parts, columns, split or Sources.split, seed, max_words)
     with ExitStack() as stack:
-        folder = stack.enter_context(mirrored(lasting(out)))
+        folder = stack.enter_context(mirrored(output_location(out)))
         check_vacant(folder)
         gathered = stack.enter_context(gather(sources))
         if gathered.needs_annotation:
@@ -70,13 +70,13 @@ def prepare(
     print(report.summary())
 
 
-def reading_uris(command: Callable[..., None], writes_one: bool = False) -> Callable[..., None]:
+def with_s3_inputs(command: Callable[..., None], writes_to_s3: bool = False) -> Callable[..., None]:
     """The command, with each `s3://` path among its inputs downloaded first."""
 
     def staged(name: str, value: object) -> object:
         if isinstance(value, list):
             return [staged(name, each) for each in value]
-        if not isinstance(value, Path) or not as_uri(value) or (name == "out" and writes_one):
+        if not isinstance(value, Path) or not as_uri(value) or (name == "out" and writes_to_s3):
             return value
         if name in ("out", "save"):
             raise UserError(f"This command's --{name} takes a local path, not {as_uri(value)}.")

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from basics.errors import UserError
-from basics.terminal import chatter_to, say
+from basics.terminal import redirect_output, say
 from cluster.storage import as_uri
 
 STORAGE_VARIABLE, NODE_TYPES_VARIABLE = "ANALEPSIS_STORAGE", "ANALEPSIS_NODE_TYPES"
@@ -40,7 +40,7 @@ def in_job() -> bool:
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
-def lasting(out: str | Path, is_default: bool = False) -> Path | str:
+def output_location(out: str | Path, is_default: bool = False) -> Path | str:
     """The folder or URI where an output goes.
 
     A job's uploaded folder is deleted after it, and a cloud node's disk after the cluster.
@@ -59,7 +59,7 @@ def lasting(out: str | Path, is_default: bool = False) -> Path | str:
 @contextmanager
 def connect(log: Path) -> Iterator[None]:
     """Be connected to Ray for the block, with all that it and its workers print sent to `log`."""
-    with chatter_to(log):
+    with redirect_output(log):
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             yield
         else:
@@ -111,7 +111,7 @@ def _private() -> Iterator[None]:
             undo.callback(setattr, services, "ConsolePopen", services.ConsolePopen)
             services.ConsolePopen = partial(services.ConsolePopen, start_new_session=True)
 
-        undo.enter_context(_ending_children(ray.shutdown))
+        undo.enter_context(_child_cleanup(ray.shutdown))
         # Workers import from the folder that Ray was started in, so that is made this code's.
         with environment(private_home(Path(folder))), chdir(Path(__file__).resolve().parent.parent):
             ray.init("local", include_dashboard=False, _temp_dir=folder)
@@ -147,7 +147,7 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _ending_children(shutdown: Callable[[], None]) -> Iterator[None]:
+def _child_cleanup(shutdown: Callable[[], None]) -> Iterator[None]:
     """After the block, shut down and then kill whichever of its processes is still there."""
     me = psutil.Process()
     earlier = set(me.children(recursive=True))

@@ -43,7 +43,7 @@ class Home:
         import ray
 
         try:
-            return ray.get(_porter(self).call.remote(function, *arguments))
+            return ray.get(_home_actor(self).call.remote(function, *arguments))
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
 
@@ -55,7 +55,7 @@ class Home:
         return copy_of(source, listing, lambda name, file: self._download(path / name, file))
 
     @contextmanager
-    def borrowing(self, folder: Path) -> Iterator[Path]:
+    def temporary_copy(self, folder: Path) -> Iterator[Path]:
         """As `fetch`, for a folder that is read once: no copy is kept."""
         if self.is_here:
             yield folder
@@ -66,7 +66,7 @@ class Home:
             yield scratch
 
     @contextmanager
-    def filling(self, folder: Path) -> Iterator[Path]:
+    def staging_folder(self, folder: Path) -> Iterator[Path]:
         """Yield a folder here whose files end up in that empty `folder` there."""
         if self.is_here:
             yield folder
@@ -85,25 +85,25 @@ class Home:
                 copy.write(chunk)
 
 
-class _Porter:
+class _HomeActor:
     def call(self, function: Callable[..., T], *arguments: object) -> T:
         return function(*arguments)
 
 
 @cache
-def _porter(home: Home) -> Any:
+def _home_actor(home: Home) -> Any:
     """It belongs to the worker that asks for it, and ends with it."""
     import ray
 
     options = {"num_cpus": 0, "label_selector": home.selector, "scheduling_strategy": "DEFAULT"}
-    return ray.remote(**options)(_Porter).remote()
+    return ray.remote(**options)(_HomeActor).remote()
 
 
 @contextmanager
 def _scratch() -> Iterator[Path]:
     """Beside the caches, since a checkpoint can be too large for /tmp."""
     cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="passing-", dir=cache_folder()) as folder:
+    with tempfile.TemporaryDirectory(prefix="transfer-", dir=cache_folder()) as folder:
         yield Path(folder)
 
 

@@ -46,7 +46,7 @@ def mirrored(place: Path | str, resume: bool = False, dry_run: bool = False) -> 
             yield mirror.folder
             return
         try:
-            with mirror.following():
+            with mirror.uploading_in_background():
                 yield mirror.folder
         finally:
             mirror.finish()
@@ -89,7 +89,7 @@ class Mirror:
         return tuple(json.loads(self.record.read_bytes())) if self.record.is_file() else ({}, [])
 
     @contextmanager
-    def following(self) -> Iterator[None]:
+    def uploading_in_background(self) -> Iterator[None]:
         ended = threading.Event()
 
         def follow() -> None:

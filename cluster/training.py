@@ -21,7 +21,7 @@ from cluster.placement import Role
 PATIENCE_SECONDS = 4 * 3600
 
 
-class Lost(Failure):
+class WorkerLost(Failure):
     """A worker's process or node has gone, through no fault of the work."""
 
 
@@ -33,7 +33,7 @@ def run_workers(work: Callable[[], None], role: Role, folder: Path) -> None:
         if role.count == 1 or (len(nodes()) == 1 and not launchable()):
             store = f"file://{own}/store" if role.count > 1 else None
             torch_config = _OneNodeConfig("nccl" if role.gpus else "gloo", init_method=store)
-        trainer = _Trainer(
+        trainer = _InterruptibleTorchTrainer(
             work,
             torch_config=torch_config,
             scaling_config=ray.train.ScalingConfig(
@@ -50,7 +50,7 @@ def run_workers(work: Callable[[], None], role: Role, folder: Path) -> None:
             causes = list(getattr(error, "worker_failures", {}).values()) or [error]
             faults = [cause for cause in causes if not _is_loss(cause)]
             last_line = str((faults or causes)[0]).strip().rpartition("\n")[2]
-            raise (Failure if faults else Lost)(f"A learner stopped: {last_line}") from error
+            raise (Failure if faults else WorkerLost)(f"A learner stopped: {last_line}") from error
         except BaseException:
             trainer.abort()
             raise
@@ -63,7 +63,7 @@ def _is_loss(error: BaseException) -> bool:
     return isinstance(error, own + gone) or "third_party/gloo" in str(error)
 
 
-class _Trainer(TorchTrainer):
+class _InterruptibleTorchTrainer(TorchTrainer):
     """Ray Train would answer Ctrl-C by ending the workers before they can save."""
 
     controller: Any = None

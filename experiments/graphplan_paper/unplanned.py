@@ -35,7 +35,7 @@ def train_unplanned(model: Path, corpus: Corpus, out: Path) -> Path:
         }
         here = {"ray": False, "learners": 1, "actors": 0, "zero": 0}
         config = configure(settings, changes, here, {"device": "auto", "precision": "auto"})
-        with run.beginning(config, {"kind": "graphplan", "data": corpus.fingerprint}):
+        with run.initialise(config, {"kind": "graphplan", "data": corpus.fingerprint}):
             pass
     if not run.is_finished:
         graphplan(data=corpus.folder, out=out, resume=True)

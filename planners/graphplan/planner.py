@@ -165,12 +165,12 @@ class Planner:
             common = [n for n in range(min(len(lexicon.phrases), 2000)) if n not in pinned]
             _, exclusive = self.event_graphs.pair_scores(others + common)
             clashes = exclusive[: len(others), len(others) :].any(0)
-            fitting = [lexicon.phrases[n] for n in np.array(common)[~clashes]]
+            compatible = [lexicon.phrases[n] for n in np.array(common)[~clashes]]
             raise UserError(
                 f"{self._show(pinned[first])} and {self._show(pinned[second])} are mutually "
                 f"exclusive: their coherence, {score:.3f}, is below tau, "
                 f"{self.event_graphs.measures['tau']:.3f}. "
-                f"{lexicon.nearest(lexicon.phrases[pinned[second]], fitting)}"
+                f"{lexicon.nearest(lexicon.phrases[pinned[second]], compatible)}"
             )
         return pins
 

@@ -82,7 +82,7 @@ class Run:
         return checkpoint.step if checkpoint else 0
 
     @contextmanager
-    def beginning(self, config: Config, facts: dict[str, Any]) -> Iterator[None]:
+    def initialise(self, config: Config, facts: dict[str, Any]) -> Iterator[None]:
         """Make this a run, with the `facts` that resuming checks, unless the block is refused."""
         is_new, facts = not self.has_begun, self.facts() if self.has_begun else facts
         write_text(self.folder / "run.json", json.dumps(facts | {"format": FORMAT}) + "\n")

@@ -94,7 +94,7 @@ def _prepare(checked: _CheckedRun) -> RunSpec:
         say(raw_data.write(run.data, Annotator(), mapper).summary())
     corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
     # This can take minutes. If anything but a user's mistake cuts it short, it can be resumed.
-    with run.beginning(config, checked.facts):
+    with run.initialise(config, checked.facts):
         config, manifest = task_class(options.kind, config).prepare(config, corpus, run.folder)
     return RunSpec(run, config, manifest, corpus.folder, options.until, options.parent)
 

@@ -46,7 +46,7 @@ def learn(
     actors = actors or LocalRolloutEngine(copy.deepcopy(task.model), device, spec.config.precision)
     with ExitStack() as stack:
         if start:
-            start = replace(start, folder=stack.enter_context(home.borrowing(start.folder)))
+            start = replace(start, folder=stack.enter_context(home.temporary_copy(start.folder)))
         engine_class = DeepSpeedEngine if has_deepspeed() else Engine
         engine = engine_class(task.model, config, learners, device, start)
     rollouts = RolloutManager(task, engine, actors, learners, config.staleness)

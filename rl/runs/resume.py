@@ -13,7 +13,7 @@ from typing import Any
 from basics.errors import UserError
 from basics.files import is_vacant
 from basics.terminal import say
-from cluster.connection import lasting
+from cluster.connection import output_location
 from cluster.storage import as_uri, local
 from planners.models.manifest import Kind
 from rl.config import Config, configure, flatten
@@ -40,7 +40,7 @@ CHANGEABLE = EXECUTION | {
 def destination(out: str | Path | None, resume: bool) -> Path | str:
     if resume and out is None:
         raise UserError("--resume needs --out RUN, the run to continue.")
-    return lasting(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}", is_default=out is None)
+    return output_location(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}", is_default=out is None)
 
 
 def recipe_settings(recipe: str | Path | None, resume: bool) -> dict[str, Any]:

@@ -13,7 +13,7 @@ ECHO_SECONDS = 1
 
 
 @contextmanager
-def saving_first(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
+def graceful_stop(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
     """`ask_to_stop` tells the block to save and end, or is false if there is nothing to save."""
     received: list[tuple[int, float]] = []
 

@@ -17,7 +17,7 @@ from cluster.placement import Placement
 from rl.runs.learner import learn, learn_on_ray
 from rl.runs.monitor import monitor
 from rl.runs.placement import place_run_again
-from rl.runs.signals import saving_first
+from rl.runs.signals import graceful_stop
 from rl.runs.spec import RunSpec
 
 MAX_RESTARTS = 5
@@ -33,7 +33,7 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
         return
     say(f"Training in {run}.")
     try:
-        with saving_first(run.ask_to_stop):
+        with graceful_stop(run.ask_to_stop):
             if spec.config.ray:
                 _supervise_on_ray(replace(spec, home=Home.current()), placement)
             else:
@@ -51,7 +51,7 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
 
 
 def _supervise_on_ray(spec: RunSpec, first: Placement) -> None:
-    from cluster.training import Lost, run_workers
+    from cluster.training import WorkerLost, run_workers
 
     run, placement, restarts = spec.run, first, 0
     while not run.logger.is_asked_to_stop():
@@ -62,7 +62,7 @@ def _supervise_on_ray(spec: RunSpec, first: Placement) -> None:
                     learner = partial(learn_on_ray, spec, placement)
                     run_workers(learner, placement.learners, run.folder)
                     return
-            except Lost as lost:
+            except WorkerLost as lost:
                 restarts = restarts + 1 if run.saved_step == start else 1
                 if restarts == MAX_RESTARTS:
                     raise Failure(

@@ -12,7 +12,7 @@ from cluster.home import Home
 from planners.models.manifest import Manifest
 from rl.config import Config
 from rl.trainer.checkpoints import Checkpoint
-from rl.trainer.disk import naming_a_full_disk
+from rl.trainer.disk import explain_full_disk
 
 MODEL, INCOMING = "model", ".incoming"
 """The best model, and the folder in which a model or a checkpoint lies until it is complete."""
@@ -54,9 +54,9 @@ class CheckpointManager:
     def _incoming(self, commit: Callable[..., None], *arguments: object) -> Iterator[Path]:
         incoming = self.run / INCOMING
         try:
-            with naming_a_full_disk():
+            with explain_full_disk():
                 self.home.call(incoming.mkdir)
-                with self.home.filling(incoming) as folder:
+                with self.home.staging_folder(incoming) as folder:
                     yield folder
                 self.home.call(commit, *arguments)
         except BaseException:

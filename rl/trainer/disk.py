@@ -10,7 +10,7 @@ from basics.errors import Failure
 
 
 @contextmanager
-def naming_a_full_disk() -> Iterator[None]:
+def explain_full_disk() -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError) as error:

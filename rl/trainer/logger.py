@@ -13,7 +13,7 @@ from typing import Any
 
 from basics.files import write_text
 from cluster.home import Home
-from rl.trainer.disk import naming_a_full_disk
+from rl.trainer.disk import explain_full_disk
 
 METRICS, SAMPLES, STOP = "metrics.jsonl", "samples.jsonl", ".stop"
 
@@ -27,7 +27,7 @@ class MetricsLogger:
     def log(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
         """Record a step. Values that are not finite are left out, since JSON cannot hold them."""
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        with naming_a_full_disk():
+        with explain_full_disk():
             for name, lines in {SAMPLES: samples, METRICS: [finite]}.items():
                 text = _as_json_lines({"step": step, **line} for line in lines)
                 self.home.call(_append, self.run / name, text)

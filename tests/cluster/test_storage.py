@@ -9,7 +9,7 @@ import yaml
 import analepsis as api
 from basics.errors import Failure, UserError
 from cluster import mirror
-from cluster.connection import lasting
+from cluster.connection import output_location
 from cluster.storage import Prefix, local
 from serve.settings import find_served_models
 
@@ -139,7 +139,10 @@ def test_half_a_replaced_model_is_no_model(bucket, cut_off, tmp_path, capsys):
 
 def test_a_job_writes_under_the_clusters_storage(monkeypatch, tmp_path):
     monkeypatch.setenv("ANALEPSIS_STORAGE", "s3://bucket/team/")
-    assert lasting("runs/a", is_default=True) == "s3://bucket/team/runs/a"
-    assert lasting("runs/a").is_absolute()
+    assert output_location("runs/a", is_default=True) == "s3://bucket/team/runs/a"
+    assert output_location("runs/a").is_absolute()
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
-    assert (lasting("runs/a"), lasting(tmp_path)) == ("s3://bucket/team/runs/a", tmp_path)
+    assert (output_location("runs/a"), output_location(tmp_path)) == (
+        "s3://bucket/team/runs/a",
+        tmp_path,
+    )
