@@ -63,7 +63,7 @@ class Mirror:
         self.sent: dict[str, str] = {}
         """The files that the bucket has, with the local stamp that each had then."""
 
-    def pull(self, resume: bool) -> None:
+    def pull(self, resume: bool = True) -> None:
         """Start from the bucket, unless it is as we left it and this machine may be ahead."""
         listing = self.remote.list()
         known, unsure = self._recorded()
