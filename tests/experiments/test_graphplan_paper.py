@@ -98,7 +98,7 @@ def test_eq_4_as_printed_favours_the_incoherent_phrase_and_our_reading_does_not(
     scorer = SimpleNamespace(
         lexicon=SimpleNamespace(numbers={"a": 0, "b": 1, "c": 2}),
         measures={"neutral_input": -1, "neutral_event": -1},
-        read=str,
+        embed_titles=list,
         relevance=lambda _, chain: np.log(f_input[chain])[None],
         pair_scores=lambda chain: (np.log(f_event[np.ix_(chain, chain)]), None),
     )
