@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/analepsis demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +13,18 @@ from rl.api import train
 from stories import sample
 
 pytest_plugins = ["tests.browser", "tests.s3"]
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers with two threads each would stall each other.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture, such as the server, run in the same worker."""
+    for item in items:
+        shares_server = item.path.parent.name == "serve"
+        item.add_marker(pytest.mark.xdist_group("serve" if shares_server else item.path.stem))
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ Ray Train's own retries would repeat a user's error too, and could not place the
 cluster that has changed.
 """
 
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -38,7 +39,8 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
                 _supervise_on_ray(replace(spec, home=Home.current()), placement)
             else:
                 device = torch.device("cuda:0" if placement.learners.gpus else "cpu")
-                with monitor(run, spec.config, run.rewind()):
+                with monitor(run, spec.config, run.rewind()), ExitStack() as undo:
+                    undo.callback(torch.set_num_threads, torch.get_num_threads())
                     learn(spec, placement, device)
     except (KeyboardInterrupt, SystemExit):
         say(f"Stopped. `--resume --out {spec.parent or run}` goes on after step {run.saved_step}.")

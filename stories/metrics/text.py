@@ -1,4 +1,4 @@
-"""Word-level measures: whether a story uses its planned verbs, Distinct-n, and F1."""
+"""Word-level measures: whether a story uses its planned verbs, and F1."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -34,12 +34,6 @@ def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
         for verb, sentence in zip(map(main_verb, verbs), sentences, strict=False)
         if verb
     ]
-
-
-def distinct(sequences: Iterable[Sequence[str]], n: int) -> float:
-    """Distinct-n: the share of n-grams that are different. No n-gram spans two sequences."""
-    grams = [tuple(s[start : start + n]) for s in sequences for start in range(len(s) - n + 1)]
-    return len(set(grams)) / len(grams) if grams else 0.0
 
 
 def macro_f1(gold: Sequence[str], found: Sequence[str]) -> float:

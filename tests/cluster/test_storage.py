@@ -16,6 +16,7 @@ from serve.settings import find_served_models
 QUICK = ["--recipe", "smoke", "ray=false", "steps=2", "batch_size=2", "valid_size=2"]
 
 
+@pytest.mark.slow
 def test_from_raw_data_to_stories_without_a_local_path(analepsis, bucket, stories, tmp_path):
     raw = tmp_path / "stories.jsonl"
     raw.write_text("".join(story.model_dump_json() + "\n" for story in stories[:40]))

@@ -19,6 +19,8 @@ from rl.trainer.logger import read_lines
 TRAIN = [sys.executable, "-m", "analepsis", "train", "--recipe", "smoke"]
 SHORT = ["steps=8", "warmup=2", "checkpoint_every=3", "batch_size=4", "valid_size=2"]
 
+pytestmark = pytest.mark.slow
+
 
 def run(command, interrupt_when=lambda: False):
     """Run to the end, or press Ctrl-C, and check that no process outlives the command."""
@@ -85,7 +87,6 @@ def test_ctrl_c_ends_everything_and_the_run_resumes_to_the_same_weights(traced, 
     torch.testing.assert_close(resumed, unbroken, atol=0, rtol=0)
 
 
-@pytest.mark.slow
 def test_a_learners_error_is_told_without_a_traceback(offline, tmp_path):
     settings = ["learning_rate=1e30", "actors=0", "valid_size=1"]
     status, _, err = run([*offline, *TRAIN, *settings, "--out", tmp_path])
@@ -98,7 +99,6 @@ def test_more_workers_than_fit_are_refused_and_leave_no_run(offline, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 def test_a_dry_run_prints_the_placement_and_the_settings(offline, tmp_path):
     status, out, err = run([*offline, *TRAIN, "--dry-run", "--out", tmp_path / "run"])
     assert status == 0 and "model: tiny\n" in out and "actors: 1" in err

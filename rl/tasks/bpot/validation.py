@@ -16,7 +16,7 @@ from stories.metrics.text import verbs_used
 
 
 @dataclass(frozen=True)
-class Prediction:
+class ValidationStory:
     loss: tuple[float, int]
     """The summed loss of the real story given the generated sketch, and its number of tokens."""
     verbs: list[str]
@@ -28,9 +28,9 @@ class Prediction:
 @torch.no_grad()
 def predict(
     model: Bpot, version: int, examples: Sequence[Example], transport: Transport, write: bool
-) -> list[Prediction]:
+) -> list[ValidationStory]:
     """Decode greedily, and score each real story given its generated sketch."""
-    predictions: list[Prediction] = []
+    predictions: list[ValidationStory] = []
     first = model.markup.first
     for example in roll_out(model, version, examples, write=write):
         [rollout] = example.rollouts
@@ -43,16 +43,18 @@ def predict(
             sample["transport"] = plan[first:, first:].double().round(decimals=4).tolist()
         verbs = [event.verb for event in rollout.sketch.events[first:] if event]
         sentences = (rollout.sentences or [])[first:]
-        predictions.append(Prediction(story.text_loss(model.actions), verbs, sentences, sample))
+        predictions.append(
+            ValidationStory(story.text_loss(model.actions), verbs, sentences, sample)
+        )
     return predictions
 
 
-def summarise(predictions: list[Prediction], config: Config, quick: bool) -> Validation:
+def summarise(predictions: list[ValidationStory], config: Config, quick: bool) -> Validation:
     losses, samples = [p.loss for p in predictions], [p.sample for p in predictions]
     if quick or config.plan == "none":
         return Validation.of(losses, samples=samples)
 
-    def used(plans: list[Prediction]) -> list[bool]:
+    def used(plans: list[ValidationStory]) -> list[bool]:
         pairs = zip(plans, predictions, strict=True)
         return [use for plan, story in pairs for use in verbs_used(plan.verbs, story.sentences)]
 

@@ -147,6 +147,7 @@ analepsis.cli.main()
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_exactly_across_an_epochs_end(quick, stories, tmp_path):
     data, broken = tmp_path / "few.jsonl", tmp_path / "broken"
     data.write_text("".join(story.model_dump_json() + "\n" for story in stories[:7]))

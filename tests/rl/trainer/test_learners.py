@@ -40,6 +40,8 @@ CASES = {
     "policy_gradient": {"objective": "policy_gradient"},
 }
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def private_ray(tmp_path_factory):
@@ -174,7 +176,6 @@ def state(folder):
     return {file.name: load_file(file) for file in folder.glob("*.safetensors")}
 
 
-@pytest.mark.slow
 def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray, stories, tmp_path):
     from cluster.training import run_workers
 
@@ -205,7 +206,6 @@ def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray,
             torch.testing.assert_close(skipped, before, atol=0, rtol=0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("zero", range(4))
 def test_two_learners_train_resume_and_export(private_ray, tmp_path, zero):
     settings = {"steps": 4, "warmup": 1, "batch_size": 2, "valid_size": 2, "zero": zero}

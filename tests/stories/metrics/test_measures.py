@@ -11,7 +11,6 @@ from sacrebleu import BLEU
 from stories.metrics.display import report
 from stories.metrics.intervals import Figure, bootstrap, distinct_figure
 from stories.metrics.measures import Prediction, measure
-from stories.metrics.text import distinct
 
 
 def values(*written):
@@ -90,7 +89,8 @@ def test_resamples_with_nothing_to_measure_do_not_spoil_the_interval():
 @pytest.mark.parametrize("n", [1, 2, 4])
 def test_distinct_has_an_interval_around_its_value_as_wide_as_fresh_samples_vary(n):
     figures = [distinct_figure(drawn(seed), n) for seed in range(40)]
-    assert figures[0].value == pytest.approx(100 * distinct(drawn(0), n))
+    grams = [tuple(s[at : at + n]) for s in drawn(0) for at in range(len(s) - n + 1)]
+    assert figures[0].value == pytest.approx(100 * len(set(grams)) / len(grams))
     assert all(figure.low < figure.value < figure.high for figure in figures)
     spread = 2 * 1.96 * stdev(figure.value for figure in figures)
     assert 0.75 < fmean(figure.high - figure.low for figure in figures) / spread < 1.5
