@@ -14,6 +14,9 @@ from stories import sample
 
 pytest_plugins = ["tests.browser", "tests.s3"]
 
+COSTLY = {"server", "toy", "pretrained", "bart", "t5"}
+"""Fixtures that start Ray, train a model until it has learned, or load a real one."""
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers with two threads each would stall each other.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
@@ -21,10 +24,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Two workers with two threads each wou
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture, such as the server, run in the same worker."""
+    """A test that needs a costly fixture is slow. The tests of one file share a worker."""
     for item in items:
-        shares_server = item.path.parent.name == "serve"
-        item.add_marker(pytest.mark.xdist_group("serve" if shares_server else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if COSTLY.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -53,8 +53,8 @@ class RolloutManager:
         for network in request.networks:
             if self._sent.get(network) != self.version:
                 self._send_weights(network)
-        results = self.rollout_engine.generate(request) if self.learners.is_leader else list
-        return lambda: self.learners.broadcast(results())
+        results = self.rollout_engine.generate(request) if self.learners.is_leader else None
+        return lambda: self.learners.broadcast(results() if results else [])
 
     def _send_weights(self, network: str) -> None:
         with self.engine.gathered_weights():

@@ -69,7 +69,7 @@ class Task(ABC):
         raise NotImplementedError
 
     def advantages(self, rewards: Rewards, learners: LearnerGroup) -> Tensor:
-        """[rollout, event]: the weight of each event in the loss."""
+        """[rollout, event]: the weight of each event in the loss. `weighted` weighs real events."""
         raise NotImplementedError
 
     @abstractmethod

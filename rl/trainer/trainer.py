@@ -67,7 +67,7 @@ class Trainer:
         for step in range(start + 1, last + 1):
             metrics = self.step(step, last)
             skips = 0 if math.isfinite(metrics["gradient_norm"]) else skips + 1
-            if skips in (MAX_SKIPS, config.steps):
+            if skips == min(MAX_SKIPS, config.steps or last):
                 raise Failure(
                     f"The loss or its gradient was not finite in steps {step - skips + 1} to "
                     f"{step}. Start from the best model with a lower learning_rate, or in fp32."

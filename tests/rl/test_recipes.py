@@ -60,7 +60,9 @@ def test_these_are_all_the_recipes_and_they_have_the_appendixs_settings():
         assert (config.flashback_share, config.best_by) == (0, "perplexity")
 
 
-@pytest.mark.parametrize("recipe", PAPER)
+@pytest.mark.parametrize(
+    "recipe", [pytest.param(r, marks=[pytest.mark.slow] * ("/wp/" in r)) for r in PAPER]
+)
 def test_a_recipe_trains_generates_and_is_what_its_name_says(recipe, few, tmp_path):
     reads, pretraining, reward = ROWS[recipe.rpartition("/")[2]]
     run = Run(api.train(data=few, out=tmp_path / "run", recipe=recipe, **SMALL))
