@@ -28,6 +28,9 @@ def prepare(
     ] = None,
     seed: Annotated[int, typer.Option(help="Picks the split.")] = 0,
     max_words: Annotated[int | None, typer.Option(min=1, help="Drop longer stories.")] = None,
+    flashbacks: Annotated[
+        bool, typer.Option("--flashbacks", help="Add training stories retold with a flashback.")
+    ] = False,
     train: Given = None,
     valid: Given = None,
     test: Given = None,
@@ -54,12 +57,14 @@ def prepare(
     if files and len(files) == 1 and not split:
         parts = given_parts(files[0])
     annotator = Annotator(events, order, srl_archive)
-    sources = Sources(files or (), parts, columns, split or Sources.split, seed, max_words)
+    sources = Sources(
+        files or (), parts, columns, split or Sources.split, seed, max_words, flashbacks
+    )
     with ExitStack() as stack:
         folder = stack.enter_context(mirrored(output_location(out)))
         check_vacant(folder)
         gathered = stack.enter_context(gather(sources))
-        if gathered.needs_annotation:
+        if gathered.needs_annotation or flashbacks:
             annotator.check()
         if spread := gathered.is_worth_spreading:
             log = stack.enter_context(tempfile.NamedTemporaryFile())

@@ -19,7 +19,7 @@ from typing import Any
 import typer
 
 from stories.annotation import Annotator
-from stories.story import ORDERS, Event, Story
+from stories.story import ORDERS, Story
 
 Row = dict[str, Any]
 
@@ -28,7 +28,7 @@ app = typer.Typer(help=__doc__, add_completion=False)
 
 @app.command()
 def events(file: Path, srl_archive: str | None = None) -> None:
-    """Verb accuracy, and exact-span F1 of ARG0 and ARG1. A wrong verb scores nothing."""
+    """Verb accuracy, and how many of PropBank's ARG0 and ARG1 spans an event has, in either role."""
     rows = read([file])
     annotator = Annotator("allennlp" if srl_archive else "spacy", srl_archive=srl_archive)
     annotator.check()
@@ -38,13 +38,12 @@ def events(file: Path, srl_archive: str | None = None) -> None:
     verbs = right = found = wanted = 0
     for row, story in zip(rows, stories, strict=True):
         [event] = story.events or []
-        same_verb = head_word(event) == row["verb"].lower()
+        same_verb = row["verb"].lower() in event.verb.split()
         verbs += same_verb
-        for role in ("arg0", "arg1"):
-            guess, gold = letters(getattr(event, role)), letters(row[role])
-            found += bool(guess)
-            wanted += bool(gold)
-            right += same_verb and bool(gold) and guess == gold
+        guesses = {letters(event.arg0), letters(event.arg1)} - {""}
+        golds = {letters(row["arg0"]), letters(row["arg1"])} - {""}
+        found, wanted = found + len(guesses), wanted + len(golds)
+        right += same_verb * len(guesses & golds)
     show(
         sentences=len(rows),
         verb_accuracy=round(verbs / len(rows), 3),
@@ -108,15 +107,6 @@ def scores(right: int, found: int, wanted: int) -> dict[str, float]:
         "recall": round(right / max(wanted, 1), 3),
         "f1": round(2 * right / max(found + wanted, 1), 3),
     }
-
-
-def head_word(event: Event) -> str:
-    """The verb without its negation, perfect auxiliary and particle."""
-    words = [word for word in event.verb.split() if word not in ("not", "never")]
-    for auxiliaries in (("had", "has", "have", "having"), ("been",)):
-        if len(words) > 1 and words[0] in auxiliaries:
-            del words[0]
-    return words[0] if words else ""
 
 
 def letters(text: str) -> str:

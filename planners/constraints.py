@@ -61,7 +61,7 @@ def rule_after(text: str, length: int, span: Span) -> Rule:
     if span.kind != "optional" and not _has_word(text):
         # One token may come before the first word: a quotation mark, or T5's lone space.
         return Rule.WORD if length else Rule.TEXT
-    if span.kind == "sentence" and ends_sentence(text):
+    if ends_sentence(text):  # Neither a sentence nor a part of an event runs on into the next one.
         return Rule.AFTER_STOP if text[-1] in ".!?" else Rule.AFTER_QUOTED_STOP
     return Rule.TEXT_OR_END
 
@@ -118,7 +118,11 @@ def finished_sentence(text: str) -> str:
     """A decoded sentence, given a proper end if the token limit cut it short."""
     text = squeeze(text.replace("\ufffd", ""))  # The limit can fall inside a character.
     text = re.sub(r"^[.,;:!?]+ ", "", text)  # A token may come before the first word.
-    return text if _STOPPED.search(text) else text.rstrip(",;: ") + "."
+    return text if has_stop(text) else text.rstrip(",;: ") + "."
+
+
+def has_stop(text: str) -> bool:
+    return _STOPPED.search(text) is not None
 
 
 def _has_word(text: str) -> bool:

@@ -11,10 +11,14 @@ from typing import Any
 
 from basics.errors import UserError
 from basics.seeds import derive
+from planners.decoding import PrefixCache
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
 from planners.results import Generation
 from stories.story import Story
+
+AT_ONCE = 64
+"""How many stories are written with one cache, which keeps every token that it has read."""
 
 
 class StoryPipeline(ABC):
@@ -71,23 +75,28 @@ class StoryPipeline(ABC):
 
     def generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
         """Decode prepared requests as one batch. Their options may differ."""
-        plans, to_write = self._finish_plans(requests), []
+        starts = range(0, len(requests), AT_ONCE)
+        return [each for at in starts for each in self._generate(requests[at : at + AT_ONCE])]
+
+    def _generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
+        cache = PrefixCache()
+        plans, to_write = self._finish_plans(requests, cache), []
         for request, plan in zip(requests, plans, strict=True):
             if request.listener:
                 request.listener.on_plan(plan)
             if not request.plan_only:
                 to_write.append(request.replace(plan=plan, seed=derive(request.seed, "story")))
-        stories = iter(self._write(to_write) if to_write else ())
+        stories = iter(self._write(to_write, cache) if to_write else ())
         return [
             Generation(None if request.plan_only else next(stories), plan)
             for request, plan in zip(requests, plans, strict=True)
         ]
 
-    def _finish_plans(self, requests: Sequence[GenerationRequest]) -> list[Any]:
+    def _finish_plans(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Any]:
         return [request.plan for request in requests]
 
     @abstractmethod
-    def _write(self, requests: Sequence[GenerationRequest]) -> list[Story]: ...
+    def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]: ...
 
 
 def _nested(results: list[Any], text: str | Sequence[str], n: int | None) -> Any:

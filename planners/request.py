@@ -73,6 +73,9 @@ class StoryOptions(Options):
 
 
 class BpotOptions(Options):
+    input_kind: Literal["opening", "title", "prompt"] | None = None
+    """What the text is. By default, a model that takes any kind reads a text that ends in a full
+    stop, `!` or `?` as an opening, and any other as a title."""
     order: Labels | None = None
     """When each event happens relative to the next; `after` makes the next one a flashback."""
     flashbacks: list[StrictInt] | None = None

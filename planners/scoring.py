@@ -12,6 +12,7 @@ from torch.nn import functional
 from planners.constraints import Actions, Rule
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import Bart, is_bart
+from planners.models.packing import is_packable, tree_states
 from planners.sequences import Output, padded, present
 
 
@@ -40,9 +41,22 @@ class Scores:
     states: Tensor
     """[token, width]: the decoder's last hidden states."""
 
+    def split(self, rows: int) -> tuple["Scores", "Scores"]:
+        """The scores of the first `rows` outputs, and those of the others."""
+        tokens = sum(len(output.scored) for output in self.outputs[:rows])
+        sizes = [tokens, len(self.states) - tokens]
+        logits = self.logits.split(sizes if len(self.logits) else [0, 0])
+        parts = slice(rows), slice(rows, None)
+        first, second = (
+            Scores(self.outputs[part], self.scored[part], *own)
+            for part, *own in zip(parts, logits, self.states.split(sizes), strict=True)
+        )
+        return first, second
+
     def flat(self, field: Callable[[Output], Sequence[float]]) -> Tensor:
         """A per-token field of the outputs, packed as the logits are."""
-        return padded([field(output) for output in self.outputs], self.scored.device)[self.scored]
+        values = padded([field(output) for output in self.outputs], self.scored.device)
+        return values[self.scored[:, : values.shape[1]]]
 
     @cached_property
     def tokens(self) -> Tensor:
@@ -95,33 +109,37 @@ class Scores:
         return functional.normalize(self.sums(self.states.float()), dim=-1)
 
 
-def score(
-    network: Network, outputs: Sequence[Output], first_segment: int = 0, logits: bool = True
-) -> Scores:
-    """Score the tokens from `first_segment` on; the earlier ones are only read.
+def score(network: Network, outputs: Sequence[Output], logits: bool = True) -> Scores:
+    """Score the tokens that belong to an event or a sentence. The others are only read.
 
-    A caller that needs only hidden states saves a third of the work with `logits=False`.
+    A caller that needs only hidden states saves up to a third of the work with `logits=False`.
     """
     device = network.device
-    scored = padded([output.segments for output in outputs], device, fill=-1) >= first_segment
+    scored = padded([output.segments for output in outputs], device, fill=-1) >= 0
+    if is_packable(network):
+        states, paths = tree_states(network, [[*o.source, *o.tokens[:-1]] for o in outputs])
+        before = [path[len(o.source) - 1 :] for path, o in zip(paths, outputs, strict=True)]
+        states = states.index_select(0, padded(before, device)[scored])
+        head = network.get_output_embeddings()
+        return Scores(outputs, scored, head(states if logits else states[:0]), states)
     if is_bart(network):
         start = network.config.decoder_start_token_id
         bart, inputs = Bart(network), [[start, *output.tokens[:-1]] for output in outputs]
         kept = scored[present(inputs, device) > 0].nonzero()[:, 0]
         states = bart.states([output.source for output in outputs], inputs).index_select(0, kept)
         return Scores(outputs, scored, bart.logits(states if logits else states[:0]), states)
-    return _score_padded(network, outputs, scored, first_segment, logits)
+    return _score_padded(network, outputs, scored, logits)
 
 
 def _score_padded(
-    network: Network, outputs: Sequence[Output], scored: Tensor, first_segment: int, logits: bool
+    network: Network, outputs: Sequence[Output], scored: Tensor, logits: bool
 ) -> Scores:
     """Any architecture, through its own forward pass."""
     device = network.device
     if is_causal(network):
         rows = [[*output.source, *output.tokens[:-1]] for output in outputs]
         segments = [[-1] * (len(output.source) - 1) + output.segments for output in outputs]
-        predicting = padded(segments, device, fill=-1) >= first_segment
+        predicting = padded(segments, device, fill=-1) >= 0
         inputs = {}
     else:
         rows = [list(output.source) for output in outputs]

@@ -32,9 +32,10 @@ class Output:
                 output.append(token, span.segment)
         return output
 
-    def scored_from(self, segment: int) -> int:
-        """How many tokens belong to this segment or a later one."""
-        return sum(own >= segment for own in self.segments)
+    @property
+    def scored(self) -> list[int]:
+        """The tokens of events and sentences. The others, such as an opening, are only read."""
+        return [token for token, own in zip(self.tokens, self.segments, strict=True) if own >= 0]
 
     def copy(self) -> Self:
         columns = self.tokens[:], self.segments[:], self.rules[:], self.log_probs[:]

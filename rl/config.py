@@ -11,6 +11,7 @@ from basics.errors import UserError, excerpt, explain, suggest
 from basics.settings import Section
 from planners.graphplan.settings import DECAY, PlannerSettings, WriterSettings
 from planners.models.manifest import MaskUnit, PlanKind
+from planners.models.settings import LoraSettings
 
 MAIN_REWARDS = ("ot", "sentence", "story")
 
@@ -67,12 +68,16 @@ class Config(Section):
     max_words: int | None = Field(None, ge=1)
     """Longer stories are dropped from a raw corpus, as by `prepare --max-words`."""
     model: str = "facebook/bart-base"
-    """The backbone of both networks: a Hugging Face name or folder, or `tiny`."""
+    """The backbone: a Hugging Face encoder-decoder or causal model, by name or folder. `tiny` and
+    `tiny-causal` are small random ones."""
+    share_network: bool = True
+    """Whether one causal network both plans and writes. An encoder-decoder always has two."""
     init: str | None = None
     """A trained model to go on from; or a pretrained one or a Hugging Face folder, for the sketch
     model alone."""
-    input: Literal["opening", "prompt"] | None = None
-    """What a story is written from. Unset: prompts, if most stories have one."""
+    input: Literal["opening", "prompt", "any"] | None = None
+    """What a story is written from: its opening, its prompt or title, or either. Unset: prompts, if
+    most stories have one."""
     plan: PlanKind = "sketch"
     """What is planned: events and their order, events alone, or nothing (plain BART)."""
     mask_unit: MaskUnit = "event"
@@ -100,6 +105,10 @@ class Config(Section):
     """Whether supervised passes use the backbone's dropout."""
     flashback_share: float = Field(0.4, ge=0, lt=1)
     """Stories with a flashback are repeated until they make up this share."""
+    prompt_share: float = Field(0.25, ge=0, le=1)
+    """Under `input=any`, the chance that a story is learned from its prompt or title."""
+    shorten: float = Field(0.0, ge=0, le=1)
+    """The chance that a story is cut to a random length, for a corpus whose stories have one."""
     reveal: float = Field(0.1, ge=0, le=1)
     """The chance that the sketch model is shown an event, so that it can plan toward one."""
 
@@ -178,6 +187,7 @@ class Config(Section):
     best_by: Literal["faithful_perplexity", "perplexity"] = "faithful_perplexity"
     """What picks `model/`: perplexity among the faithful, or, as in the paper, perplexity alone."""
 
+    lora: LoraSettings = LoraSettings()
     pretraining: PretrainingSettings = PretrainingSettings()
     planner: PlannerSettings = PlannerSettings()
     writer: WriterSettings = WriterSettings()

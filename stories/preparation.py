@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,7 +24,7 @@ from stories.corpus import PARTS, REPORT, Part, part_file
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
 from stories.report import PreparationReport, describe
-from stories.story import Story
+from stories.story import MADE_FLASHBACK, Story
 
 ChunkMap = Callable[
     [Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]
@@ -47,6 +48,8 @@ class Sources:
     split: str = "90:5:5"
     seed: int = 0
     max_words: int | None = None
+    flashbacks: bool = False
+    """Whether to add training stories that are retold with a flashback."""
     bare_events: bool = False
     """Whether a JSON record may have events and no text, as for pretraining."""
 
@@ -75,6 +78,7 @@ class Gathered:
 
     spool: IO[str]
     report: PreparationReport
+    flashbacks: bool = False
     parts: list[Part] = field(default_factory=list)
     unannotated: int = 0
     """Characters of text that have to be annotated."""
@@ -109,8 +113,21 @@ class Gathered:
                     done += 1
                 if show:
                     show(done, f"annotated {done:,}/{total:,}")
+            if self.flashbacks:
+                self._add_flashbacks(folder, files["train"], map_chunks)
             write_text(folder / REPORT, self.report.to_json())
         return self.report
+
+    def _add_flashbacks(self, folder: Path, train: IO[str], map_chunks: ChunkMap) -> None:
+        from stories.annotation.flashbacks import make_flashbacks
+
+        train.flush()
+        with part_file(folder, "train").open("rb") as file:
+            told = map(Story.model_validate_json, islice(file, self.parts.count("train")))
+            for story in chain.from_iterable(map_chunks(make_flashbacks, chunks(told))):
+                train.write(story.model_dump_json() + "\n")
+                self.report.count_annotations(story)
+                self.report.kept["train"] += 1
 
 
 @contextmanager
@@ -119,8 +136,9 @@ def gather(sources: Sources) -> Iterator[Gathered]:
     settings |= (
         {"split": "given"} if sources.parts else {"split": sources.split, "seed": sources.seed}
     )
+    settings |= {"flashbacks": True} if sources.flashbacks else {}
     with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
-        gathered = Gathered(spool, PreparationReport(settings))
+        gathered = Gathered(spool, PreparationReport(settings), sources.flashbacks)
         for story, part in _select(sources, gathered.report):
             spool.write(story.model_dump_json() + "\n")
             gathered.parts.append(part)
@@ -147,6 +165,10 @@ def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[Story
         story, key = found.story, identity(found.story)
         if sources.max_words and (words := len(story.text.split())) > sources.max_words:
             report.dropped.append(_note(found, "over --max-words", f"It has {words:,} words."))
+            continue
+        if given != "train" and (story.id or "").endswith(MADE_FLASHBACK):
+            # It retells a training story, and its own text could put it in the test split.
+            report.dropped.append(_note(found, "made flashback", "--flashbacks makes it again."))
             continue
         part = given or _part_of(key, sources.seed, shares)
         if key in seen:

@@ -12,6 +12,9 @@ Order = Literal["before", "after", "vague"]
 
 ORDERS: tuple[Order, ...] = get_args(Order)
 
+MADE_FLASHBACK = "+flashback"
+"""What the id of a story ends in if `prepare --flashbacks` made it from another."""
+
 
 def parse_order(label: object) -> Order:
     """Read an order label in any case, with or without the paper's angle brackets."""
@@ -36,7 +39,7 @@ Words = Annotated[str, AfterValidator(squeeze)]
 
 
 class Event(BaseModel):
-    """Who did what to whom. The verb keeps its negation and its perfect auxiliary.
+    """Who did what to whom. `arg0` is the subject, and the verb keeps its auxiliaries.
 
     A sentence in which nothing happens has an event with no verb.
     """
@@ -76,9 +79,9 @@ class Sketch(BaseModel):
     def blank(cls, order: Sequence[Order]) -> Self:
         return cls(events=[None] * (len(order) + 1), order=list(order))
 
-    def filled_from(self, other: "Sketch") -> "Sketch":
-        """This sketch, with the other's events where its own are open."""
-        events = [own or new for own, new in zip(self.events, other.events, strict=True)]
+    def filled_from(self, others: Sequence[Event | None]) -> "Sketch":
+        """This sketch, with the other events where its own are open."""
+        events = [own or new for own, new in zip(self.events, others, strict=True)]
         return Sketch(events=events, order=self.order)
 
 

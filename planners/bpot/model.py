@@ -1,4 +1,4 @@
-"""BPOT's two networks: one plans a sketch, the other writes the story from it."""
+"""BPOT's networks: one plans a sketch, and one writes the story from it. They may be the same."""
 
 import copy
 from collections.abc import Sequence
@@ -10,11 +10,14 @@ import torch
 from torch import nn
 
 from basics.errors import UserError, excerpt
-from planners.bpot.markup import Markup, markup_tokens
+from planners.bpot.markup import Markup, StoryInput
+from planners.bpot.text_markup import TextMarkup
+from planners.bpot.token_markup import TokenMarkup, markup_tokens
 from planners.constraints import Actions
-from planners.decoding import DecoderInput, decode
-from planners.models.backbones import Network, add_markup, load_backbone, positions
-from planners.models.int8 import quantise
+from planners.decoding import DecoderInput, PrefixCache, decode
+from planners.models import backbones
+from planners.models.backbones import Network, is_causal, load_backbone
+from planners.models.inference import optimise
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
 from planners.scoring import Scores, score
@@ -22,7 +25,7 @@ from planners.sequences import Output, longest_fitting
 from stories.story import Sketch, Story
 
 SKETCH, STORY = "sketch", "story"
-"""The sub-folders of a model folder."""
+"""The sub-folders of a model folder. A network that both plans and writes is stored as `story`."""
 
 
 class Bpot(nn.Module):
@@ -35,21 +38,25 @@ class Bpot(nn.Module):
         self.manifest, self.plans = manifest, manifest.plan != "none"
         self.sketch_model: Network = sketch_model if self.plans else None
         self.story_model = story_model
-        room = min(map(positions, self.children()))
-        self.markup = Markup(tokenizer, manifest, room)
+        room = min(map(backbones.positions, self.children()))
+        kind = TextMarkup if is_causal(story_model) else TokenMarkup
+        self.markup: Markup = kind(tokenizer, manifest, room)
         self.eval()
 
     @classmethod
-    def from_backbone(cls, name: str, manifest: Manifest) -> Self:
+    def from_backbone(cls, name: str, manifest: Manifest, share_network: bool = True) -> Self:
         network, tokenizer = load_backbone(name)
-        add_markup(network, tokenizer, markup_tokens(tokenizer))
-        return cls(network, copy.deepcopy(network), tokenizer, manifest)
+        if not is_causal(network):
+            backbones.add_markup(network, tokenizer, markup_tokens(tokenizer))
+        is_shared = share_network and is_causal(network)
+        return cls(network, network if is_shared else copy.deepcopy(network), tokenizer, manifest)
 
     @classmethod
     def load(cls, folder: Path, manifest: Manifest) -> Self:
-        plans = manifest.plan != "none"
-        sketch_model = load_backbone(str(folder.absolute() / SKETCH))[0] if plans else None
         story_model, tokenizer = load_backbone(str(folder.absolute() / STORY))
+        sketch_model = story_model
+        if manifest.plan != "none" and ((folder / SKETCH).exists() or not is_causal(story_model)):
+            sketch_model, _ = load_backbone(str(folder.absolute() / SKETCH))
         return cls(sketch_model, story_model, tokenizer, manifest)
 
     def ready(self, device: torch.device, precision: str) -> Self:
@@ -58,107 +65,118 @@ class Bpot(nn.Module):
             raise UserError(
                 f"precision must be auto or fp32, not {excerpt(precision)}.", "precision"
             )
-        self.to(device)
-        for network in self.children() if precision == "auto" else ():
-            quantise(network)
+        for network in self.to(device).children():
+            optimise(network, quantise=precision == "auto")
         return self
 
     def save(self, folder: Path) -> None:
-        for name, network in {SKETCH: self.sketch_model, STORY: self.story_model}.items():
-            if network is not None:
-                network.save_pretrained(folder / name)
-                self.markup.vocabulary.tokenizer.save_pretrained(folder / name)
-        self.manifest.write(folder)
+        tokenizer = self.markup.vocabulary.tokenizer
+        if self.plans and not self.shares_network:
+            backbones.save_backbone(self.sketch_model, tokenizer, folder / SKETCH)
+        backbones.save_backbone(self.story_model, tokenizer, folder / STORY)
+        self.manifest.describing(self.story_model).write(folder)
+
+    @property
+    def shares_network(self) -> bool:
+        return self.sketch_model is self.story_model
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        """The name of each distinct network, with the one that plans first."""
+        return tuple(name for name, _ in self.named_children())
 
     @cached_property
     def actions(self) -> Actions:
-        size = self.story_model.config.vocab_size
+        size = self.story_model.config.get_text_config().vocab_size
         return Actions.of(self.markup.vocabulary, size, self.story_model.device)
 
-    def input_of(self, story: Story) -> str:
-        """The text that this story would be written from."""
-        return story.sentences[0] if self.markup.first else story.prompt or story.title or ""
+    def input_of(self, story: Story) -> StoryInput:
+        """What this story would be written from. A model that takes any input prefers a prompt."""
+        prompt, kind = story.prompt or story.title or "", self.manifest.input
+        is_opening = kind == "opening" or (kind == "any" and not prompt)
+        return StoryInput(story.sentences[0] if is_opening else prompt, is_opening)
 
-    def plan(self, requests: Sequence[GenerationRequest]) -> list[tuple[Sketch, Output]]:
+    def requested_input(self, request: GenerationRequest) -> StoryInput:
+        return StoryInput(request.text, (request.input_kind or self.manifest.input) == "opening")
+
+    def request_for(self, story: Story, **options: Any) -> GenerationRequest:
+        """A request to write from this story's input."""
+        text, is_opening = self.input_of(story)
+        kind = "opening" if is_opening else "prompt"
+        return GenerationRequest(text=text, input_kind=kind, **options)
+
+    def plan(
+        self, requests: Sequence[GenerationRequest], cache: PrefixCache | None = None
+    ) -> list[tuple[Sketch, Output]]:
         """Fill in the open events of each request's `plan`, sampling at its `temperature`."""
         if not self.plans:
             return [(request.plan, Output(())) for request in requests]
-        outputs = decode(self.sketch_model, self.actions, list(map(self.sketch_input, requests)))
+        inputs = list(map(self.sketch_input, requests))
+        shared = cache if self.shares_network else None
+        outputs = decode(self.sketch_model, self.actions, inputs, shared)
         return [
-            (request.plan.filled_from(self.markup.read_sketch(output.tokens)), output)
+            (request.plan.filled_from(self.markup.read_events(output)), output)
             for request, output in zip(requests, outputs, strict=True)
         ]
 
-    def write(self, requests: Sequence[GenerationRequest]) -> list[list[str]]:
+    def write(
+        self, requests: Sequence[GenerationRequest], cache: PrefixCache | None = None
+    ) -> list[tuple[list[str], Output]]:
         """Write the sentences of each request's `plan`, sampling at its `story_temperature`."""
-        outputs = decode(self.story_model, self.actions, list(map(self.story_input, requests)))
-        return list(map(self._sentences, requests, outputs))
+        inputs = list(map(self.story_input, requests))
+        outputs = decode(self.story_model, self.actions, inputs, cache)
+        return list(zip(map(self._sentences, requests, outputs), outputs, strict=True))
 
     def sketch_input(self, request: GenerationRequest) -> DecoderInput:
-        markup, source = self.markup, self._sketch_source(request.text, request.plan)
-        # The story model has to read the text and the whole sketch.
-        room = markup.positions - len(markup.vocabulary.encode(request.text)) - 2
-        template = markup.sketch_template(request.plan, request.vary_verbs)
-        inputs = DecoderInput(source, template, room)
-        return inputs.with_options(request, request.temperature, markup.vocabulary)
+        input, plan = self.requested_input(request), request.plan
+        inputs = DecoderInput(*self.markup.sketch_layout(input, plan, plan, request.vary_verbs))
+        return inputs.with_options(request, request.temperature, self.markup.vocabulary)
 
     def story_input(self, request: GenerationRequest) -> DecoderInput:
-        markup, source = self.markup, self._story_source(request.text, request.plan)
-        template = markup.story_template(self.given_sentences(request), request.plan.order)
-        inputs = DecoderInput(source, markup.hinted(template, request.plan), markup.positions)
+        markup, input, given = self.markup, self.requested_input(request), self.given(request)
+        source, template, room = markup.story_layout(input, request.plan, given)
+        inputs = DecoderInput(source, markup.hinted(template, request.plan), room)
         read = partial(self._sentences, request)
         return inputs.with_options(request, request.story_temperature, markup.vocabulary, read)
 
-    def given_sentences(self, request: GenerationRequest) -> list[str]:
-        """The opening, if the model starts from one, and the sentences that follow it so far."""
-        return [request.text] * self.markup.first + request.sentences
+    def given(self, request: GenerationRequest) -> list[str]:
+        """The opening, if the request has one, and the sentences that follow it so far."""
+        return [request.text] * self.requested_input(request).first + request.sentences
 
     def sketch_output(self, story: Story, known: Sketch) -> Output:
-        source = self._sketch_source(self.input_of(story), known)
-        return Output.given(source, self.markup.sketch_template(story.sketch))
+        """The story's own sketch, given what is `known` of it (eq. 2)."""
+        return self.markup.sketch_layout(self.input_of(story), known, story.sketch).output()
 
     def story_output(self, story: Story, sketch: Sketch) -> Output:
-        source = self._story_source(self.input_of(story), sketch)
-        return Output.given(source, self.markup.story_template(story.sentences, sketch.order))
-
-    def score_sketches(self, stories: Sequence[Story], known: Sequence[Sketch]) -> Scores:
-        """Score each story's own sketch, given what is `known` of it (eq. 2)."""
-        return score(self.sketch_model, list(map(self.sketch_output, stories, known)))
+        """The story's sentences, given a sketch (eq. 3)."""
+        return self.markup.story_layout(self.input_of(story), sketch, story.sentences).output()
 
     def score_stories(self, stories: Sequence[Story], sketches: Sequence[Sketch]) -> Scores:
-        """Score each story's sentences after the opening, given a sketch (eq. 3)."""
-        outputs = list(map(self.story_output, stories, sketches))
-        return score(self.story_model, outputs, self.markup.first)
+        return score(self.story_model, list(map(self.story_output, stories, sketches)))
 
-    def fits(self, text: str, sketch: Sketch, sentences: Sequence[str]) -> bool:
-        """Whether the networks have room for what is given, and for the shortest completion."""
-        templates = (
-            self.markup.sketch_template(sketch),
-            self.markup.story_template(sentences, sketch.order),
-        )
-        for_sketch, for_story = (sum(span.least_tokens for span in t) for t in templates)
-        for_text = len(self.markup.vocabulary.encode(text)) + 3
-        if not self.plans:
-            for_sketch = 2 * len(sketch.events)
-        elif (
-            self.manifest.mask_unit == "argument"
-        ):  # Its blanks are longer than the shortest event.
-            for_sketch += len(sketch.events)
-        return max(for_text + for_sketch, for_story) <= self.markup.positions
+    def score(
+        self, sketches: Sequence[Output], stories: Sequence[Output], sketch_logits: bool = True
+    ) -> tuple[Scores, Scores]:
+        """A shared network scores both in one pass, in which a story continues from its sketch."""
+        if self.shares_network:
+            story, sketch = score(self.story_model, [*stories, *sketches]).split(len(stories))
+            return sketch, story
+        story = score(self.story_model, stories)
+        return score(self.sketch_model, sketches, sketch_logits), story
 
     def holds(self, story: Story) -> bool:
         """Whether a whole annotated story fits. A count of bytes usually saves tokenising it."""
-        text = self.input_of(story)
-        size = len(" ".join([text, *story.sentences, *map(str, story.events or ())]).encode())
-        if size + 6 * len(story.sentences) + 3 <= self.markup.positions:
+        input, events = self.input_of(story), list(map(str, story.events or ()))
+        size = len(" ".join([input.text, *story.sentences, *events, *events]).encode())
+        if size + 50 * (len(story.sentences) + 1) <= self.markup.positions:
             return True
-        return self.fits(text, story.sketch, story.sentences)
+        return self.markup.fits(input, story.sketch, story.sentences)
 
     def can_learn(self, story: Story) -> bool:
         """Whether a story has an input, and a sentence to write for which there is room."""
-        least = self.markup.first + 1
-        is_long_enough = len(story.sentences) >= least and bool(self.input_of(story))
-        return is_long_enough and self.holds(story.beginning(least))
+        input = self.input_of(story)
+        is_long_enough = len(story.sentences) > input.first and bool(input.text)
+        return is_long_enough and self.holds(story.beginning(input.first + 1))
 
     def cut(self, story: Story) -> Story:
         """The story up to the last sentence that the networks have room for."""
@@ -166,17 +184,5 @@ class Bpot(nn.Module):
         return story.beginning(length)
 
     def _sentences(self, request: GenerationRequest, output: Output) -> list[str]:
-        given = request.typed_sentences or self.given_sentences(request)
-        return given + self.markup.read_sentences(output.tokens)[len(given) :]
-
-    def _sketch_source(self, text: str, sketch: Sketch) -> list[int]:
-        # The opening's event is never shown in training: the opening itself says more.
-        first = self.markup.first
-        events = [None] * first + sketch.events[first:]
-        return self.markup.source(text, Sketch(events=events, order=sketch.order))
-
-    def _story_source(self, text: str, sketch: Sketch) -> list[int]:
-        if not self.plans:
-            sketch = Sketch.blank(sketch.order)
-        # A generated sketch that used all its room can come back from text a few tokens longer.
-        return self.markup.source(text, sketch)[: self.markup.positions]
+        given = request.typed_sentences or self.given(request)
+        return given + self.markup.read_sentences(output)[len(request.sentences) :]

@@ -1,13 +1,15 @@
 """A trained BPOT model, as `analepsis.load` returns it."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 
 from basics.errors import UserError
 from basics.seeds import derive
 from planners.bpot.model import Bpot
 from planners.bpot.sketches import requested_sketch
+from planners.constraints import has_stop
+from planners.decoding import PrefixCache
 from planners.graphplan.pipeline import GraphPlan
 from planners.pipeline import StoryPipeline
 from planners.request import GenerationRequest, check_range, default_length
@@ -24,7 +26,7 @@ class BpotPipeline(StoryPipeline):
         self.model, self.manifest = model, model.manifest
 
     def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
-        prepared, open_graph = [], cache(GraphPlan.open)
+        prepared, open_graph = [], lru_cache(GraphPlan.open)
         for request in map(self._with_defaults, requests):
             self._check_options(request)
             graph = None if request.graph is None else open_graph(request.graph)
@@ -34,11 +36,22 @@ class BpotPipeline(StoryPipeline):
     def _with_defaults(self, request: GenerationRequest) -> GenerationRequest:
         if request.temperature is None:
             request = request.replace(temperature=TEMPERATURE if request.beams == 1 else 0.0)
-        if self.model.markup.first:  # The story so far may or may not start with the opening.
+        request = request.replace(input_kind=self._input_kind(request))
+        if (
+            request.input_kind == "opening"
+        ):  # The story so far may or may not start with the opening.
             start = int(request.sentences[:1] == [request.text])
             typed = [request.typed_text, *request.typed_sentences[start:]]
             request = request.replace(sentences=request.sentences[start:], typed_sentences=typed)
         return request.replace(vary_verbs=True)
+
+    def _input_kind(self, request: GenerationRequest) -> str:
+        takes, asked = self.manifest.input, request.input_kind
+        if takes == "any":
+            return asked or ("opening" if has_stop(request.text) else "title")
+        if asked and (asked == "opening") != (takes == "opening"):
+            raise UserError(f"This model writes from {takes}s, not {asked}s.", "input_kind")
+        return takes
 
     def _check_options(self, request: GenerationRequest) -> None:
         temperature, plans = request.temperature or 0.0, self.model.plans
@@ -52,8 +65,8 @@ class BpotPipeline(StoryPipeline):
 
     def _sketch(self, request: GenerationRequest) -> Sketch:
         """The requested sketch with the events of the story so far, if the model can follow it."""
-        model, style, first = self.model, self.manifest.plan, self.model.markup.first
-        so_far = model.given_sentences(request)
+        model, style, input = self.model, self.manifest.plan, self.model.requested_input(request)
+        so_far, first = model.given(request), input.first
         usual = default_length(self.manifest.length, len(so_far))
         sketch = request.plan or requested_sketch(request, request.length, usual)
         check_range("length", len(sketch.events), max(1, len(so_far)))
@@ -64,31 +77,34 @@ class BpotPipeline(StoryPipeline):
         if model.plans and None in sketch.events[first : len(so_far)]:
             found = Sketch.blank(sketch.order)
             found.events[first : len(so_far)] = events_of(request.sentences)
-            sketch = sketch.filled_from(found)
-        if not model.fits(request.text, sketch, so_far):
+            sketch = sketch.filled_from(found.events)
+        if not model.markup.fits(input, sketch, so_far):
             raise UserError(
                 f"The text and its plan do not fit the model's {model.markup.positions} positions. "
                 "Shorten them, or ask for fewer sentences."
             )
         return sketch
 
-    def _finish_plans(self, requests: Sequence[GenerationRequest]) -> list[Sketch]:
+    def _finish_plans(
+        self, requests: Sequence[GenerationRequest], cache: PrefixCache
+    ) -> list[Sketch]:
         candidates = list(map(_candidates, requests))
-        sketches = (sketch for sketch, _ in self.model.plan(list(chain(*candidates))))
+        sketches = (sketch for sketch, _ in self.model.plan(list(chain(*candidates)), cache))
         return [
             max(islice(sketches, len(own)), key=partial(_coherence, request), default=request.plan)
             for request, own in zip(requests, candidates, strict=True)
         ]
 
-    def _write(self, requests: Sequence[GenerationRequest]) -> list[Story]:
+    def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]:
+        written = self.model.write(requests, cache)
         return [
             Story(
-                prompt=None if self.model.markup.first else request.typed_text,
+                prompt=None if request.input_kind == "opening" else request.typed_text,
                 sentences=sentences,
                 events=[event for event in request.plan.events if event] or None,
                 order=request.plan.order if self.manifest.plan == "sketch" else None,
             )
-            for request, sentences in zip(requests, self.model.write(requests), strict=True)
+            for request, (sentences, _) in zip(requests, written, strict=True)
         ]
 
 

@@ -10,12 +10,13 @@ from typing import Any, Self
 from torch import nn
 
 from basics.errors import UserError
-from planners.bpot.markup import Markup, markup_tokens
 from planners.bpot.model import SKETCH
 from planners.bpot.sketches import requested_sketch
+from planners.bpot.token_markup import TokenMarkup, markup_tokens
 from planners.constraints import Actions, Span
 from planners.decoding import DecoderInput, decode
-from planners.models.backbones import add_markup, load_backbone, positions
+from planners.models.backbones import add_markup, load_backbone, positions, save_backbone
+from planners.models.lora import without_adapter
 from planners.models.manifest import Manifest
 from planners.request import BpotOptions, check_range
 from planners.scoring import Scores, score
@@ -36,10 +37,10 @@ class MaskedSketch:
 class EventModel(nn.Module):
     def __init__(self, name: str, manifest: Manifest) -> None:
         super().__init__()
-        self.sketch_model, tokenizer = load_backbone(name)
+        self.sketch_model, tokenizer = load_backbone(name, causal=False)
         add_markup(self.sketch_model, tokenizer, markup_tokens(tokenizer))
         self.manifest = manifest
-        self.markup = Markup(tokenizer, manifest, positions(self.sketch_model))
+        self.markup = TokenMarkup(tokenizer, manifest, positions(self.sketch_model))
         self.eval()
 
     @classmethod
@@ -47,8 +48,9 @@ class EventModel(nn.Module):
         return cls(str(folder.absolute() / SKETCH), manifest)
 
     def save(self, folder: Path) -> None:
-        self.sketch_model.save_pretrained(folder / SKETCH)
-        self.markup.vocabulary.tokenizer.save_pretrained(folder / SKETCH)
+        # Training goes on from a pretrained model with an adapter of its own, if it wants one.
+        network = without_adapter(self.sketch_model, merge=True)
+        save_backbone(network, self.markup.vocabulary.tokenizer, folder / SKETCH)
         self.manifest.write(folder)
 
     @cached_property
@@ -80,14 +82,14 @@ class EventModel(nn.Module):
 
     def infill(self, sketch: Sketch) -> Sketch:
         source, template = self.markup.source("", sketch), self.markup.sketch_template(sketch)
-        return sketch.filled_from(self._decode([source], [template])[0])
+        return sketch.filled_from(self._decode([source], [template])[0].events)
 
     def _decode(
         self, sources: Iterable[list[int]], templates: Iterable[list[Span]]
     ) -> list[Sketch]:
         inputs = list(map(DecoderInput, sources, templates, repeat(self.markup.positions)))
         outputs = decode(self.sketch_model, self.actions, inputs)
-        return [self.markup.read_sketch(output.tokens) for output in outputs]
+        return [self.markup.read_sketch(output) for output in outputs]
 
 
 class Pretrained:

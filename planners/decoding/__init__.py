@@ -4,7 +4,8 @@ It ignores a checkpoint's own generation settings, because BART-base's would for
 ban repeated trigrams, which no sketch can satisfy.
 """
 
+from planners.decoding.causal import PrefixCache
 from planners.decoding.decoder import decode
 from planners.decoding.inputs import DecoderInput, SamplingParams
 
-__all__ = ["DecoderInput", "SamplingParams", "decode"]
+__all__ = ["DecoderInput", "PrefixCache", "SamplingParams", "decode"]

@@ -11,14 +11,12 @@ import torch
 from torch import Tensor
 
 from planners.decoding.inputs import StepInput
-from planners.decoding.kv_cache import KVCache
+from planners.decoding.kv_cache import TOKENS_AT_ONCE, KVCache
 from planners.models.backbones import Network
-from planners.models.int8 import for_decoding
+from planners.models.int8 import bart_of
 
 FIRST_CAPACITY = 64
 """The number of positions that the cache starts with. It doubles when it is full."""
-TOKENS_AT_ONCE = 512
-"""Bounds the memory that a long given text takes."""
 
 
 class _CachedSequence(NamedTuple):
@@ -39,7 +37,7 @@ class BartRunner:
     takes_many_tokens = True
 
     def __init__(self, network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> None:
-        self.bart, self.decoder = for_decoding(network), network.get_decoder()
+        self.bart, self.decoder = bart_of(network), network.get_decoder()
         self.device, self.start = network.device, network.config.decoder_start_token_id
         distinct = list(dict.fromkeys(map(tuple, sources)))
         owners = (distinct.index(tuple(source)) for source in sources)

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from planners.constraints import Actions
+from planners.decoding.causal import PrefixCache
 from planners.decoding.hypothesis import Hypothesis
 from planners.decoding.inputs import DecoderInput, StepInput
-from planners.decoding.runners import model_runner
+from planners.decoding.runners import ModelRunner, model_runner
 from planners.decoding.sampling import choose, policy
 from planners.models.backbones import Network
 from planners.sequences import Output
@@ -21,8 +22,16 @@ LONGEST_DRAFT = 5
 
 
 @torch.no_grad()
-def decode(network: Network, actions: Actions, inputs: Sequence[DecoderInput]) -> list[Output]:
-    """Fill in each input's template. An output does not depend on the other inputs."""
+def decode(
+    network: Network,
+    actions: Actions,
+    inputs: Sequence[DecoderInput],
+    cache: PrefixCache | None = None,
+) -> list[Output]:
+    """Fill in each input's template. An output does not depend on the other inputs.
+
+    Calls on one causal network that share a `cache` do not read the same prefix twice.
+    """
     assert not network.training, "decode without dropout"
     most = BATCH_SIZES.get(network.device.type, BATCH_SIZES["cpu"])
     outputs: dict[int, Output] = {}
@@ -31,15 +40,16 @@ def decode(network: Network, actions: Actions, inputs: Sequence[DecoderInput]) -
         size = max(1, most // width)
         for batch in (places[first : first + size] for first in range(0, len(places), size)):
             rows = [Hypothesis(inputs[place], actions) for place in batch]
-            done = (_sample if width == 1 else _beam_search)(network, actions, rows)
+            sources = [row.input.source for row in rows]
+            runner = model_runner(network, sources, width * len(rows), cache)
+            done = (_sample if width == 1 else _beam_search)(runner, actions, rows)
             outputs.update(zip(batch, (row.output for row in done), strict=True))
     return [outputs[place] for place in range(len(inputs))]
 
 
-def _sample(network: Network, actions: Actions, rows: list[Hypothesis]) -> list[Hypothesis]:
+def _sample(runner: ModelRunner, actions: Actions, rows: list[Hypothesis]) -> list[Hypothesis]:
     """Greedy or sampled decoding. Rows whose tokens are still identical share their logits."""
     sources = [tuple(row.input.source) for row in rows]
-    runner = model_runner(network, sources, len(rows))
     parents = {row: sources.index(source) for row, source in zip(rows, sources, strict=True)}
     while True:
         for row in parents if runner.takes_many_tokens else ():
@@ -89,13 +99,12 @@ def _take(row: Hypothesis, action: int, log_prob: float, closer: int | None = No
         row.report()
 
 
-def _beam_search(network: Network, actions: Actions, rows: list[Hypothesis]) -> list[Hypothesis]:
+def _beam_search(runner: ModelRunner, actions: Actions, rows: list[Hypothesis]) -> list[Hypothesis]:
     """Beam search. A beam narrows as its hypotheses end, and the best mean log-probability wins.
 
     Given tokens are scored too, so the search prefers text that leads up to them.
     """
     width = rows[0].input.sampling.width
-    runner = model_runner(network, [row.input.source for row in rows], width * len(rows))
     beams = [[row] for row in rows]
     ended: list[list[Hypothesis]] = [[] for _ in rows]
     parents = list(range(len(rows)))
@@ -127,7 +136,9 @@ def _best(
                 best = options.topk(count).indices.tolist()
         else:
             best = [forced]
-        for action, log_prob in zip(best, options[best].tolist(), strict=True):
+        # A cue belongs to no segment. The network never learns to write it, so it scores nothing.
+        scores = options[best].tolist() if row.span.segment >= 0 else [0.0]
+        for action, log_prob in zip(best, scores, strict=True):
             candidates.append((row.score + log_prob, parent, action, log_prob))
     for _, parent, action, log_prob in sorted(candidates, key=lambda c: -c[0])[:count]:
         child = beam[parent].fork()

@@ -13,6 +13,8 @@ from torch.nn import functional
 
 ROUND = 16
 """Capacities are multiples of this, so that sums over positions fill whole vector registers."""
+TOKENS_AT_ONCE = 512
+"""Bounds the memory that a long given text takes."""
 
 
 class AttentionIndex(NamedTuple):

@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 
 from planners.decoding.bart import BartRunner
+from planners.decoding.causal import CausalRunner, PrefixCache
 from planners.decoding.inputs import StepInput
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import is_bart
+from planners.models.inference import for_decoding
+from planners.models.packing import is_packable
 from planners.sequences import padded, present
 
 
@@ -21,7 +24,12 @@ class ModelRunner(Protocol):
         """The logits [position, token] after each row's tokens, and after each of its draft."""
 
 
-def model_runner(network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> ModelRunner:
+def model_runner(
+    network: Network, sources: Sequence[Sequence[int]], most_rows: int, cache: PrefixCache | None
+) -> ModelRunner:
+    network = for_decoding(network)
+    if is_packable(network):
+        return CausalRunner(network, sources, cache or PrefixCache())
     if is_bart(network):
         return BartRunner(network, sources, most_rows)
     return TransformersRunner(network, sources)
@@ -65,7 +73,7 @@ class TransformersRunner:
             self.tokens, self.mask = self.tokens[kept], self.mask[kept]
             self.encoded = None if self.encoded is None else self.encoded[kept]
             if self.cache is not None:
-                self.cache.batch_select_indices(kept)
+                self.cache.reorder_cache(kept)
         if self.cache is not None:
             self.tokens = torch.tensor([feed.tokens[-1:] for feed in feeds], device=device)
             if self.encoded is None:

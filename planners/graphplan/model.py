@@ -17,7 +17,14 @@ from torch import nn
 from planners.constraints import Actions, Span, finished_sentence
 from planners.decoding import DecoderInput, decode
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.models.backbones import Network, TokenInit, add_markup, load_backbone, positions
+from planners.models.backbones import (
+    Network,
+    TokenInit,
+    add_markup,
+    load_backbone,
+    positions,
+    save_backbone,
+)
 from planners.models.vocabulary import Vocabulary
 from planners.request import GenerationRequest
 from planners.scoring import Scores, score
@@ -52,8 +59,7 @@ class PlanWriter(nn.Module):
         return cls(network, tokenizer)
 
     def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)
-        self.vocabulary.tokenizer.save_pretrained(folder)
+        save_backbone(self.network, self.vocabulary.tokenizer, folder)
 
     @cached_property
     def actions(self) -> Actions:

@@ -11,10 +11,12 @@ import networkx as nx
 import torch
 
 from basics.errors import UserError
+from planners.decoding import PrefixCache
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.model import PlanWriter
 from planners.graphplan.planner import Planner
 from planners.graphplan.settings import DECAY, PlannerSettings, Start
+from planners.models.inference import optimise
 from planners.models.manifest import Manifest, find_model
 from planners.pipeline import StoryPipeline
 from planners.request import GenerationRequest, check_range, default_length
@@ -93,7 +95,9 @@ class GraphPlan(StoryPipeline):
                 f"{self._folder} holds a planner and no writer. Ask for the plan alone "
                 "(--plan-only), or train one with --resume and writer.steps."
             )
-        return PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self._device)
+        writer = PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self._device)
+        optimise(writer.network, quantise=False)
+        return writer
 
     def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
         """Plans are searched for here, because only the search can tell whether pins fit."""
@@ -145,7 +149,7 @@ class GraphPlan(StoryPipeline):
             raise UserError("The plan does not fit the writer's positions. Ask for a shorter one.")
         return request
 
-    def _write(self, requests: Sequence[GenerationRequest]) -> list[Story]:
+    def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]:
         return [
             Story(title=request.text, sentences=sentences, phrases=request.plan.phrases)
             for request, sentences in zip(requests, self.writer.write(requests), strict=True)

@@ -1,10 +1,12 @@
-"""Pretrained networks: finding one by name, and teaching it our markup tokens."""
+"""Pretrained networks: loading and saving one, and teaching it our markup tokens."""
 
+import copy
+import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import transformers
@@ -12,14 +14,19 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from basics.errors import UserError
+from planners.models import lora
+from planners.models.packing import enable_packing
 from stories import sample
 
+T = TypeVar("T")
 Network = Any
 """A `transformers` model with a language-modelling head."""
 
 BART, GPT2 = "facebook/bart-base", "openai-community/gpt2"
-TINY = "tiny"
-"""The name of a small random network that needs no download."""
+TINY, TINY_CAUSAL = "tiny", "tiny-causal"
+"""The names of small random networks that need no download."""
+BASE = "base"
+"""The sub-folder in which an adapter keeps a base model that has no name to be found by."""
 
 
 class TokenInit(NamedTuple):
@@ -33,26 +40,40 @@ class TokenInit(NamedTuple):
 transformers.logging.disable_progress_bar()
 
 
-def load_backbone(name: str, causal: bool = False) -> tuple[Network, Any]:
-    """The network and tokenizer of a Hugging Face name or folder."""
-    if name == TINY:
-        return _tiny(causal)
-    if not Path(name).is_dir() and (name.count("/") > 1 or name.startswith((".", "/", "~"))):
-        raise UserError(f"Cannot load the model {name!r}: there is no such folder.")
-    try:
-        return cached_first(partial(_load, name, causal))
-    except UserError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        example = GPT2 if causal else BART
-        cause = str(error).strip().splitlines()[0]
-        raise UserError(
-            f"Cannot load the model {name!r}. Give a Hugging Face name, such as "
-            f"{example}, or a folder that `from_pretrained` opens. ({cause})"
-        ) from error
+def load_backbone(name: str, causal: bool | None = None) -> tuple[Network, Any]:
+    """The network and tokenizer of a Hugging Face name or folder, which may hold an adapter.
+
+    With `causal`, any model of the other kind is refused.
+    """
+    if name in (TINY, TINY_CAUSAL):
+        network, tokenizer = _tiny(causal or name == TINY_CAUSAL)
+        network.name_or_path = name
+    elif (Path(name) / lora.CONFIG).is_file():
+        network, tokenizer = _load_with_adapter(Path(name))
+    else:
+        network, tokenizer = _load(name)
+    if causal is not None and is_causal(network) != causal:
+        wanted = "a causal model like GPT-2" if causal else "an encoder-decoder like BART or T5"
+        raise UserError(f"The model {name!r} is not {wanted}.")
+    enable_packing(network)
+    return network, tokenizer
 
 
-def cached_first(load: Callable[..., tuple[Network, Any]]) -> tuple[Network, Any]:
+def save_backbone(network: Network, tokenizer: Any, folder: Path, half: bool = False) -> None:
+    """Of a network with an adapter, save the adapter and the name of its base model."""
+    if not lora.has_adapter(network):
+        (copy.deepcopy(network).half() if half else network).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return
+    lora.save_adapter(network, folder, torch.float16 if half else torch.float32)
+    config = lora.adapter_config(network)
+    if config.trainable_token_indices:
+        tokenizer.save_pretrained(folder)
+    if config.base_model_name_or_path in (TINY, TINY_CAUSAL):  # It could not be made again.
+        save_backbone(lora.without_adapter(network, merge=False), tokenizer, folder / BASE)
+
+
+def cached_first(load: Callable[..., T]) -> T:
     """Load from the local cache, and contact the Hugging Face Hub only if that fails."""
     try:
         return load(local_files_only=True)
@@ -60,19 +81,51 @@ def cached_first(load: Callable[..., tuple[Network, Any]]) -> tuple[Network, Any
         return load(local_files_only=False)
 
 
-def _load(name: str, causal: bool, local_files_only: bool) -> tuple[Network, Any]:
-    config = transformers.AutoConfig.from_pretrained(name, local_files_only=local_files_only)
-    if bool(getattr(config, "is_encoder_decoder", False)) == causal:
-        wanted = "a causal model like GPT-2" if causal else "an encoder-decoder like BART or T5"
-        raise UserError(f"The model {name!r} is not {wanted}.")
-    kind = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForSeq2SeqLM
-    network = kind.from_pretrained(name, dtype=torch.float32, local_files_only=local_files_only)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=local_files_only)
+def _load(name: str, revision: str | None = None) -> tuple[Network, Any]:
+    if not Path(name).is_dir() and (name.count("/") > 1 or name.startswith((".", "/", "~"))):
+        raise UserError(f"Cannot load the model {name!r}: there is no such folder.")
+    try:
+        return cached_first(partial(_from_pretrained, name, revision=revision))
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"Cannot load the model {name!r}. Give a Hugging Face name, such as {BART} or "
+            f"{GPT2}, or a folder that `from_pretrained` opens. ({cause})"
+        ) from error
+
+
+def _from_pretrained(name: str, **source: Any) -> tuple[Network, Any]:
+    config = transformers.AutoConfig.from_pretrained(name, **source)
+    is_seq2seq = getattr(config, "is_encoder_decoder", False)
+    kind = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
+    is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    if is_masked and not (is_seq2seq or getattr(config, "is_decoder", False)):
+        raise ValueError("It is an encoder, which cannot write text.")
+    network = kind.from_pretrained(name, dtype=torch.float32, **source)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+    if not Path(name).is_dir():  # The cache names a model's folder after its commit.
+        network.revision = Path(
+            transformers.utils.cached_file(name, "config.json", **source)
+        ).parent.name
     # With its files missing, transformers makes a tokenizer that has special tokens alone.
     if not hasattr(tokenizer, "backend_tokenizer") or not tokenizer.decode(
         tokenizer.encode("the"), skip_special_tokens=True
     ):
         raise OSError("It has no tokenizer.json, nor the files to make one from.")
+    return network, tokenizer
+
+
+def _load_with_adapter(folder: Path) -> tuple[Network, Any]:
+    try:
+        config = json.loads((folder / lora.CONFIG).read_bytes())
+        base = folder / BASE if (folder / BASE).is_dir() else config["base_model_name_or_path"]
+        network, tokenizer = _load(str(base), config.get("revision"))
+        if config.get("trainable_token_indices"):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+            _make_room(network, tokenizer)
+        lora.load_adapter(network, folder)
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        raise UserError(f"Cannot load the adapter in {folder}: {error}") from error
     return network, tokenizer
 
 
@@ -115,14 +168,20 @@ def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, TokenInit]
     """
     new = {token: like for token, like in markup.items() if token not in tokenizer.get_vocab()}
     tokenizer.add_tokens(list(new), special_tokens=True)
-    if len(tokenizer) > network.get_input_embeddings().num_embeddings:
-        network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    if not new:
+        return
+    _make_room(network, tokenizer)
     for layer in {network.get_input_embeddings(), network.get_output_embeddings()}:
         for token, (mark, word, share) in new.items():
             mark_id = tokenizer.encode(mark, add_special_tokens=False)[-1]
             word_ids = tokenizer.encode(" " + word, add_special_tokens=False)
             start = layer.weight[mark_id] + share * layer.weight[word_ids].mean(0)
             layer.weight[tokenizer.convert_tokens_to_ids(token)] = start
+
+
+def _make_room(network: Network, tokenizer: Any) -> None:
+    if len(tokenizer) > network.get_input_embeddings().num_embeddings:
+        network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
 
 
 def is_causal(network: Network) -> bool:

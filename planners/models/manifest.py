@@ -9,8 +9,9 @@ from basics.errors import UserError
 from basics.files import read_versioned, write_text
 from basics.settings import validate
 
-FORMAT = 2
-"""The newest format. Only pretrained models and BPOT's variants need it; the rest use format 1."""
+FORMAT = 3
+"""The newest format. A model is stored in the oldest one that can describe it: pretrained models
+and BPOT's variants need 2, and adapters, causal BPOT models and `input=any` need 3."""
 FILE = "manifest.json"
 MAX_USUAL_LENGTH = 20
 """The cap on a model's default number of sentences, so that a story fits 1,024 positions."""
@@ -23,13 +24,17 @@ MaskUnit = Literal["event", "argument"]
 class Manifest(BaseModel):
     format: int = FORMAT
     kind: Kind
-    input: Literal["opening", "prompt", "title", "events"]
+    input: Literal["opening", "prompt", "title", "events", "any"]
     """What the model is given to start from."""
     length: int
     """The training stories' median number of sentences, capped: the default for new ones."""
     plan: PlanKind = "sketch"
     mask_unit: MaskUnit = "event"
     """BPOT's variants, as the configuration keys of these names describe them."""
+    is_causal: bool = False
+    base_model: str | None = None
+    revision: str | None = None
+    """For a model that is an adapter: the model that it adapts, and that model's commit."""
     config: dict[str, Any] = {}
     data_fingerprint: str = ""
     metrics: dict[str, float] = {}
@@ -38,9 +43,21 @@ class Manifest(BaseModel):
         """The manifest once training with these settings has reached these metrics."""
         return self.model_copy(update={"config": config, "metrics": self.metrics | metrics})
 
+    def describing(self, network: Any) -> Self:
+        """The manifest of a model that writes with this network."""
+        adapter = next(iter(getattr(network, "peft_config", {}).values()), None)
+        is_seq2seq = getattr(network.config, "is_encoder_decoder", False)
+        facts = {
+            "is_causal": self.kind == "bpot" and not is_seq2seq,
+            "base_model": adapter and adapter.base_model_name_or_path,
+            "revision": adapter and adapter.revision,
+        }
+        return self.model_copy(update=facts)
+
     def write(self, folder: Path) -> None:
         is_plain = self.kind != "pretrained" and (self.plan, self.mask_unit) == ("sketch", "event")
-        oldest = self.model_copy(update={"format": 1 if is_plain else 2})
+        is_new = self.is_causal or self.base_model or self.input == "any"
+        oldest = self.model_copy(update={"format": 3 if is_new else 1 if is_plain else 2})
         write_text(folder / FILE, oldest.model_dump_json(indent=2) + "\n")
 
     @classmethod

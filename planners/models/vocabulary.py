@@ -12,10 +12,15 @@ from stories.story import squeeze
 
 class Vocabulary:
     def __init__(self, tokenizer: Any, markup: Iterable[str]) -> None:
+        """Each item of `markup` is a token that was added, or text that ends in an ordinary one."""
         self.tokenizer = tokenizer
-        self.markup: dict[str, int] = {m: tokenizer.convert_tokens_to_ids(m) for m in markup}
+        self.markup: dict[str, int] = {
+            text: tokenizer.encode(text, add_special_tokens=False)[-1] for text in markup
+        }
         self.bos: int | None = tokenizer.bos_token_id
         self.eos: int = tokenizer.eos_token_id
+        self.start = [self.bos] if tokenizer.encode("a")[0] == self.bos else []
+        """What the tokenizer puts before every text."""
         # A copy, so that the tokenizer saved with a model still reads markup as markup.
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.encode_special_tokens = True
@@ -23,14 +28,22 @@ class Vocabulary:
         self._backend.no_padding()
         added = self._backend.get_added_tokens_decoder()
         self.reserved = frozenset(number for number, token in added.items() if token.special)
+        # Where ordinary characters are markup, text is read with look-alikes in their place.
+        self._folds = str.maketrans({"\n": " ", "|": "/"} if "\n" in self.markup else {})
 
     def encode(self, text: str) -> list[int]:
         """The tokens of text that follows a space. None of them is reserved, but for `<unk>`."""
         if not text:
             return []
-        tokens = self._backend.encode(" " + text, add_special_tokens=False).ids
+        tokens = self._backend.encode(
+            " " + text.translate(self._folds), add_special_tokens=False
+        ).ids
         # T5 also holds "</s>" and its like as ordinary pieces, which text can spell.
         return [self.tokenizer.unk_token_id if t in self.reserved else t for t in tokens]
+
+    def literal(self, text: str) -> list[int]:
+        """The tokens of our own text, as it stands at the start of a line."""
+        return self._backend.encode(text, add_special_tokens=False).ids
 
     def decode(self, tokens: Sequence[int]) -> str:
         return squeeze(self._backend.decode(list(tokens)))
@@ -59,7 +72,8 @@ class Vocabulary:
         word = self.encode("a")
         texts = self._backend.decode_batch([[*word, n] for n in range(len(self.tokenizer))])
         start = len(self._backend.decode(word))
-        return [text[start:] for text in texts]
+        pieces = (text[start:] for text in texts)
+        return [piece if piece.translate(self._folds) == piece else "" for piece in pieces]
 
 
 def _plain(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from planners.models.int8 import quantise
+from planners.models.inference import optimise
 from planners.models.precision import find_dtype
 
 Weights = Mapping[str, Tensor]
@@ -46,10 +46,10 @@ class LocalRolloutEngine:
 
     @torch.no_grad()
     def update_weights(self, network: str, version: int, weights: Weights) -> None:
-        for name, parameter in self.model.get_submodule(network).named_parameters():
-            parameter.copy_(weights[name])
-        if self.int8:
-            quantise(self.model.get_submodule(network))
+        module = self.model.get_submodule(network)
+        for name, value in weights.items():
+            module.get_parameter(name).copy_(value)
+        optimise(module, quantise=self.int8)
         self.versions[network] = version
 
     def generate(self, request: RolloutRequest) -> Pending:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from basics.seeds import derive
-from stories.story import Story
+from stories.story import MADE_FLASHBACK, Story
 
 MAX_REPEATS = 10
 """How often one story may come up in an epoch; more would only teach it by heart."""
@@ -16,9 +16,12 @@ class Epochs:
 
     def __init__(self, stories: Sequence[Story], seed: int, flashback_share: float = 0) -> None:
         self.stories, self.seed = stories, seed
-        self.rare = [index for index, story in enumerate(stories) if story.flashbacks]
-        wanted = flashback_share / (1 - flashback_share) * (len(stories) - len(self.rare))
-        self.extra = max(0, min(round(wanted), MAX_REPEATS * len(self.rare)) - len(self.rare))
+        found = [index for index, story in enumerate(stories) if story.flashbacks]
+        # Made flashbacks are true ones, whereas many that the labeller finds have only the tense.
+        made = [index for index in found if (stories[index].id or "").endswith(MADE_FLASHBACK)]
+        self.rare = made or found
+        wanted = flashback_share / (1 - flashback_share) * (len(stories) - len(found))
+        self.extra = max(0, min(round(wanted) - len(found), (MAX_REPEATS - 1) * len(self.rare)))
 
     def __len__(self) -> int:
         return len(self.stories) + self.extra

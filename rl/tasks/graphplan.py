@@ -21,6 +21,7 @@ from planners.graphplan.lexicon import Lexicon
 from planners.graphplan.model import PlanWriter
 from planners.graphplan.pipeline import PLANNER, WRITER
 from planners.models.backbones import GPT2
+from planners.models.lora import for_training
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from planners.request import GenerationRequest
 from planners.scoring import score
@@ -106,7 +107,9 @@ class WriterTask(Task):
     @classmethod
     def build_model(cls, config: Config, manifest: Manifest) -> PlanWriter:
         torch.manual_seed(derive(config.seed, "weights"))
-        return PlanWriter.load(_backbone(config))
+        writer = PlanWriter.load(_backbone(config))
+        writer.network = for_training(writer.network, config.lora, writer.vocabulary)
+        return writer
 
     @classmethod
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
@@ -166,7 +169,8 @@ class WriterTask(Task):
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         shutil.copytree(self.planner, folder / PLANNER)
         self.model.save(folder / WRITER)
-        self.manifest.after(as_given(self.config).as_dict(), metrics).write(folder)
+        manifest = self.manifest.describing(self.model.network)
+        manifest.after(as_given(self.config).as_dict(), metrics).write(folder)
 
 
 @torch.no_grad()

@@ -9,9 +9,10 @@ import torch
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import warn
-from planners.bpot.markup import markup_tokens
 from planners.bpot.model import SKETCH, Bpot
-from planners.models.backbones import Network, add_markup, load_backbone
+from planners.bpot.token_markup import markup_tokens
+from planners.models.backbones import Network, add_markup, is_causal, load_backbone
+from planners.models.lora import for_training
 from planners.models.manifest import Manifest, find_model
 from rl.config import Config
 from rl.paths import downloaded
@@ -27,6 +28,10 @@ def check_initial_model(config: Config, needs_story_model: bool = True) -> Confi
     if earlier and earlier.kind == "bpot" and earlier.plan != "none":
         return config
     network, tokenizer = load_backbone(sketch_backbone(config))
+    if is_causal(network):
+        if config.pretraining.first or not needs_story_model:
+            raise UserError("Pretraining is for an encoder-decoder like BART, not a causal model.")
+        return config
     if earlier and config.model == Config().model:
         config = downloaded(
             config.model_copy(update={"model": earlier.config.get("model", config.model)})
@@ -53,11 +58,21 @@ def sketch_backbone(config: Config) -> str:
 
 def initial_model(config: Config, manifest: Manifest) -> Bpot:
     torch.manual_seed(derive(config.seed, "weights"))
+    model = _networks(config, manifest)
+    vocabulary = model.markup.vocabulary
+    trained = {each: for_training(each, config.lora, vocabulary) for each in model.children()}
+    sketch_model, story_model = trained.get(model.sketch_model), trained[model.story_model]
+    return Bpot(sketch_model, story_model, vocabulary.tokenizer, manifest)
+
+
+def _networks(config: Config, manifest: Manifest) -> Bpot:
     if config.init is None:
-        return Bpot.from_backbone(config.model, manifest)
+        return Bpot.from_backbone(config.model, manifest, config.share_network)
     if (earlier := _manifest(config.init)) and earlier.kind == "bpot":
         return Bpot.load(find_model(config.init), manifest)
     network, tokenizer = load_backbone(sketch_backbone(config))
+    if is_causal(network):
+        return Bpot.from_backbone(config.init, manifest, config.share_network)
     add_markup(network, tokenizer, markup_tokens(tokenizer))
     partner = _partner(network, tokenizer, config.model)
     return Bpot(
@@ -74,7 +89,7 @@ def _partner(sketch_model: Network, tokenizer: Any, name: str) -> Network | None
     """The backbone as a story model, if it can share the sketch model's tokens and state space."""
     network, own = load_backbone(name)
     tokens, markup = tokenizer.get_vocab(), markup_tokens(tokenizer)
-    if not own.get_vocab().items() <= tokens.items():
+    if is_causal(network) or not own.get_vocab().items() <= tokens.items():
         return None
     # TemporalBART, for one, has tokens of its own.
     own.add_tokens(sorted(tokens.keys() - own.get_vocab().keys() - markup.keys(), key=tokens.get))

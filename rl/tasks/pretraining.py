@@ -19,6 +19,7 @@ from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import warn
 from planners.bpot.pretrained import EventModel, MaskedSketch
+from planners.models.lora import for_training
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest
 from planners.scoring import Scores, score
 from planners.sequences import longest_fitting, padded
@@ -106,7 +107,9 @@ class PretrainingTask(Task):
     @classmethod
     def build_model(cls, config: Config, manifest: Manifest) -> EventModel:
         torch.manual_seed(derive(config.seed, "weights"))
-        return EventModel(sketch_backbone(config), manifest)
+        model = EventModel(sketch_backbone(config), manifest)
+        model.sketch_model = for_training(model.sketch_model, config.lora, model.markup.vocabulary)
+        return model
 
     @classmethod
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:

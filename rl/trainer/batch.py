@@ -16,8 +16,6 @@ class Sequences:
     """The input of one forward pass. Every example has the same number of consecutive rows."""
 
     outputs: Sequence[Output]
-    first_segment: int = 0
-    """Events or sentences before this one are read, and not learned."""
     advantages: Tensor | None = None
     """[row, segment]: the weight of each event's or sentence's tokens."""
     sampled: bool = False
@@ -26,7 +24,7 @@ class Sequences:
     def count_tokens(self) -> int:
         if self.sampled:
             return sum(rule != Rule.NO_CHOICE for output in self.outputs for rule in output.rules)
-        return sum(output.scored_from(self.first_segment) for output in self.outputs)
+        return sum(len(output.scored) for output in self.outputs)
 
     def take(self, part: slice, examples: int) -> Self:
         """The rows that belong to this part of the examples."""

@@ -23,7 +23,7 @@ class DeepSpeedEngine(Engine):
         from deepspeed import zero
 
         return zero.GatheredParameters(
-            list(self.parameters.values()), enabled=self.config.zero == 3
+            list(self.module.parameters()), enabled=self.config.zero == 3
         )
 
     def _wrap(self) -> nn.Module:

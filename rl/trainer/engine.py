@@ -17,14 +17,14 @@ from rl.trainer.batch import TrainBatch, even_slices
 from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.dropout import dropout
 from rl.trainer.learner_group import LearnerGroup
-from rl.trainer.optimizer import MOMENTS, Optimizer
+from rl.trainer.optimizer import MOMENTS, Optimizer, trainable
 
 T = TypeVar("T")
 LossFunction = Callable[[TrainBatch, Mapping[str, float]], Loss]
 
 WEIGHTS = "weights"
 PARTS = (WEIGHTS, *MOMENTS)
-"""A checkpoint's files. Each has one fp32 tensor for each parameter."""
+"""A checkpoint's files. Each has one fp32 tensor for each trained parameter."""
 
 
 class ModelWrapper(nn.Module):
@@ -55,7 +55,7 @@ class Engine:
         self.module = ModelWrapper(model).train(config.dropout)
         if config.activation_checkpointing:
             recompute_layers(self.module)
-        self.parameters = dict(self.module.named_parameters())
+        self.parameters = trainable(self.module)
         if start and start.is_portable:  # The weights are needed before they are cast or sharded.
             with safe_open(start.folder / f"{WEIGHTS}.safetensors", "pt") as file:
                 for name, parameter in self.parameters.items():

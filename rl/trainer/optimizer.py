@@ -22,9 +22,10 @@ class Optimizer:
         self, module: nn.Module, config: Config, total: Callable[[Tensor], Tensor]
     ) -> None:
         """`total` sums a value over the learners that share the gradient between them."""
+        trained = trainable(module).values()
         # DeepSpeed's own AdamW would have to be compiled on each machine.
         self.adamw: Any = torch.optim.AdamW(
-            module.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
+            trained, config.learning_rate, weight_decay=config.weight_decay, fused=True
         )
         self.adamw.register_step_pre_hook(self._guard)
         self.clip, self.total, self.norm = config.clip, total, torch.tensor(torch.nan)
@@ -55,6 +56,11 @@ class Optimizer:
         self.norm = self.total(nn.utils.get_total_norm(gradients).float().square()).sqrt()
         self.adamw.found_inf = (~self.norm.isfinite()).float()
         self.adamw.grad_scale = (self.norm / self.clip).clamp(min=1) if self.clip else None
+
+
+def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
+    """With LoRA, these are the adapter alone. Nothing else is checkpointed or sent to actors."""
+    return {name: each for name, each in module.named_parameters() if each.requires_grad}
 
 
 def learning_rate(peak: float, step: int, steps: int) -> float:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rl.rollout.engine import Pending, RolloutEngine, RolloutRequest
 from rl.trainer.engine import Engine
 from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.optimizer import trainable
 from rl.trainer.task import Task
 
 
@@ -59,6 +60,6 @@ class RolloutManager:
     def _send_weights(self, network: str) -> None:
         with self.engine.gathered_weights():
             if self.learners.is_leader:
-                weights = dict(self.task.model.get_submodule(network).named_parameters())
+                weights = trainable(self.task.model.get_submodule(network))
                 self.rollout_engine.update_weights(network, self.version, weights)
         self._sent[network] = self.version

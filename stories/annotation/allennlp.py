@@ -79,7 +79,7 @@ def events_of(sentences: Sequence[Doc], archive: str | None) -> list[Event]:
 
 
 def event_of_frame(verb: Token, tags: Sequence[str]) -> Event:
-    """The event in a frame's BIO tags, with the two additions that `events.py` makes."""
+    """The event in a frame's BIO tags, in which a linking verb has its predicate as `arg1`."""
     arg0, arg1, arg2, goal = (_span(_window(verb), tags, f"ARG{n}") for n in (0, 1, 2, 4))
     if not arg0 and clause.predicate(verb) is not None:
         arg0, arg1 = arg1, arg2

@@ -41,7 +41,18 @@ def _verb_of_fragment(root: Token) -> Token | None:
         for token in root.doc
         if is_verb(token) and (token.dep_ != "amod" or token.tag_ == "VBD")
     ]
-    return min(verbs, key=lambda verb: len(list(verb.ancestors)), default=None)
+    return min(verbs, key=lambda verb: len(list(verb.ancestors)), default=_past_tense(root.doc))
+
+
+def _past_tense(sentence: Doc) -> Token | None:
+    """A verb that the tagger took for a noun: "Amara *spat* the first bite into the sink"."""
+    from lemminflect import getAllInflections, getAllLemmas
+
+    for token in sentence[1:]:
+        for base in getAllLemmas(token.text, "VERB").get("VERB", ()) if token.is_lower else ():
+            if token.text in getAllInflections(base, "VERB").get("VBD", ()):
+                return token
+    return None
 
 
 def is_verb(token: Token) -> bool:

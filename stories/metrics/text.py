@@ -12,6 +12,7 @@ from stories.story import ORDERS
 # Words of an event's verb that plan nothing: a sentence can hardly avoid them.
 _EMPTY_WORDS = re.compile(
     r"not|never|no|n't|to|am|is|are|was|were|be|been|being|has|have|had|having|'s|'d|'m|'re|'ve"
+    r"|do|does|did|can|could|will|would|shall|should|may|might|must"
 )
 _WORD = re.compile(r"n't|'\w+|\w+(?=n't)|\w+")
 
@@ -23,7 +24,7 @@ def words(text: str) -> list[str]:
 
 
 def main_verb(verb: str) -> str | None:
-    """The word that carries an event's verb, unless it is only "be" or "have"."""
+    """The word that carries an event's verb, unless it is only an auxiliary like "be" or "have"."""
     return next((word for word in words(verb) if not _EMPTY_WORDS.fullmatch(word)), None)
 
 

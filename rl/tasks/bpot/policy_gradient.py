@@ -35,11 +35,11 @@ class PolicyGradientTask(BpotTask):
         plan, rewards = None, {}
         if config.reward == "ot" or self.reward_functions:
             outputs = [rollout.output for rollout in rollouts]
-            events = score(model.sketch_model, outputs, model.markup.first, logits=False)
+            events = score(model.sketch_model, outputs, logits=False)
             coupling = self.transport.couple(events.embeddings(), story.embeddings(), story.mask)
             plan = coupling.plan
             batch = RewardBatch(
-                inputs=list(map(model.input_of, gold)),
+                inputs=[model.input_of(each).text for each in gold],
                 sketches=sketches,
                 gold=gold,
                 costs=coupling.cost.cpu(),
@@ -63,8 +63,7 @@ class PolicyGradientTask(BpotTask):
         batch = super().train_batch(step, examples, advantages=None)
         if advantages is not None:
             outputs = [rollout.output for example in examples for rollout in example.rollouts]
-            first = self.model.markup.first
-            batch.sequences["policy"] = Sequences(outputs, first, advantages, sampled=True)
+            batch.sequences["policy"] = Sequences(outputs, advantages, sampled=True)
         return batch
 
     def sketch_loss(self, gold: Scores, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
@@ -75,7 +74,7 @@ class PolicyGradientTask(BpotTask):
             return supervised
         assert policy.advantages is not None
         with dropout(model, enabled=False):  # The sampler had none.
-            scores = score(model.sketch_model, policy.outputs, policy.first_segment)
+            scores = score(model.sketch_model, policy.outputs)
         actions = scores.sampled_actions(model.actions, config.temperature)
         value, metrics = policy_gradient_loss(
             actions.log_probs,

@@ -6,7 +6,7 @@ from itertools import islice
 
 from basics.seeds import derive
 from planners.bpot.model import Bpot
-from planners.request import GenerationRequest
+from planners.decoding import PrefixCache
 from planners.sequences import Output
 from stories.story import Sketch, Story
 
@@ -17,6 +17,8 @@ class Rollout:
     output: Output
     version: int
     """How many updates the weights had received when it was decoded."""
+    first: int = 1
+    """The index of the first sentence that is written, and not given."""
     sentences: list[str] | None = None
 
     @property
@@ -51,8 +53,8 @@ def roll_out(
 ) -> list[Example]:
     """The examples with their rollouts. Stories are written only if something will read them."""
     requests = [
-        GenerationRequest(
-            text=model.input_of(example.story),
+        model.request_for(
+            example.story,
             plan=example.known,
             temperature=temperature,
             seed=derive(example.seed, k),
@@ -60,11 +62,14 @@ def roll_out(
         for example in examples
         for k in range(example.samples)
     ]
-    rollouts = [Rollout(sketch, output, version) for sketch, output in model.plan(requests)]
+    cache = PrefixCache()
+    rollouts = [
+        Rollout(sketch, output, version, model.requested_input(request).first)
+        for request, (sketch, output) in zip(requests, model.plan(requests, cache), strict=True)
+    ]
     if write:
-        stories = model.write(
-            [q.replace(plan=r.sketch) for q, r in zip(requests, rollouts, strict=True)]
-        )
-        rollouts = [replace(r, sentences=s) for r, s in zip(rollouts, stories, strict=True)]
+        planned = [q.replace(plan=r.sketch) for q, r in zip(requests, rollouts, strict=True)]
+        stories = model.write(planned, cache)
+        rollouts = [replace(r, sentences=s) for r, (s, _) in zip(rollouts, stories, strict=True)]
     remaining = iter(rollouts)
     return [replace(e, rollouts=list(islice(remaining, e.samples))) for e in examples]

@@ -116,7 +116,7 @@ class BpotTask(Task):
             seed = derive(config.seed, "example", step, index)
             chance = random.Random(seed)
             generated = chance.random() < config.generated_share and self.model.plans
-            story = self.model.cut(story)
+            story = self.model.cut(self._varied(story, random.Random(derive(seed, "variant"))))
             known, samples = self._known(story, chance), max(self.samples(step), int(generated))
             examples.append(Example(story, known, seed, samples, generated))
         return examples
@@ -127,7 +127,7 @@ class BpotTask(Task):
         temperature = self.config.temperature if self.config.objective == "policy_gradient" else 0
         functions = self.reward_functions.values() if self.is_rewarded(step) else ()
         write = any(function.needs_stories for function in functions)
-        networks = ("sketch_model", "story_model") if write else ("sketch_model",)
+        networks = self.model.networks[: None if write else 1]
         return RolloutRequest(
             partial(roll_out, temperature=temperature, write=write), examples, networks
         )
@@ -138,7 +138,7 @@ class BpotTask(Task):
         """The real stories and their sketches. Any `advantages` weigh the sketches' events."""
         model = self.model
         stories = [model.story_output(e.story, e.training_sketch) for e in examples]
-        sequences = {"story": Sequences(stories, model.markup.first)}
+        sequences = {"story": Sequences(stories)}
         if model.plans:
             sketches = [model.sketch_output(e.story, e.known) for e in examples]
             sequences["sketch"] = Sequences(sketches, advantages=advantages)
@@ -147,12 +147,13 @@ class BpotTask(Task):
     def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
         """The story's loss, plus the sketch's, plus η times the transport loss."""
         model, config = self.model, self.config
-        story = score(model.story_model, batch.sequences["story"].outputs, model.markup.first)
-        story_loss = supervised_loss(story.losses, counts["story"])
+        stories = batch.sequences["story"].outputs
         if not model.plans:
-            return Loss(story_loss, {"loss/story": story.losses})
+            losses = score(model.story_model, stories).losses
+            return Loss(supervised_loss(losses, counts["story"]), {"loss/story": losses})
 
-        sketch = score(model.sketch_model, batch.sequences["sketch"].outputs)
+        sketch, story = model.score(batch.sequences["sketch"].outputs, stories)
+        story_loss = supervised_loss(story.losses, counts["story"])
         sketch_loss = self.sketch_loss(sketch, batch, counts)
         coupling = self.transport.couple(sketch.embeddings(), story.embeddings(), story.mask)
         ot_loss = transport_loss(coupling.cost, coupling.plan, counts["examples"])
@@ -174,11 +175,10 @@ class BpotTask(Task):
         return Loss(supervised_loss(gold.losses, counts["sketch"], weights), {})
 
     def data_metrics(self, step: int, examples: list[Example]) -> dict[str, float]:
-        uncut = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
-        metrics: dict[str, float] = {"data/cut": sum(e.story != story for e, story in uncut)}
+        whole = self.epochs.batch(step, len(examples))
+        metrics: dict[str, float] = {"data/cut": sum(not self.model.holds(s) for s in whole)}
         rollouts = [rollout for example in examples for rollout in example.rollouts]
-        first = self.model.markup.first
-        if events := [event for r in rollouts for event in r.sketch.events[first:] if event]:
+        if events := [event for r in rollouts for event in r.sketch.events[r.first :] if event]:
             # A policy can cheat with bland events, which contradict nothing.
             words = (len(f"{e.arg0} {e.verb} {e.arg1}".split()) for e in events)
             metrics |= {
@@ -189,11 +189,12 @@ class BpotTask(Task):
         return metrics
 
     def validate(self, generate: Generate, quick: bool) -> Validation:
-        stories = map(self.model.cut, self.valid[: self.config.valid_size])
+        valid = enumerate(self.valid[: self.config.valid_size])
+        stories = (self.model.cut(self._with_input(s, random.Random(n))) for n, s in valid)
         examples = [
             Example(story, Sketch.blank(story.sketch.order), samples=1) for story in stories
         ]
-        networks = tuple(name for name, _ in self.model.named_children())
+        networks = self.model.networks
         function = partial(predict, transport=self.transport, write=not quick)
         return summarise(generate(RolloutRequest(function, examples, networks)), self.config, quick)
 
@@ -201,8 +202,20 @@ class BpotTask(Task):
         self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
         self.model.save(folder)
 
+    def _varied(self, story: Story, chance: random.Random) -> Story:
+        story, length = self._with_input(story, chance), len(story.sentences)
+        is_shortened = length > 2 and chance.random() < self.config.shorten
+        return story.beginning(chance.randrange(2, length)) if is_shortened else story
+
+    def _with_input(self, story: Story, chance: random.Random) -> Story:
+        """Under `input=any`, a story that loses its title is written from its opening."""
+        if self.model.manifest.input != "any" or chance.random() < self.config.prompt_share:
+            return story
+        untitled = story.model_copy(update={"title": None, "prompt": None})
+        return untitled if self.model.can_learn(untitled) else story
+
     def _known(self, story: Story, chance: random.Random) -> Sketch:
-        sketch, first = story.sketch, self.model.markup.first
+        sketch, first = story.sketch, self.model.input_of(story).first
         events = [
             event if index >= first and chance.random() < self.config.reveal else None
             for index, event in enumerate(sketch.events)
@@ -211,5 +224,5 @@ class BpotTask(Task):
 
 
 def _needs(model: Bpot) -> str:
-    start = "two sentences" if model.markup.first else "a prompt and a sentence"
+    start = "a prompt and a sentence" if model.manifest.input == "prompt" else "two sentences"
     return f"{start} that fit the model's {model.markup.positions} positions"

@@ -31,14 +31,13 @@ def predict(
 ) -> list[ValidationStory]:
     """Decode greedily, and score each real story given its generated sketch."""
     predictions: list[ValidationStory] = []
-    first = model.markup.first
     for example in roll_out(model, version, examples, write=write):
         [rollout] = example.rollouts
-        story = model.score_stories([example.story], [rollout.sketch])
-        sample = {"input": model.input_of(example.story), "sentences": rollout.sentences}
+        story, first = model.score_stories([example.story], [rollout.sketch]), rollout.first
+        sample = {"input": model.input_of(example.story).text, "sentences": rollout.sentences}
         sample |= rollout.sketch.model_dump() | {"gold": example.story.sentences}
         if write and model.plans and len(predictions) < SAMPLES_KEPT:
-            events = score(model.sketch_model, [rollout.output], first, logits=False).embeddings()
+            events = score(model.sketch_model, [rollout.output], logits=False).embeddings()
             [plan] = transport.couple(events, story.embeddings(), story.mask).plan
             sample["transport"] = plan[first:, first:].double().round(decimals=4).tolist()
         verbs = [event.verb for event in rollout.sketch.events[first:] if event]
