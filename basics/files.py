@@ -44,6 +44,11 @@ def check_vacant(out: Path) -> None:
         raise UserError(f"{out} already exists. Choose another --out, or remove it first.")
 
 
+def check_new_file(path: Path, flag: str) -> None:
+    if path.exists() or not path.parent.is_dir():
+        raise UserError(f"{flag} takes a new file in a folder that exists, and {path} is not.")
+
+
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 

@@ -24,7 +24,6 @@ from planners.bpot.pipeline import TEMPERATURE
 from planners.decoding import decode
 from planners.models.backbones import Network
 from planners.models.int8 import quantise
-from planners.request import GenerationRequest
 from planners.sequences import Output, padded, present
 from rl.tasks.bpot.rollouts import Example, roll_out
 from stories.story import Sketch
@@ -89,12 +88,8 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
     model = materials.model(torch.float32).ready(materials.device, "auto")
     network, stories = model.story_model, materials.stories[:count]
     asked = [
-        GenerationRequest(
-            text=model.input_of(s),
-            plan=Sketch.blank(s.sketch.order),
-            temperature=TEMPERATURE,
-            seed=n,
-            vary_verbs=True,
+        model.request_for(
+            s, plan=Sketch.blank(s.sketch.order), temperature=TEMPERATURE, seed=n, vary_verbs=True
         )
         for n, s in enumerate(stories)
     ]
@@ -108,7 +103,7 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
     spell = model.markup.vocabulary.tokenizer.convert_ids_to_tokens
     calls = []
     for outputs in written:
-        given = [len(o.tokens) - o.scored_from(model.markup.first) for o in outputs]
+        given = [len(o.tokens) - len(o.scored) for o in outputs]
         length = round(sum(len(output.tokens) for output in outputs) / len(outputs))
         calls.append(
             methodcaller(

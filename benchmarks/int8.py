@@ -9,13 +9,13 @@ import math
 from pathlib import Path
 
 import torch
-from torch.nn import functional
 
 from basics.terminal import run_command
 from benchmarks.materials import Materials
+from planners.decoding.inputs import StepInput
+from planners.decoding.runners import model_runner
 from planners.models.backbones import Network
-from planners.models.bart import Bart
-from planners.models.int8 import for_decoding, quantise
+from planners.models.inference import optimise
 from planners.sequences import Output
 from stories.story import Sketch
 
@@ -23,26 +23,22 @@ STORIES, AT_ONCE = 200, 10
 
 
 @torch.no_grad()
-def perplexities(network: Network, outputs: list[Output], first: int = 0) -> dict[str, float]:
-    quantise(network)
-    start, found = network.config.decoder_start_token_id, {}
-    for name, bart in {"fp32": Bart(network), "int8": for_decoding(network)}.items():
-        losses = []
-        for batch in (outputs[at : at + AT_ONCE] for at in range(0, len(outputs), AT_ONCE)):
-            states = bart.states(
-                [o.source for o in batch], [[start, *o.tokens[:-1]] for o in batch]
-            )
-            tokens, segments = torch.tensor(
-                [p for o in batch for p in zip(o.tokens, o.segments, strict=True)]
-            ).T
-            scored = segments >= first
-            losses.append(
-                functional.cross_entropy(
-                    bart.logits(states[scored]), tokens[scored], reduction="none"
-                )
-            )
-        found[name] = math.exp(torch.cat(losses).mean())
+def perplexities(network: Network, outputs: list[Output]) -> dict[str, float]:
+    found = {}
+    for name in ("fp32", "int8"):
+        optimise(network, quantise=name == "int8")
+        batches = (outputs[at : at + AT_ONCE] for at in range(0, len(outputs), AT_ONCE))
+        found[name] = math.exp(torch.cat([_losses(network, batch) for batch in batches]).mean())
     return found | {"rise_percent": 100 * (found["int8"] / found["fp32"] - 1)}
+
+
+def _losses(network: Network, outputs: list[Output]) -> torch.Tensor:
+    """The decoder's own forward pass, which is given each output as a draft."""
+    runner = model_runner(network, [output.source for output in outputs], len(outputs), None)
+    logits = runner.logits([StepInput(n, [], o.tokens[:-1]) for n, o in enumerate(outputs)])
+    pairs = [pair for o in outputs for pair in zip(o.tokens, o.segments, strict=True)]
+    tokens, segments = torch.tensor(pairs).T
+    return torch.nn.functional.cross_entropy(logits, tokens, reduction="none")[segments >= 0]
 
 
 def main() -> None:
@@ -56,7 +52,7 @@ def main() -> None:
     told = [model.story_output(story, story.sketch) for story in stories]
     figures = {
         "sketch": perplexities(model.sketch_model, sketches),
-        "story": perplexities(model.story_model, told, model.markup.first),
+        "story": perplexities(model.story_model, told),
     }
     print(json.dumps(figures, indent=2))
 

@@ -23,7 +23,7 @@ class PlainLoop:
 
     def step(self, batch: Sequence[Example]) -> float:
         """The batch has our rollouts, so that this loop's sketches can be made just as long."""
-        model, config, first = self.model, self.config, self.model.markup.first
+        model, config = self.model, self.config
         gold = [model.sketch_output(example.story, example.known) for example in batch]
         lengths = [len(example.rollouts[0].output.tokens) for example in batch]
         model.eval()
@@ -33,8 +33,8 @@ class PlainLoop:
             output.source = [*output.source[:-length], *tokens[2 : length + 1], output.source[-1]]
 
         model.train(config.dropout)
-        sketch_losses, in_event, events = _forward(model.sketch_model, gold, 0)
-        story_losses, in_sentence, sentences = _forward(model.story_model, told, first)
+        sketch_losses, in_event, events = _forward(model.sketch_model, gold)
+        story_losses, in_sentence, sentences = _forward(model.story_model, told)
         mask = in_sentence.any(2)
         cost = rbf_cost(events, sentences, config.beta)
         plan = ipot(cost, mask, mask)
@@ -55,7 +55,7 @@ class PlainLoop:
         return loss.item()
 
 
-def _forward(network: Network, outputs: Sequence[Output], first: int) -> tuple[Tensor, ...]:
+def _forward(network: Network, outputs: Sequence[Output]) -> tuple[Tensor, ...]:
     """Losses [row, token], which segment has which token, and each segment's pooled state."""
     device, start = network.device, network.config.decoder_start_token_id
     sources = [output.source for output in outputs]
@@ -72,6 +72,6 @@ def _forward(network: Network, outputs: Sequence[Output], first: int) -> tuple[T
     )
     segments = padded([output.segments for output in outputs], device, fill=-1)
     numbers = torch.arange(int(segments.max()) + 1, device=device)[:, None]
-    members = ((segments[:, None] == numbers) & (numbers >= first)).float()
+    members = (segments[:, None] == numbers).float()
     pooled = functional.normalize(members @ found.decoder_hidden_states[-1].float(), dim=-1)
     return losses.view_as(labels), members, pooled

@@ -28,7 +28,7 @@ app = typer.Typer(help=__doc__, add_completion=False)
 
 @app.command()
 def events(file: Path, srl_archive: str | None = None) -> None:
-    """Verb accuracy, and how many of PropBank's ARG0 and ARG1 spans an event has, in either role."""
+    """Verb accuracy, and how many of PropBank's ARG0 and ARG1 spans an event has in any role."""
     rows = read([file])
     annotator = Annotator("allennlp" if srl_archive else "spacy", srl_archive=srl_archive)
     annotator.check()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stories.metrics.intervals import Figure, bootstrap
+from stories.metrics.intervals import Figure, mean
 
 
 class Table(NamedTuple):
@@ -15,7 +15,7 @@ class Table(NamedTuple):
 
 
 def mean_figure(values: Sequence[float] | np.ndarray) -> Figure:
-    return bootstrap([(value, 1) for value in values], lambda sums: sums[0] / sums[1])
+    return mean(values).figure()
 
 
 def paired(

@@ -16,7 +16,7 @@ from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
 from planners.results import Plan
 from stories.corpus import Corpus
-from stories.metrics.intervals import distinct_figure
+from stories.metrics.intervals import Distinct
 from stories.story import Story
 
 LENGTH = 5
@@ -31,7 +31,7 @@ def is_valid(model: GraphPlan, plan: Plan) -> bool:
 
 
 def diversity(chains: list[list[str]]) -> dict[str, float]:
-    return {f"dist_{n}": round(distinct_figure(chains, n).value, 2) for n in (1, 2)}
+    return {f"dist_{n}": round(Distinct(chains, n).figure().value, 2) for n in (1, 2)}
 
 
 def shared(chains: list[list[str]], stories: list[Story]) -> float:

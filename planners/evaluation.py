@@ -15,11 +15,11 @@ from planners.bpot.pipeline import BpotPipeline
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
 from planners.models.backbones import find_device
-from planners.models.manifest import Manifest
+from planners.models.manifest import Decoding, Manifest
 from planners.request import MAX_LENGTH, MAX_TEXT, GenerationRequest
 from stories.annotation import order_of
-from stories.metrics.intervals import Figure, bootstrap, distinct_figure
-from stories.metrics.measures import Prediction, measure
+from stories.metrics.intervals import Distinct, Metric, Summed, Values, mean, share
+from stories.metrics.measures import Prediction, metrics_of
 from stories.metrics.text import verbs_used
 from stories.story import Sketch, Story
 
@@ -28,12 +28,22 @@ AUTHORS_BATCH = 10
 
 
 @dataclass(frozen=True)
+class EvaluationOptions:
+    seed: int = 0
+    temperature: float | None = None
+    beams: int = 1
+    graph: Any = None
+    decoding: Decoding | None = None
+    """Unset: the `decoding` that the model was trained with."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What the model wrote from one real story's input, and how it scored."""
 
-    story: Story | None
-    """`None` if the model has a planner and no writer."""
+    real: Story
     written: Prediction | None = None
+    """`None` if the model has a planner and no writer."""
     loss: tuple[float, int] | None = None
     """The summed loss of the real story given the generated plan, and its number of tokens."""
     used_by_chance: Sequence[bool] = ()
@@ -44,52 +54,69 @@ class Outcome:
 class BpotEvaluator:
     """Writes from each real story's input, with that story's length and order."""
 
-    def __init__(self, folder: Path, manifest: Manifest, options: dict[str, Any]) -> None:
-        self.model = Bpot.load(folder, manifest).to(find_device())
+    def __init__(self, folder: Path, manifest: Manifest, options: EvaluationOptions) -> None:
+        self.is_papers = (options.decoding or manifest.config.get("decoding")) == "paper"
+        precision = "fp32" if self.is_papers else "auto"
+        self.model = Bpot.load(folder, manifest).ready(find_device(), precision)
         self.pipeline = BpotPipeline(self.model)
-        guide = GraphPlan.open(options["graph"]) if options["graph"] else None
-        self.options: dict[str, Any] = options | {"graph": guide}
-        if options["temperature"] is None and guide is None:
-            self.options["temperature"] = 0.0
+        guide = GraphPlan.open(options.graph) if options.graph else None
+        is_greedy = self.is_papers and options.temperature is None and guide is None
+        self.options: dict[str, Any] = {
+            "temperature": 0.0 if is_greedy else options.temperature,
+            "seed": options.seed,
+            "beams": options.beams,
+            "graph": guide,
+        }
 
     @torch.no_grad()
     def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
         """Stories that lack the model's kind of input are left out."""
-        model, first = self.model, self.model.markup.first
-        learnable = filter(model.can_learn, stories)
+        model, learnable = self.model, filter(self.model.can_learn, stories)
         usable = [(whole, *pair) for whole in learnable if (pair := self._request(whole))]
         results = self.pipeline.generate([request for _, _, request in usable])
         told = [story for story, _ in results if story]
         sketches: list[Any] = [plan for _, plan in results]
         found = order_of(story.sentences for story in told)
-        verbs = [[event.verb for event in s.events[first:] if event] for s in sketches]
 
         outcomes = []
         for place, (whole, gold, _) in enumerate(usable):
-            story, reference = told[place], " ".join(gold.sentences[first:])
+            story, first = told[place], model.input_of(gold).first
             sentences = story.sentences[first:]
-            text, used = " ".join(sentences), verbs_used(verbs[place], sentences)
-            written = Prediction(text, reference, used, asked=story.order, judged=found[place])
+            verbs, other_verbs = (
+                [event.verb for event in sketch.events[first:] if event]
+                for sketch in (sketches[place], sketches[place - 1])
+            )
+            written = Prediction(
+                " ".join(sentences),
+                reference=" ".join(gold.sentences[first:]),
+                verbs_used=verbs_used(verbs, sentences),
+                asked=story.order,
+                judged=found[place],
+                story=story,
+                real=Story(prompt=story.prompt, sentences=gold.sentences),
+            )
             loss = model.score_stories([gold], [sketches[place]]).text_loss(model.actions)
-            by_chance = verbs_used(verbs[place - 1], sentences) if len(verbs) > 1 else ()
-            outcomes.append(Outcome(story, written, loss, by_chance, is_cut=gold != whole))
+            by_chance = verbs_used(other_verbs, sentences) if len(usable) > 1 else ()
+            outcomes.append(Outcome(whole, written, loss, by_chance, is_cut=gold != whole))
         return outcomes
 
     def _request(self, whole: Story) -> tuple[Story, GenerationRequest] | None:
         model = self.model
         gold = model.cut(whole.beginning(MAX_LENGTH))
-        text, order = model.input_of(gold), gold.sketch.order
-        if len(text) > MAX_TEXT or not model.fits(text, Sketch.blank(order), [text]):
-            return None
+        input, order = model.input_of(gold), gold.sketch.order
         blank = Sketch.blank(order if model.manifest.plan == "sketch" else ["vague"] * len(order))
-        request = GenerationRequest.parse("bpot", text, blank, **self.options)
-        # The paper and validation both evaluate the plain policy, which may repeat a verb.
-        return gold, self.pipeline.prepare([request])[0].replace(vary_verbs=False)
+        if len(input.text) > MAX_TEXT or not model.markup.fits(input, blank, [input.text]):
+            return None
+        options: dict[str, Any] = self.options | {"input_kind": model.request_for(gold).input_kind}
+        [request] = self.pipeline.prepare(
+            [GenerationRequest.parse("bpot", input.text, blank, **options)]
+        )
+        return gold, request.replace(vary_verbs=not self.is_papers)
 
 
 class GraphPlanEvaluator:
-    def __init__(self, folder: Path, manifest: Manifest, options: dict[str, Any]) -> None:
-        if options["graph"]:
+    def __init__(self, folder: Path, manifest: Manifest, options: EvaluationOptions) -> None:
+        if options.graph:
             raise UserError("--graph is not for a graphplan model.")
         self.model, self.options = GraphPlan(folder, manifest, find_device()), options
 
@@ -97,11 +124,10 @@ class GraphPlanEvaluator:
     def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
         model, lexicon = self.model, self.model.event_graphs.lexicon
         titles = [title_of(story)[:MAX_TEXT] for story in stories]
-        seed, temperature = self.options["seed"], self.options["temperature"]
-        plans = model.plan(titles, seed=seed, temperature=temperature)
+        plans = model.plan(titles, seed=self.options.seed, temperature=self.options.temperature)
         if not model.writes:
-            return [Outcome(None, phrases=plan.phrases) for plan in plans]
-        results = model.write(titles, plans, beams=self.options["beams"])
+            return [Outcome(s, phrases=p.phrases) for s, p in zip(stories, plans, strict=True)]
+        results = model.write(titles, plans, beams=self.options.beams)
         outcomes = []
         for place, (gold, story) in enumerate(zip(stories, results, strict=True)):
             plan = plans[place].phrases
@@ -109,36 +135,33 @@ class GraphPlanEvaluator:
             cues = [*plan, *[None] * len(gold.sentences)][: len(gold.sentences)]
             request = model.writer.request_for(gold, lexicon, cues)
             loss = model.writer.score([request]).text_loss(model.writer.actions)
-            written = Prediction(story.text, gold.text, lexicon.verbs_used(plan, story.sentences))
+            used = lexicon.verbs_used(plan, story.sentences)
+            real = Story(title=story.title, sentences=gold.sentences)
+            written = Prediction(story.text, gold.text, used, story=story, real=real)
             other = plans[place - 1].phrases if len(plans) > 1 else []
             by_chance = lexicon.verbs_used(other, story.sentences)
             is_cut = list(request.sentences) != gold.sentences
-            outcomes.append(Outcome(story, written, loss, by_chance, plan, is_cut))
+            outcomes.append(Outcome(gold, written, loss, by_chance, plan, is_cut))
         return outcomes
 
 
 EVALUATORS = {"bpot": BpotEvaluator, "graphplan": GraphPlanEvaluator}
 
 
-def figures(outcomes: Sequence[Outcome]) -> dict[str, Figure]:
-    found = {}
+def outcome_metrics(outcomes: Sequence[Outcome]) -> dict[str, Metric]:
+    found: dict[str, Metric] = {}
     if losses := [outcome.loss for outcome in outcomes if outcome.loss]:
         starts = range(0, len(losses), AUTHORS_BATCH)
         batches = [np.sum(losses[start : start + AUTHORS_BATCH], 0) for start in starts]
-        found["ppl"] = bootstrap(np.array(losses), _perplexity)
-        found["ppl_by_batch"] = bootstrap(np.array([(_perplexity(b), 1) for b in batches]), _ratio)
-        found |= measure([outcome.written for outcome in outcomes if outcome.written])
-    chance = [outcome.used_by_chance for outcome in outcomes if outcome.used_by_chance]
-    if by_chance := [(100 * sum(used), len(used)) for used in chance]:
-        found["faithfulness_shuffled"] = bootstrap(np.array(by_chance), _ratio)
-    if plans := [outcome.phrases for outcome in outcomes if outcome.phrases]:
-        found |= {f"plan_dist_{n}": distinct_figure(plans, n) for n in (1, 2)}
-    return found
+        found = {
+            "ppl": Summed(losses, _perplexity),
+            "ppl_by_batch": mean(map(_perplexity, batches)),
+        }
+    found = metrics_of([outcome.written for outcome in outcomes if outcome.written]) | found
+    found["faithfulness_shuffled"] = share(outcome.used_by_chance for outcome in outcomes)
+    plans = [outcome.phrases for outcome in outcomes]
+    return found | {f"plan_dist_{n}": Distinct(plans, n) for n in (1, 2)}
 
 
-def _ratio(sums: np.ndarray) -> float:
-    return sums[0] / sums[1]
-
-
-def _perplexity(sums: np.ndarray) -> float:
-    return math.exp(min(_ratio(sums), 700))
+def _perplexity(sums: Values) -> float:
+    return math.exp(min(sums[0] / sums[1], 700))

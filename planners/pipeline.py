@@ -7,10 +7,15 @@ each request alone, and then decode many in one batch.
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import Any
+
+import torch
 
 from basics.errors import UserError
 from basics.seeds import derive
+from planners.best_of import merit, with_delivered_order
+from planners.critic.model import load_critic
 from planners.decoding import PrefixCache
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
@@ -30,6 +35,9 @@ class StoryPipeline(ABC):
     """
 
     manifest: Manifest
+    device: torch.device | str
+    critic: str | None = None
+    """The critic that `best_of` uses, if not the default: a bundled one's name, or a file."""
 
     def plan(self, text: str | Sequence[str], *, n: int | None = None, **options: Any) -> Any:
         """The `Sketch` or `Plan` that `write` would follow."""
@@ -69,14 +77,41 @@ class StoryPipeline(ABC):
         requests = [GenerationRequest.parse(self.manifest.kind, *pair, **options) for pair in pairs]
         return self.generate(self.prepare(requests))
 
-    @abstractmethod
     def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
         """Check requests that share their options, and return one with a `plan` for each story."""
+        if any(request.best_of and not request.plan_only for request in requests):
+            load_critic(self.critic, str(self.device))
+        prepared = iter(self._prepare(requests))
+        return [one.replace(rivals=list(islice(prepared, one.candidates - 1))) for one in prepared]
 
     def generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
         """Decode prepared requests as one batch. Their options may differ."""
-        starts = range(0, len(requests), AT_ONCE)
-        return [each for at in starts for each in self._generate(requests[at : at + AT_ONCE])]
+        rows = [each for request in requests for each in request.with_rivals()]
+        starts = range(0, len(rows), AT_ONCE)
+        results = chain.from_iterable(self._generate(rows[at : at + AT_ONCE]) for at in starts)
+        return [self.choose(each, list(islice(results, 1 + len(each.rivals)))) for each in requests]
+
+    def choose(self, request: GenerationRequest, results: Sequence[Generation]) -> Generation:
+        """Check what was written for a request and for its rivals, and return the best."""
+        stories = [result.story for result in results if result.story]
+        if not any(request.best_of or story.flashbacks for story in stories):
+            return results[0]
+        stories, best = with_delivered_order(stories), 0
+        if request.best_of:
+            ratings = load_critic(self.critic, str(self.device)).rate(stories)
+            for story, rating in zip(stories, ratings, strict=True):
+                story.critic = round(rating.critic, 4)
+            used = map(self._verbs_used, request.with_rivals(), stories)
+            merits = list(map(merit, stories, used))
+            best = merits.index(max(merits))
+        if request.listener and request.rivals:
+            request.listener.on_plan(results[best].plan)
+            request.listener.on_sentences(stories[best].sentences)
+        return Generation(stories[best], results[best].plan)
+
+    @abstractmethod
+    def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+        """A request with a `plan` for each of those that the requests `split` into."""
 
     def _generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
         cache = PrefixCache()
@@ -97,6 +132,9 @@ class StoryPipeline(ABC):
 
     @abstractmethod
     def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]: ...
+
+    @abstractmethod
+    def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]: ...
 
 
 def _nested(results: list[Any], text: str | Sequence[str], n: int | None) -> Any:

@@ -18,6 +18,7 @@ from stories.story import Event, Label, Sketch
 
 MAX_TEXT, MAX_LENGTH = 2000, 100
 """The most characters in a text or a sentence, and the most sentences in a story."""
+MAX_BEST_OF = 64
 
 
 def _read_event(event: Any) -> Event:
@@ -70,6 +71,9 @@ class StoryOptions(Options):
     """Sample only among the likeliest tokens that together have this probability."""
     beams: StrictInt = Field(1, ge=1, le=16)
     """The width of the beam search, which is used in each stage whose temperature is 0."""
+    best_of: StrictInt | None = Field(None, ge=1, le=MAX_BEST_OF)
+    """Write this many stories, and return the one that the critic scores highest among those that
+    keep best to the order and the plan."""
 
 
 class BpotOptions(Options):
@@ -115,6 +119,15 @@ class StreamListener(Protocol):
         """Once this is true, decoding stops and the story's result is meaningless."""
 
 
+class _Muted:
+    def __init__(self, listener: StreamListener) -> None:
+        self.is_cancelled = listener.is_cancelled
+
+    def on_plan(self, plan: BaseModel) -> None: ...
+
+    def on_sentences(self, so_far: list[str]) -> None: ...
+
+
 class GenerationRequest(
     PlanOptions, StoryOptions, BpotOptions, GraphPlanOptions, arbitrary_types_allowed=True
 ):
@@ -133,6 +146,8 @@ class GenerationRequest(
     typed_sentences: list[str] = Field([])
     """The text and the sentences before cleaning, because a story returns them verbatim."""
     listener: StreamListener | None = None
+    rivals: list["GenerationRequest"] = Field([])
+    """Under `best_of`, the other prepared requests for the same story."""
 
     @classmethod
     def parse(
@@ -157,14 +172,32 @@ class GenerationRequest(
         return self.model_copy(update=changes)
 
     def split(self) -> list[Self]:
-        """A request for each of the `n` stories, whose seed does not depend on any other text."""
-        return [self.replace(n=1, seed=derive(self.seed, self.text, k)) for k in range(self.n)]
+        """A request for each story to write, whose seed does not depend on any other text.
+
+        The first of a story's `best_of` candidates is the one that would be written without it.
+        """
+        seeds = (derive(self.seed, self.text, k) for k in range(self.n))
+        return [
+            self.replace(n=1, seed=derive(seed, "candidate", number) if number else seed)
+            for seed in seeds
+            for number in range(self.candidates)
+        ]
+
+    @property
+    def candidates(self) -> int:
+        return 1 if self.plan_only else self.best_of or 1
+
+    def with_rivals(self) -> list["GenerationRequest"]:
+        """All that is decoded for a prepared request. No rival is streamed before it has won."""
+        if not (self.rivals and self.listener):
+            return [self, *self.rivals]
+        return [each.replace(listener=_Muted(self.listener)) for each in (self, *self.rivals)]
 
     def check_sampling(self, *temperatures: float) -> None:
         """Refuse sampling options that none of the stages, at these temperatures, would use."""
-        for value in filter(lambda value: 0 < value < 0.001, temperatures):
-            problem = f"A temperature must be 0 (greedy) or at least 0.001, not {value}."
-            raise UserError(problem, "temperature")
+        for name in ("temperature", "story_temperature"):
+            if (value := getattr(self, name)) in temperatures and 0 < value < 0.001:
+                raise UserError(f"{name} must be 0 (greedy) or at least 0.001, not {value}.", name)
         if self.beams > 1 and all(temperatures):
             raise UserError("Beam search needs a temperature of 0.", "beams")
         if (self.top_k or self.top_p < 1) and not any(temperatures):

@@ -49,7 +49,7 @@ def json_answer(results: Sequence[Generation], seed: int) -> dict[str, Any]:
     """The results of one request, as the server sends them and `generate --json` prints them."""
     stories = [
         {"text": story.text}
-        | story.model_dump(include={"sentences", "events", "order", "phrases"}, exclude_none=True)
+        | story.model_dump(exclude={"id", "title", "prompt"}, exclude_none=True)
         | plan.model_dump(include={"words", "warning"}, exclude_none=True)
         for story, plan in results
         if story
@@ -68,11 +68,18 @@ def show_plan(plan: Sketch | Plan) -> str:
 
 
 def show_story(story: Story, plan: Sketch | Plan) -> str:
-    sentences = (
-        f"  {number}. {sentence}{'  [flashback]' if number in story.flashbacks else ''}"
-        for number, sentence in enumerate(story.sentences, start=1)
-    )
-    if not (story.events or story.phrases):
-        return "\n".join(["Story:", *sentences])
-    heading = "Sketch:" if isinstance(plan, Sketch) else "Plan:"
-    return "\n".join([heading, show_plan(plan), "Story:", *sentences])
+    lines = ["Story:" if story.critic is None else f"Story (critic {story.critic:+.2f}):"]
+    for number, sentence in enumerate(story.sentences, start=1):
+        lines.append(f"  {number}. {sentence}{_flashback_mark(story, number)}")
+    if story.events or story.phrases:
+        lines[:0] = "Sketch:" if isinstance(plan, Sketch) else "Plan:", show_plan(plan)
+    return "\n".join(lines)
+
+
+def _flashback_mark(story: Story, number: int) -> str:
+    is_delivered = number in story.delivered_flashbacks
+    if number not in story.flashbacks:
+        return "  [flashback: not asked for]" if is_delivered else ""
+    if story.delivered_order is None:
+        return "  [flashback: asked for]"
+    return f"  [flashback: asked for, {'' if is_delivered else 'not '}delivered]"

@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from basics.files import check_new_file, write_text
+from planners.commands.critic import CriticLimit, CriticName
 from planners.commands.generate import Beams
 from stories.commands import Columns
 
@@ -27,6 +29,12 @@ Recipe = Annotated[
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and print the settings, and stop.")]
+Split = Annotated[Literal["test", "valid"], typer.Option(help="The part of a prepared folder.")]
+InputKind = Annotated[
+    Literal["opening", "title", "prompt"] | None,
+    typer.Option(help="For a model that takes any.", show_default="prompts, or else openings"),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def _training_command(
@@ -76,29 +84,93 @@ def demo(
 def evaluate(
     model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
     data: Annotated[Path, typer.Option(help="A prepared folder, or a raw file to use whole.")],
-    split: Annotated[Literal["test", "valid"], typer.Option(help="Of a prepared folder.")] = "test",
+    split: Split = "test",
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first stories.")] = None,
-    temperature: Annotated[
-        float | None, typer.Option(help="For planning.", show_default="greedy for BPOT")
+    decoding: Annotated[
+        Literal["generate", "paper"] | None,
+        typer.Option(help="The paper's is greedy, with no verb ban.", show_default="the model's"),
     ] = None,
+    temperature: Annotated[float | None, typer.Option(help="How freely plans are sampled.")] = None,
     beams: Beams = 1,
     graph: Annotated[Path | None, typer.Option(metavar="MODEL", help="Guide the sketches.")] = None,
     seed: int = 0,
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the stories.")] = None,
     columns: Columns = None,
-    as_json: Annotated[bool, typer.Option("--json")] = False,
+    as_json: AsJson = False,
+    input_kind: InputKind = None,
+    critic: CriticName = None,
+    critic_limit: CriticLimit = None,
 ) -> None:
-    """Measure a model on held-out stories, as the papers do."""
-    from rl.runs.evaluation import evaluate_model, held_out
+    """Measure a model on held-out stories."""
+    from planners.critic.weights import CriticWeights
+    from planners.evaluation import EvaluationOptions
+    from planners.models.manifest import Manifest, find_model
+    from rl.runs.evaluation import figures_with_critic, for_input, held_out, outcomes_of
     from stories.metrics.display import report
 
-    stories = held_out(data, split, limit, columns)
-    options = {"temperature": temperature, "beams": beams, "graph": graph, "seed": seed}
-    print(report(*evaluate_model(model, stories, options, save), as_json))
+    manifest = Manifest.read_writer(find_model(model))
+    CriticWeights.read(critic)
+    if save:
+        check_new_file(save, "--save")
+    stories = for_input(held_out(data, split, limit, columns), [manifest], input_kind)
+    options = EvaluationOptions(seed, temperature, beams, graph, decoding)
+    outcomes = outcomes_of(model, stories, options)
+    if save:
+        told = (outcome.written.story for outcome in outcomes if outcome.written)
+        write_text(save, "".join(story.model_dump_json() + "\n" for story in told if story))
+    print(report(figures_with_critic(outcomes, critic, critic_limit), len(outcomes), as_json))
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A model, a run or a file of stories.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(help="A prepared folder or a raw file.", show_default="A's, or the sample"),
+    ] = None,
+    split: Split = "test",
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Use the first inputs.", show_default="100 for models")
+    ] = None,
+    seed: int = 0,
+    seed_b: Annotated[int | None, typer.Option(help="B's seed.", show_default="--seed")] = None,
+    flashback_share: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="Ask this share for a flashback.", show_default="the real order"
+        ),
+    ] = None,
+    input_kind: InputKind = None,
+    critic: CriticName = None,
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the result and its pairs for `report`."),
+    ] = None,
+    columns: Columns = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two models, runs or story files on the same inputs."""
+    from rl.runs.comparison import ComparisonOptions, compare_systems
+    from stories.metrics.display import show_comparison
+
+    if save:
+        check_new_file(save, "--save")
+    limit = limit or (None if a.is_file() and b.is_file() else 100)
+    seeds = seed, seed if seed_b is None else seed_b
+    options = ComparisonOptions(
+        data, split, limit, columns, input_kind, flashback_share, seeds, critic
+    )
+    comparison = compare_systems(a, b, options)
+    if save:
+        write_text(save, comparison.model_dump_json() + "\n")
+    print(show_comparison(comparison, as_json))
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders, and files from compare --save."),
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page.")] = Path("report.html"),
 ) -> None:
     """Write one HTML page of curves, tables and samples."""
@@ -120,8 +192,10 @@ def setup(
     if what == "allennlp":
         print(allennlp.install())
         return
+    from planners.critic.weights import CriticWeights
     from planners.models.backbones import load_backbone
     from rl.config import Config
 
     parser.load()
-    load_backbone(Config().model)
+    for name in (Config().model, CriticWeights.read().reader):
+        load_backbone(name)

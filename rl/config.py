@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from basics.errors import UserError, excerpt, explain, suggest
 from basics.settings import Section
 from planners.graphplan.settings import DECAY, PlannerSettings, WriterSettings
-from planners.models.manifest import MaskUnit, PlanKind
+from planners.models.manifest import Decoding, MaskUnit, PlanKind
 from planners.models.settings import LoraSettings
 
 MAIN_REWARDS = ("ot", "sentence", "story")
@@ -186,6 +186,9 @@ class Config(Section):
     """How many validation stories are used."""
     best_by: Literal["faithful_perplexity", "perplexity"] = "faithful_perplexity"
     """What picks `model/`: perplexity among the faithful, or, as in the paper, perplexity alone."""
+    decoding: Decoding = "generate"
+    """How `evaluate` decodes with the model: as `generate` does, or as the paper does, which is
+    greedily and without a ban on repeated verbs."""
 
     lora: LoraSettings = LoraSettings()
     pretraining: PretrainingSettings = PretrainingSettings()

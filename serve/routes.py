@@ -105,6 +105,8 @@ def _endpoint(client: PlannerClient, schema: Any, kind: str, action: str) -> Cal
         own = set(schemas.ServerOptions.model_fields)
         options = body.model_dump(exclude=own)
         request = GenerationRequest.parse(kind, plan_only=action != "story", **options)
+        if request.n * request.candidates > schemas.MAX_WRITTEN:
+            raise UserError(f"n times best_of may be at most {schemas.MAX_WRITTEN}.", "best_of")
         return await client.answer(kind, action, request, **body.model_dump(include=own))
 
     return endpoint

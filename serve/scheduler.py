@@ -96,7 +96,7 @@ class BatchScheduler:
     @serve.batch(
         max_batch_size=BATCH_SIZE,
         batch_wait_timeout_s=MIN_WAIT,
-        batch_size_fn=lambda batch: sum(len(pending.requests) for pending in batch),
+        batch_size_fn=lambda batch: sum(r.candidates for each in batch for r in each.requests),
     )
     async def _batch(self, batch: list[_Pending]) -> list[int]:
         started, size = time.monotonic(), 0

@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from planners.request import MAX_TEXT, BannedWords, GenerationRequest, PlanOptions, StoryOptions
 from stories.story import Event, Order
 
-MAX_BODY, MAX_LENGTH, MAX_N, MAX_BEAMS = 256 * 1024, 50, 16, 4
+MAX_BODY, MAX_LENGTH, MAX_N, MAX_BEAMS, MAX_BEST_OF = 256 * 1024, 50, 16, 4, 16
+MAX_WRITTEN = 32
+"""The most stories that one request may have written, counting those that `best_of` rejects."""
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 Short = Annotated[str, Field(max_length=300)]
@@ -51,6 +53,7 @@ class _HttpLimits(ServerOptions):
     banned_words: BannedWords | None = None
     story_temperature: Temperature = 0
     beams: int = Field(1, ge=1, le=MAX_BEAMS)
+    best_of: int | None = Field(None, ge=1, le=MAX_BEST_OF)
     order: list[Order] | None = Field(None, max_length=MAX_LENGTH - 1)
     flashbacks: list[Length] | None = Field(None, max_length=MAX_LENGTH)
     events: list[PinnedEvent | None] | None = Field(None, max_length=MAX_LENGTH)
@@ -69,7 +72,7 @@ def _body(title: str, *names: str, **own: Any) -> type[Body]:
     return create_model(title, __base__=Body, **fields, **own)
 
 
-_BPOT = (*PlanOptions.model_fields, "order", "flashbacks", "events", "guided")
+_BPOT = (*PlanOptions.model_fields, "input_kind", "order", "flashbacks", "events", "guided")
 _GRAPHPLAN = (*PlanOptions.model_fields, "decay", "phrases")
 _STORY = (*StoryOptions.model_fields, "stream")
 _SO_FAR: Any = list[Short], Field([], max_length=MAX_LENGTH, description="The plan so far.")
@@ -96,6 +99,8 @@ class BpotStory(BaseModel):
     sentences: list[str]
     events: list[Event] | None = None
     order: list[Order] | None = None
+    delivered_order: list[Order] | None = None
+    critic: float | None = None
 
 
 class BpotStories(BaseModel):
@@ -121,6 +126,7 @@ class PhraseStory(BaseModel):
     sentences: list[str]
     phrases: list[str]
     words: list[str]
+    critic: float | None = None
     warning: str | None = None
 
 

@@ -70,31 +70,6 @@ def train_order(
     print(order_model.train(stories, out, encoder or order_model.ENCODER, epochs=epochs))
 
 
-def score(
-    file: Annotated[
-        Path,
-        typer.Argument(
-            metavar="FILE", help="The stories, as JSON, CSV or text with one on each line."
-        ),
-    ],
-    references: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A reference for each story, for BLEU and ROUGE."),
-    ] = None,
-    skip_opening: Annotated[
-        bool, typer.Option("--skip-opening", help="Drop each first sentence, in references too.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-) -> None:
-    """Measure any system's stories, with a 95% interval for each figure."""
-    from stories.metrics.display import report
-    from stories.metrics.measures import measure
-    from stories.metrics.predictions import read_predictions
-
-    predictions = read_predictions(file, references, skip_opening)
-    print(report(measure(predictions), len(predictions), as_json))
-
-
 def _read_all(files: list[Path], columns: str | None) -> "list[Found]":
     """Every story in the files, with a warning for each row that is skipped."""
     from stories.readers import Found, Skipped, read

@@ -97,6 +97,11 @@ class Story(BaseModel):
     events: list[Event] | None = None
     order: list[Label] | None = None
     phrases: list[str] | None = None
+    delivered_order: list[Label] | None = Field(None, exclude_if=lambda order: order is None)
+    """In a written story, `order` is what was asked for, and this is what our labeller finds. It is
+    set if a flashback or `best_of` was asked for."""
+    critic: float | None = Field(None, exclude_if=lambda score: score is None)
+    """The critic's score of a story that was written with `best_of`."""
 
     @model_validator(mode="after")
     def _annotations_match_sentences(self) -> Self:
@@ -123,7 +128,11 @@ class Story(BaseModel):
     @property
     def flashbacks(self) -> list[int]:
         """The numbers, counted from 1, of the sentences that go back in time."""
-        return [pair + 2 for pair, label in enumerate(self.order or []) if label == "after"]
+        return _flashbacks(self.order)
+
+    @property
+    def delivered_flashbacks(self) -> list[int]:
+        return _flashbacks(self.delivered_order)
 
     def beginning(self, length: int) -> Self:
         """The first `length` sentences, with their events and order."""
@@ -133,6 +142,10 @@ class Story(BaseModel):
             "order": self.order and self.order[: length - 1],
         }
         return self.model_copy(update=cut)
+
+
+def _flashbacks(order: Sequence[Order] | None) -> list[int]:
+    return [pair + 2 for pair, label in enumerate(order or ()) if label == "after"]
 
 
 def _check_count(what: str, found: int, wanted: int, sentences: int) -> None:

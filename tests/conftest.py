@@ -8,9 +8,15 @@ import torch
 
 from analepsis import cli
 from planners.bpot.model import Bpot
+from planners.critic.features import features
+from planners.critic.reader import Reader
+from planners.critic.weights import CriticWeights
+from planners.models.backbones import load_backbone, save_backbone
 from planners.models.manifest import Manifest
 from rl.api import train
 from stories import sample
+from stories.metrics.intervals import Figure
+from stories.story import Story
 
 pytest_plugins = ["tests.browser", "tests.s3"]
 
@@ -31,6 +37,26 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def tiny_critic(tmp_path_factory):
+    """The default critic in tests, and in what they start. It is quick, and dislikes repeats."""
+    folder = tmp_path_factory.mktemp("critic")
+    torch.manual_seed(0)
+    save_backbone(*load_backbone("tiny-causal"), folder / "reader")
+    story, reader = Story(sentences=["Go."]), Reader(str(folder / "reader"), torch.device("cpu"))
+    names, values = features(story.sentences, reader.read([story])[0])
+    CriticWeights(
+        reader=str(folder / "reader"),
+        bias=0,
+        features=dict.fromkeys(names, 0) | {"repeated_words": -3, "likelihood": 0.1},
+        probe=[0] * (values.shape[1] - len(names)),
+        real=Figure(0.5, 0.4, 0.6, 20),
+    ).write(folder / "critic.json")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ANALEPSIS_CRITIC", str(folder / "critic.json"))
+        yield folder / "critic.json"
+
+
 @pytest.fixture(scope="session")
 def stories():
     return sample.stories()
@@ -49,6 +75,11 @@ def new_model():
 def tiny(new_model):
     """Shared: tests that change weights build their own."""
     return new_model()
+
+
+@pytest.fixture(scope="session")
+def tiny_causal(new_model):
+    return new_model("tiny-causal")
 
 
 @pytest.fixture(scope="session")

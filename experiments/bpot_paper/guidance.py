@@ -5,56 +5,51 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from experiments.figures import Table, mean_figure, paired
 from experiments.work import Work
 from planners.bpot.pipeline import TEMPERATURE
-from planners.evaluation import BpotEvaluator, Outcome, figures
+from planners.evaluation import BpotEvaluator, EvaluationOptions, Outcome, outcome_metrics
 from planners.graphplan.pipeline import GraphPlan
 from planners.models.manifest import Manifest
-from stories.metrics.measures import Prediction
+from stories.metrics.measures import figures_of
 from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
 AT_ONCE = 25
+OUTCOMES = TypeAdapter(list[Outcome])
 
 
 def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     guide, rows, values = GraphPlan.open(planner), {}, {}
     for name, graph in {"guided": guide, "unguided": None}.items():
-        options = {"graph": graph, "temperature": TEMPERATURE, "seed": 0}
+        options = EvaluationOptions(temperature=TEMPERATURE, graph=graph, decoding="paper")
         judge = BpotEvaluator(model, Manifest.read(model, kind="bpot"), options)
-        judge.model.ready(judge.model.story_model.device, "auto")
+        judge.model.ready(judge.pipeline.device, "auto")
         outcomes = [
-            _outcome(**fields)
+            outcome
             for first in range(0, len(stories), AT_ONCE)
-            for fields in work.once(
-                f"{name}-{first}", partial(_judged, judge, stories[first : first + AT_ONCE])
+            for outcome in OUTCOMES.validate_python(
+                work.once(
+                    f"{name}-{first}", partial(_judged, judge, stories[first : first + AT_ONCE])
+                )
             )
         ]
         each = [_by_story(outcome, guide) for outcome in outcomes]
         values[name] = {metric: np.array([own[metric] for own in each]) for metric in each[0]}
-        rows[name] = {metric: mean_figure(own) for metric, own in values[name].items()} | figures(
-            outcomes
-        )
+        rows[name] = {metric: mean_figure(own) for metric, own in values[name].items()}
+        rows[name] |= figures_of(outcome_metrics(outcomes))
     counts = {"openings": len(outcomes), "steps": Manifest.read(model).config["steps"]}
     return Table(counts, rows, {"paired": paired(values, "guided")})
 
 
 def _judged(judge: BpotEvaluator, stories: list[Story]) -> list[dict[str, Any]]:
-    return [
-        {"story": o.story.model_dump(), "written": o.written, "loss": o.loss}
-        for o in judge(stories)
-        if o.story
-    ]
-
-
-def _outcome(story: dict[str, Any], written: dict[str, Any], loss: tuple[float, int]) -> Outcome:
-    return Outcome(Story.model_validate(story), Prediction(**written), loss)
+    return OUTCOMES.dump_python(judge(stories), mode="json")
 
 
 def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:
-    story, written = outcome.story, outcome.written
+    story, written = outcome.written.story, outcome.written
     assert story and written and written.reference and outcome.loss
     scores, clashes = guide.event_graphs.score_sketch(
         story.prompt or story.sentences[0], story.sketch, guide.decay
@@ -62,7 +57,7 @@ def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:
     verbs = [event.verb for event in story.events or ()]
     return {
         "loss": outcome.loss[0] / outcome.loss[1],
-        "rouge_l": rouge_l([(written.text.lower(), written.reference.lower())]).value,
+        "rouge_l": rouge_l([(written.text.lower(), written.reference.lower())]).figure().value,
         "repeated_verb": 100.0 * (len(set(verbs)) < len(verbs)),
         "exclusive_pair": 100.0 * clashes,
         "plan_score": sum(scores),

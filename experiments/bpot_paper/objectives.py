@@ -9,10 +9,11 @@ from typing import Any
 from basics.files import write_text
 from experiments.bpot_paper.runs import Runs
 from experiments.figures import Table
-from planners.evaluation import BpotEvaluator, figures
+from planners.evaluation import BpotEvaluator, EvaluationOptions, outcome_metrics
 from planners.models.manifest import Manifest
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
+from stories.metrics.measures import figures_of
 from stories.story import Story
 
 SEEDS = 3
@@ -97,15 +98,15 @@ def _trial(
 
 
 def _judged(runs: Runs, run: Run, split: str) -> dict[str, float]:
-    """As `analepsis evaluate` does: greedy, with each real story's length and order."""
+    """As `evaluate --decoding paper` does: greedy, with each real story's length and order."""
     stories: list[Story] = getattr(runs.corpus, split)
-    options = {"graph": None, "temperature": None, "seed": 0}
+    options = EvaluationOptions(decoding="paper")
     judge = BpotEvaluator(run.model, Manifest.read(run.model), options)
     outcomes = judge(stories[: runs.size.stories])
-    lines = "".join(outcome.story.model_dump_json() + "\n" for outcome in outcomes if outcome.story)
+    lines = "".join(outcome.written.story.model_dump_json() + "\n" for outcome in outcomes)
     write_text(run.folder / f"{split}-stories.jsonl", lines)
-    found, key = figures(outcomes), "labeller_after_accuracy"
+    found, key = figures_of(outcome_metrics(outcomes)), "labeller_after_accuracy"
     found.pop(key, None)
     if rare := [story for story in stories if story.flashbacks][: runs.size.flashback_stories]:
-        found[key] = figures(judge(rare))[key]
+        found[key] = outcome_metrics(judge(rare))[key].figure()
     return {name: figure.value for name, figure in found.items()}

@@ -13,7 +13,7 @@ from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import PlansSize
 from planners.graphplan.lexicon import title_of
-from stories.metrics.intervals import distinct_figure
+from stories.metrics.intervals import Distinct
 from stories.story import Story
 
 Chains = list[list[str]]
@@ -66,7 +66,7 @@ def run(setting: Setting, size: PlansSize) -> Table:
     plans = work.once(PLANS, gather)
     values = {name: by_title(chains, test) for name, chains in plans.items()}
     rows = {
-        name: {f"dist_{n}": distinct_figure(chains, n) for n in (1, 2)}
+        name: {f"dist_{n}": Distinct(chains, n).figure() for n in (1, 2)}
         | {metric: mean_figure(own) for metric, own in values[name].items()}
         for name, chains in plans.items()
     }

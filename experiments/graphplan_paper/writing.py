@@ -95,7 +95,7 @@ def by_story(
         text = story.text.lower()
         grams = ngrams(text.split(), 4)
         on_title = set(lexicon.terms_of(title_of(reference))) & set(lexicon.terms_of(text))
-        overlap = rouge_l([(text, reference.text.lower())]).value
+        overlap = rouge_l([(text, reference.text.lower())]).figure().value
         return overlap, 100.0 * (len(set(grams)) < len(grams)), 100.0 * bool(on_title)
 
     columns = np.array(list(map(of, stories, real))).T

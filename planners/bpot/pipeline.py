@@ -14,6 +14,7 @@ from planners.graphplan.pipeline import GraphPlan
 from planners.pipeline import StoryPipeline
 from planners.request import GenerationRequest, check_range, default_length
 from stories.annotation import events_of
+from stories.metrics.text import verbs_used
 from stories.story import Sketch, Story
 
 TEMPERATURE = 0.7
@@ -23,9 +24,9 @@ GUIDED_CANDIDATES = 8
 
 class BpotPipeline(StoryPipeline):
     def __init__(self, model: Bpot) -> None:
-        self.model, self.manifest = model, model.manifest
+        self.model, self.manifest, self.device = model, model.manifest, model.story_model.device
 
-    def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+    def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
         prepared, open_graph = [], lru_cache(GraphPlan.open)
         for request in map(self._with_defaults, requests):
             self._check_options(request)
@@ -37,9 +38,8 @@ class BpotPipeline(StoryPipeline):
         if request.temperature is None:
             request = request.replace(temperature=TEMPERATURE if request.beams == 1 else 0.0)
         request = request.replace(input_kind=self._input_kind(request))
-        if (
-            request.input_kind == "opening"
-        ):  # The story so far may or may not start with the opening.
+        if request.input_kind == "opening":
+            # The story so far may or may not start with the opening.
             start = int(request.sentences[:1] == [request.text])
             typed = [request.typed_text, *request.typed_sentences[start:]]
             request = request.replace(sentences=request.sentences[start:], typed_sentences=typed)
@@ -57,6 +57,11 @@ class BpotPipeline(StoryPipeline):
         temperature, plans = request.temperature or 0.0, self.model.plans
         story_temperature = temperature if request.plan_only else request.story_temperature
         request.check_sampling(temperature, story_temperature)
+        if request.candidates > 1 and not (story_temperature or (temperature and plans)):
+            needed = "a temperature" if plans else "a story_temperature"
+            raise UserError(
+                f"best_of chooses among samples, so it needs {needed} above 0.", "best_of"
+            )
         if request.plan_only and not plans:
             raise UserError("This model was trained with plan=none, so it has no plan to show.")
         if request.graph is not None and not (temperature and plans):
@@ -88,7 +93,7 @@ class BpotPipeline(StoryPipeline):
     def _finish_plans(
         self, requests: Sequence[GenerationRequest], cache: PrefixCache
     ) -> list[Sketch]:
-        candidates = list(map(_candidates, requests))
+        candidates = list(map(_guided_sketches, requests))
         sketches = (sketch for sketch, _ in self.model.plan(list(chain(*candidates)), cache))
         return [
             max(islice(sketches, len(own)), key=partial(_coherence, request), default=request.plan)
@@ -107,8 +112,13 @@ class BpotPipeline(StoryPipeline):
             for request, (sentences, _) in zip(requests, written, strict=True)
         ]
 
+    def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:
+        start = len(self.model.given(request))
+        verbs = [event.verb for event in story.events or ()]
+        return verbs_used(verbs[start:], story.sentences[start:])
 
-def _candidates(request: GenerationRequest) -> list[GenerationRequest]:
+
+def _guided_sketches(request: GenerationRequest) -> list[GenerationRequest]:
     """The sketches to decode. The unguided one comes first, so guidance never scores below it."""
     if None not in request.plan.events:
         return []

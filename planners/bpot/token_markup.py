@@ -70,10 +70,8 @@ class TokenMarkup(Markup):
         least = least_tokens(template)
         if self.manifest.plan == "none":
             least = 2 * len(sketch.events)
-        elif (
-            self.manifest.mask_unit == "argument"
-        ):  # Its blanks are longer than the shortest event.
-            least += len(sketch.events)
+        elif self.manifest.mask_unit == "argument":
+            least += len(sketch.events)  # Its blanks are longer than the shortest event.
         return least < room and self.story_layout(input, sketch, sentences).fits
 
     def source(self, text: str, sketch: Sketch, hide_order: bool = False) -> list[int]:

@@ -10,6 +10,7 @@ import typer
 from basics.errors import UserError, excerpt
 from basics.seeds import fresh_seed
 from basics.terminal import warn
+from planners.commands.critic import CriticName
 
 INPUTS_AT_ONCE = 32
 
@@ -27,6 +28,10 @@ def generate(
     input_file: Annotated[
         Path | None,
         typer.Option("--input", metavar="FILE", help="A file with one TEXT on each line."),
+    ] = None,
+    input_kind: Annotated[
+        Literal["opening", "title", "prompt"] | None,
+        typer.Option(help="What TEXT is.", show_default="an opening if it ends like a sentence"),
     ] = None,
     order: Annotated[
         str | None, typer.Option(help="When each event happens relative to the next: after,vague.")
@@ -62,6 +67,10 @@ def generate(
     walk: Annotated[bool, typer.Option("--walk", help="Walk GraphPlan's graph at random.")] = False,
     length: Annotated[int | None, typer.Option(help="Sentences, counting the opening.")] = None,
     n: Annotated[int, typer.Option("--n", help="How many stories to write for each input.")] = 1,
+    best_of: Annotated[
+        int | None, typer.Option(metavar="N", help="Write N stories, and keep the critic's best.")
+    ] = None,
+    critic: CriticName = None,
     seed: Annotated[int | None, typer.Option(show_default="random")] = None,
     temperature: Annotated[
         float | None, typer.Option(help="How freely the plan is sampled; 0 is greedy.")
@@ -91,9 +100,11 @@ def generate(
     plan = _read_plan(plan_file, kind) if plan_file else None
     if plan and plan_only:
         raise UserError("--plan is for writing a story; leave out --plan-only, or use --pin.")
-    for flag in ("start", "walk") if is_bpot else ("order", "flashback", "graph"):
+    if best_of and plan_only:
+        raise UserError("--best-of chooses among stories; leave out --plan-only.")
+    for flag in ("start", "walk") if is_bpot else ("input_kind", "order", "flashback", "graph"):
         if flags[flag]:
-            raise UserError(f"--{flag} is not for a {kind} model.")
+            raise UserError(f"--{flag.replace('_', '-')} is not for a {kind} model.")
     if sentences and plan_only and not is_bpot:
         raise UserError("GraphPlan takes --sentence only for a story; with --plan-only, use --pin.")
 
@@ -109,6 +120,7 @@ def generate(
     requests = [GenerationRequest.parse(kind, each, plan, plan_only, **options) for each in texts]
 
     pipeline = load(model, device, precision)
+    pipeline.critic = critic
     for first in range(0, len(requests), INPUTS_AT_ONCE):
         prepared = pipeline.prepare(requests[first : first + INPUTS_AT_ONCE])
         _print(pipeline.generate(prepared), n, seed, as_json)

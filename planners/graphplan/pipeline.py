@@ -34,7 +34,7 @@ class GraphPlan(StoryPipeline):
     def __init__(
         self, folder: Path, manifest: Manifest, device: torch.device | str = "cpu"
     ) -> None:
-        self.manifest, self._folder, self._device = manifest, folder, device
+        self.manifest, self._folder, self.device = manifest, folder, device
         self.event_graphs = EventGraphs.load(folder / PLANNER)
         self.settings = PlannerSettings.model_validate(manifest.config.get("planner", {}))
         self.decay: float = manifest.config.get("lambda", DECAY)
@@ -95,11 +95,11 @@ class GraphPlan(StoryPipeline):
                 f"{self._folder} holds a planner and no writer. Ask for the plan alone "
                 "(--plan-only), or train one with --resume and writer.steps."
             )
-        writer = PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self._device)
+        writer = PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self.device)
         optimise(writer.network, quantise=False)
         return writer
 
-    def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+    def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
         """Plans are searched for here, because only the search can tell whether pins fit."""
         prepared = []
         for _, group in groupby(requests, key=lambda request: request.plan):
@@ -154,3 +154,6 @@ class GraphPlan(StoryPipeline):
             Story(title=request.text, sentences=sentences, phrases=request.plan.phrases)
             for request, sentences in zip(requests, self.writer.write(requests), strict=True)
         ]
+
+    def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:
+        return self.event_graphs.lexicon.verbs_used(request.plan.phrases, story.sentences)

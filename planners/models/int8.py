@@ -4,12 +4,14 @@ Each token's activations have a scale of their own and the products are exact in
 result does not depend on its batch.
 """
 
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
+from scipy.linalg import hadamard
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -22,7 +24,10 @@ LEAST_WIDTH = 512
 """A narrower network's weights stay in the caches, and quantising would only slow it down."""
 MOST_WEIGHT = 63
 """Without VNNI, two products are added in 16 bits, which full-range weights would overflow."""
+MOST_ROTATED_WEIGHT = 100
+"""Rotated values are bell-shaped, so two that are large enough to overflow almost never meet."""
 MOST_ACTIVATION, ZERO = 127, 128
+ROTATION = 64
 
 
 def quantised(network: Network) -> Network:
@@ -34,11 +39,11 @@ def quantised(network: Network) -> Network:
     if is_bart(network):
         copy = with_layers(network, {})
         groups = list(projections(copy))
-        copy.int8 = dict(zip(groups, _in_parallel(groups), strict=True))
+        copy.int8 = dict(zip(groups, _in_parallel(Int8Linear.fused, groups), strict=True))
         return copy
     if is_packable(network):
         layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | Conv1D)]
-        packed = _in_parallel([(layer,) for layer in layers])
+        packed = _in_parallel(RotatedInt8Linear, layers)
         return with_layers(network, dict(zip(layers, packed, strict=True)))
     return network
 
@@ -56,21 +61,23 @@ def bart_of(network: Network) -> Bart:
 
 
 class Int8Linear(nn.Module):
-    """Layers that read the same states, as one matrix with a scale for each output."""
+    """A matrix [output, input] in int8, with a scale for each output."""
 
-    @torch.no_grad()
-    def __init__(self, layers: Sequence[Any]) -> None:
+    def __init__(self, matrix: Tensor, bias: Tensor | None, most: int = MOST_WEIGHT) -> None:
         super().__init__()
-        matrices = [each.weight.T if isinstance(each, Conv1D) else each.weight for each in layers]
         # In pieces that stay in the cache through all the passes over them.
-        pieces = [piece for matrix in matrices for piece in matrix.split(128)]
-        scales, rounded = zip(*map(_round, pieces), strict=True)
+        scales, rounded = zip(*(_round(piece, most) for piece in matrix.split(128)), strict=True)
         scale = torch.cat(scales).flatten().double()
         weights = torch._make_per_channel_quantized_tensor(
             torch.cat(rounded).contiguous(), scale, torch.zeros(len(scale), dtype=torch.long), 0
         )
-        self.packed = torch.ops.quantized.linear_prepack(weights, None)
-        self.bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
+        self.packed, self.bias = torch.ops.quantized.linear_prepack(weights, None), bias
+
+    @classmethod
+    def fused(cls, layers: Sequence[Any]) -> "Int8Linear":
+        """Layers that read the same states, as one."""
+        bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
+        return cls(torch.cat([each.weight for each in layers]), bias)
 
     def forward(self, states: Tensor) -> Tensor:
         scale = states.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(MOST_ACTIVATION)
@@ -80,15 +87,35 @@ class Int8Linear(nn.Module):
         return product if self.bias is None else product.add_(self.bias)
 
 
-def _in_parallel(groups: Sequence[Sequence[nn.Module]]) -> list[Int8Linear]:
+class RotatedInt8Linear(Int8Linear):
+    """Causal models have a few huge activations, beside which the others would round to zero.
+
+    A Hadamard rotation of inputs and weights spreads them out (QuaRot, Ashkboos et al. 2024).
+    """
+
+    def __init__(self, layer: Any) -> None:
+        matrix = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+        size = math.gcd(ROTATION, matrix.shape[1])
+        rotation = torch.from_numpy(hadamard(size)).double()
+        rotated = matrix.reshape(-1, size) @ (rotation.float() / size)
+        super().__init__(rotated.view(matrix.shape), layer.bias, MOST_ROTATED_WEIGHT)
+        self.rotation = rotation
+
+    def forward(self, states: Tensor) -> Tensor:
+        # In fp32, the rounding of these sums would depend on the batch.
+        rotated = states.double().reshape(-1, len(self.rotation)) @ self.rotation
+        return super().forward(rotated.float().view(states.shape))
+
+
+def _in_parallel(quantise: Callable[[Any], Int8Linear], layers: Iterable[Any]) -> list[Int8Linear]:
     # torch warns, for each quantised tensor, that these will move to another package.
     with (
         warnings.catch_warnings(action="ignore"),
         ThreadPoolExecutor(torch.get_num_threads()) as pool,
     ):
-        return list(pool.map(Int8Linear, groups))
+        return list(pool.map(torch.no_grad()(quantise), layers))
 
 
-def _round(weights: Tensor) -> tuple[Tensor, Tensor]:
-    scale = weights.abs().amax(1, keepdim=True).clamp_(min=1e-12) / MOST_WEIGHT
+def _round(weights: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    scale = weights.abs().amax(1, keepdim=True).clamp_(min=1e-12) / most
     return scale, (weights / scale).round_().to(torch.int8)

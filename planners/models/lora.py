@@ -38,14 +38,14 @@ def for_training(network: Any, settings: LoraSettings, vocabulary: Vocabulary) -
         return without_adapter(network, merge=True).requires_grad_()
     if settings.rank not in (None, rank := adapter_config(network).r):
         raise UserError(
-            f"The model to start from is an adapter of rank {rank}, not lora.rank={settings.rank}. "
+            f"The adapter to start from has rank {rank}, not lora.rank={settings.rank}. "
             "Leave the rank out, or start from the result of `analepsis export --merged`."
         )
     return network
 
 
 def _add_adapter(network: Any, settings: LoraSettings, new_tokens: Sequence[int]) -> None:
-    """Freeze the network, and give it an adapter. The embeddings of `new_tokens` are trained too."""
+    """Freeze the network and give it an adapter. The embeddings of `new_tokens` learn too."""
     import peft
 
     is_seq2seq = getattr(network.config, "is_encoder_decoder", False)

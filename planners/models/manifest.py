@@ -13,12 +13,14 @@ FORMAT = 3
 """The newest format. A model is stored in the oldest one that can describe it: pretrained models
 and BPOT's variants need 2, and adapters, causal BPOT models and `input=any` need 3."""
 FILE = "manifest.json"
+BUNDLED = Path(__file__).parent / "bundled"
 MAX_USUAL_LENGTH = 20
 """The cap on a model's default number of sentences, so that a story fits 1,024 positions."""
 
 Kind = Literal["bpot", "graphplan", "pretrained"]
 PlanKind = Literal["sketch", "events", "none"]
 MaskUnit = Literal["event", "argument"]
+Decoding = Literal["generate", "paper"]
 
 
 class Manifest(BaseModel):
@@ -82,9 +84,9 @@ class Manifest(BaseModel):
 
 
 def find_model(path: str | Path) -> Path:
-    """The model folder at `path`, which may also be the run that holds it."""
+    """The model folder at `path`, which may also be the run that holds it or a bundled name."""
     path = Path(path).expanduser()
-    for folder in (path, path / "model"):
+    for folder in (path, path / "model", BUNDLED / path):
         if (folder / FILE).is_file():
             return folder
     problem = f"it has no {FILE}" if path.exists() else "it does not exist"

@@ -7,29 +7,33 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from basics.errors import UserError
-from basics.files import write_text
-from basics.terminal import progress, warn
+from basics.terminal import progress, say, warn
 from cluster.capacity import launchable, nodes
 from cluster.connection import connect
 from cluster.home import Home
 from cluster.mapping import map_on_cluster
-from planners.evaluation import EVALUATORS, Outcome, figures
+from planners.critic.predictions import with_critic
+from planners.evaluation import EVALUATORS, EvaluationOptions, Outcome, outcome_metrics
 from planners.models.manifest import Manifest, find_model
+from planners.request import MAX_TEXT
+from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, is_prepared
 from stories.metrics.intervals import Figure
+from stories.metrics.measures import figures_of
 from stories.readers import Found, read
 from stories.story import Story
 
 CHUNK = 32
 
 
-def held_out(
-    data: Path, split: Literal["test", "valid"], limit: int | None, columns: str | None
-) -> list[Story]:
+def held_out(data: Path | None, split: str, limit: int | None, columns: str | None) -> list[Story]:
+    """A prepared folder's split, a raw file whole, or else the bundled sample."""
+    if data is None:
+        return sample.stories()[:limit]
     if is_prepared(data):
         stories = getattr(Corpus(data), split)[:limit]
     else:
@@ -45,35 +49,59 @@ def held_out(
     return stories
 
 
-def evaluate_model(
-    model: Path, stories: Sequence[Story], options: dict[str, Any], save: Path | None = None
-) -> tuple[dict[str, Figure], int]:
-    """The figures, and the number of stories behind them."""
+def default_data(model: Path) -> Path | None:
+    """The prepared data that a model was trained on, if it is still there."""
+    folder = find_model(model)
+    trained_on = Path(Manifest.read(folder).config.get("data") or folder)
+    data = next(filter(is_prepared, (folder.resolve().parent / "data", trained_on)), None)
+    say(f"Data: {data or 'the bundled sample'}.")
+    return data
+
+
+def for_input(stories: list[Story], manifests: Sequence[Manifest], kind: str | None) -> list[Story]:
+    """A model that takes any input gets openings, unless the stories or another model need more."""
+    takes = {manifest.input for manifest in manifests}
+    if kind is None:
+        needs_prompts = "opening" not in takes and any(story.prompt for story in stories)
+        kind = "prompt" if needs_prompts or takes - {"any", "opening"} else "opening"
+    elif wrong := [own for own in takes - {"any"} if (own == "opening") != (kind == "opening")]:
+        raise UserError(f"--input-kind {kind} does not suit a model that writes from {wrong[0]}s.")
+    if kind != "opening":
+        return stories
+    return [story.model_copy(update={"title": None, "prompt": None}) for story in stories]
+
+
+def outcomes_of(model: Path, stories: Sequence[Story], options: EvaluationOptions) -> list[Outcome]:
     folder = find_model(model).resolve()
     manifest = Manifest.read_writer(folder)
-    if save and (save.exists() or not save.parent.is_dir()):
-        raise UserError(f"--save takes a new file in a folder that exists, and {save} is not.")
-    if options["graph"]:
-        options = options | {"graph": find_model(options["graph"]).resolve()}
+    if options.graph:
+        options = replace(options, graph=find_model(options.graph).resolve())
     Annotator().check()
-    evaluator = _ChunkEvaluator(folder, tuple(options.items()))
     outcomes: list[Outcome] = []
     with progress(len(stories)) as show:
-        for done, more in enumerate(_evaluated(evaluator, stories), start=1):
+        for done, more in enumerate(_evaluated(_ChunkEvaluator(folder, options), stories), start=1):
             outcomes += more
             count = min(done * CHUNK, len(stories))
             show(count, f"evaluated {count:,}/{len(stories):,}")
-    needs = f"the model's kind of input ({manifest.input}) and a sentence to write"
+    needs = (
+        f"the model's kind of input ({manifest.input}), of at most {MAX_TEXT:,} characters and "
+        "short enough for its positions, and a sentence to write"
+    )
     if not outcomes:
         raise UserError(f"None of the stories can be used: each needs {needs}.")
     if len(outcomes) < len(stories):
         warn(f"{len(stories) - len(outcomes):,} stories are left out. Each needs {needs}.")
     if cut := sum(outcome.is_cut for outcome in outcomes):
         warn(f"{cut:,} stories were cut at a sentence's end to fit the model's positions.")
-    if save:
-        written = (outcome.story for outcome in outcomes if outcome.story)
-        write_text(save, "".join(story.model_dump_json() + "\n" for story in written))
-    return figures(outcomes), len(outcomes)
+    return outcomes
+
+
+def figures_with_critic(
+    outcomes: Sequence[Outcome], critic: str | None, limit: int | None
+) -> dict[str, Figure]:
+    rated = iter(with_critic([o.written for o in outcomes if o.written], critic, limit))
+    outcomes = [replace(outcome, written=next(rated, None)) for outcome in outcomes]
+    return figures_of(outcome_metrics(outcomes))
 
 
 @dataclass(frozen=True)
@@ -81,7 +109,7 @@ class _ChunkEvaluator:
     """Small enough to send with each chunk. A worker loads the model once."""
 
     folder: Path
-    options: tuple[tuple[str, Any], ...]
+    options: EvaluationOptions
     home: Home = field(default_factory=Home)
 
     def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
@@ -90,8 +118,8 @@ class _ChunkEvaluator:
 
 @lru_cache(maxsize=1)
 def _loaded(evaluator: _ChunkEvaluator) -> Any:
-    folder, options = evaluator.home.fetch(evaluator.folder), dict(evaluator.options)
-    options["graph"] = options["graph"] and evaluator.home.fetch(options["graph"])
+    folder, options = evaluator.home.fetch(evaluator.folder), evaluator.options
+    options = replace(options, graph=options.graph and evaluator.home.fetch(options.graph))
     manifest = Manifest.read(folder)
     return EVALUATORS[manifest.kind](folder, manifest, options)
 

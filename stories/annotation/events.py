@@ -31,7 +31,7 @@ def verb_text(verb: Token) -> str:
 
 
 def _words_before(verb: Token) -> Token | None:
-    """A subject that the parser missed, such as a name that it took for an adverb: "*Molly* ran"."""
+    """A subject that the parser missed, such as a name taken for an adverb: "*Molly* ran"."""
     nouns = (t for t in verb.doc[: verb.i] if t.pos_ in ("NOUN", "PROPN", "PRON"))
     return next(
         nouns, verb.doc[0] if verb.i and verb.doc[0].pos_ != "ADP" and verb.tag_ == "VBD" else None

@@ -27,8 +27,8 @@ FEELINGS = words("""
     devastated disappointed disgusted dizzy drunk ecstatic elated embarrassed excited exhausted
     frightened frustrated full furious glad good grateful great guilty happy heartbroken horrible
     horrified humiliated hurt impressed late livid mad miserable mortified nervous overjoyed pleased
-    proud ready relieved sad satisfied scared shocked sick soaked sore sorry stunned stupid surprised
-    terrible terrified thankful thrilled tired unhappy upset worried
+    proud ready relieved sad satisfied scared shocked sick soaked sore sorry stunned stupid
+    surprised terrible terrified thankful thrilled tired unhappy upset worried
 """)
 REACTIONS = words("""
     apologize arrest blush celebrate cheer cry fail fire gasp ground groan panic pass promote
@@ -36,9 +36,9 @@ REACTIONS = words("""
 """)
 # A cause is something that was done or that happened, not begun, thought or perceived.
 NO_EVENTS = STATIVE | words("""
-    agree appear arrive ask become begin call come consider continue decide end expect figure go keep
-    laugh look notice plan proceed promise realize refuse remember say see serve sit smile sound stand
-    start stay surprise taste think try turn wait watch wonder worry
+    agree appear arrive ask become begin call come consider continue decide end expect figure go
+    keep laugh look notice plan proceed promise realize refuse remember say see serve sit smile
+    sound stand start stay surprise taste think try turn wait watch wonder worry
 """)
 # Words that lean on the sentence just before, and would lean on the wrong one after the move.
 BACK_REFERENCES = words("""
@@ -135,7 +135,7 @@ def _is_effect(sentence: Doc) -> bool:
 
 
 def _stands_alone(effect: Doc, cause: Doc, before: Sequence[Doc]) -> bool:
-    """Whether the effect can be understood before the cause has introduced its people and things."""
+    """Whether the effect makes sense before the cause has introduced its people and things."""
     known = {clause.lemma(token) for sentence in before for token in sentence}
     introduced = {clause.lemma(t) for t in cause if t.pos_ in ("NOUN", "PROPN", "VERB")} - known
     rest = effect[_start(effect) :]

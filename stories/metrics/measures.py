@@ -1,17 +1,17 @@
 """Compute the metrics of a set of stories. Text is lower-cased and split on white space."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from scipy.stats import entropy
 
-from stories.metrics.intervals import Figure, bootstrap, defined, distinct_figure, ngrams
-from stories.story import ORDERS, Order, obeys, squeeze
+from stories.metrics.intervals import Distinct, Figure, Metric, Summed, defined, mean, ngrams, share
+from stories.story import ORDERS, Order, Story, obeys, squeeze
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """A generated story to measure. The caller has already dropped any opening to leave out."""
+    """A generated story to measure. The caller has already dropped any opening from its `text`."""
 
     text: str
     reference: str | None = None
@@ -20,21 +20,38 @@ class Prediction:
     """The order that was asked for."""
     judged: Sequence[Order] | None = None
     """The order that our labeller found."""
+    story: Story | None = None
+    real: Story | None = None
+    """The whole story and its whole reference, as the critic reads them."""
+    critic: float | None = None
+    real_critic: float | None = None
 
 
 def measure(predictions: Sequence[Prediction]) -> dict[str, Figure]:
-    """Every metric that applies. All are in per cent, except length and order diversity."""
+    return figures_of(metrics_of(predictions))
+
+
+def figures_of(metrics: Mapping[str, Metric]) -> dict[str, Figure]:
+    return defined({key: metric.figure() for key, metric in metrics.items()})
+
+
+def metrics_of(predictions: Sequence[Prediction]) -> dict[str, Metric]:
+    """All are in per cent, except the critic, length and order diversity."""
     texts = [story.text.lower().split() for story in predictions]
     longest = max(map(len, texts), default=0)
-    figures = _overlap(predictions)
-    figures |= {f"repeat_{n}": _repeat(texts, n) for n in (2, 3, 4) if n <= longest}
-    figures |= {f"distinct_{n}": distinct_figure(texts, n) for n in (1, 2, 3, 4)}
-    figures["length"] = bootstrap([(len(text), 1) for text in texts], lambda s: s[0] / s[1])
-    figures["faithfulness"] = _share(story.verbs_used or () for story in predictions)
-    return defined(figures | _order(predictions))
+    return {
+        "critic": mean(story.critic for story in predictions),
+        "critic_real": mean(story.real_critic for story in predictions),
+        **_overlap(predictions),
+        **{f"repeat_{n}": _repeat(texts, n) for n in (2, 3, 4) if n <= longest},
+        **{f"distinct_{n}": Distinct(texts, n) for n in (1, 2, 3, 4)},
+        "length": mean(map(len, texts)),
+        "faithfulness": share(story.verbs_used or () for story in predictions),
+        **_order(predictions),
+    }
 
 
-def _overlap(predictions: Sequence[Prediction]) -> dict[str, Figure]:
+def _overlap(predictions: Sequence[Prediction]) -> dict[str, Metric]:
     pairs = [
         (squeeze(story.text.lower()), squeeze(story.reference.lower()))
         for story in predictions
@@ -47,26 +64,23 @@ def _overlap(predictions: Sequence[Prediction]) -> dict[str, Figure]:
     return {"bleu_3": bleu_3(pairs), "rouge_l": rouge_l(pairs)}
 
 
-def _repeat(texts: Sequence[Sequence[str]], n: int) -> Figure:
+def _repeat(texts: Sequence[Sequence[str]], n: int) -> Metric:
     """The share of stories that hold some n-gram twice."""
-    return _share([len(set(grams)) < len(grams)] for grams in (ngrams(text, n) for text in texts))
+    return share([len(set(grams)) < len(grams)] for grams in (ngrams(text, n) for text in texts))
 
 
-def _order(predictions: Sequence[Prediction]) -> dict[str, Figure]:
+def _order(predictions: Sequence[Prediction]) -> dict[str, Metric]:
     pairs = [
         list(zip(story.asked or (), story.judged or (), strict=False)) for story in predictions
     ]
     labels = [[(story.judged or ()).count(label) for label in ORDERS] for story in predictions]
     return {
-        "labeller_order_accuracy": _share([obeys(*pair) for pair in story] for story in pairs),
-        "labeller_after_accuracy": _share(
-            [obeys(asked, found) for asked, found in story if asked == "after"] for story in pairs
+        "labeller_order_accuracy": share([obeys(*pair) for pair in story] for story in pairs),
+        "labeller_after_accuracy": share(
+            [found == "after" for asked, found in story if asked == "after"] for story in pairs
         ),
-        "labeller_order_diversity": bootstrap(labels, lambda counts: entropy(counts, base=2)),
+        "labeller_unasked_after": share(
+            [found == "after" for asked, found in story if asked != "after"] for story in pairs
+        ),
+        "labeller_order_diversity": Summed(labels, lambda counts: entropy(counts, base=2)),
     }
-
-
-def _share(outcomes: Iterable[Sequence[bool]]) -> Figure:
-    """The share of all outcomes that are true. Those of one story are resampled together."""
-    rows = [(sum(story), len(story)) for story in outcomes]
-    return bootstrap(rows, lambda sums: 100 * sums[0] / sums[1])

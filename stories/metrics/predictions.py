@@ -1,17 +1,15 @@
 """Collect what `score` measures: each story with its reference, its plan and its order."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from basics.terminal import warn
 from stories.annotation import order_of
 from stories.metrics.measures import Prediction
-from stories.readers import StoryText, read_texts
+from stories.readers import StoryText
 from stories.story import Story
 
 
-def read_predictions(path: Path, references: Path | None, skip_opening: bool) -> list[Prediction]:
-    stories = read_texts(path, references)
+def predictions_of(stories: Sequence[StoryText], skip_opening: bool) -> list[Prediction]:
     gold = iter(_texts([story.reference for story in stories if story.reference], skip_opening))
     plans = [story.annotated for story in stories]
     found = iter(order_of(plan.sentences for plan in plans if plan and plan.order))
@@ -22,8 +20,10 @@ def read_predictions(path: Path, references: Path | None, skip_opening: bool) ->
             verbs_used=_verbs_used(plan),
             asked=plan.order if plan else None,
             judged=next(found) if plan and plan.order else None,
+            story=story.as_story(),
+            real=story.reference.as_story() if story.reference else None,
         )
-        for text, plan in zip(_texts(stories, skip_opening), plans, strict=True)
+        for story, text, plan in zip(stories, _texts(stories, skip_opening), plans, strict=True)
     ]
 
 

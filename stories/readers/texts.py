@@ -45,6 +45,10 @@ class StoryText:
             return self.annotated.sentences
         return split(self.content) if isinstance(self.content, str) else self.content
 
+    def as_story(self) -> Story:
+        """An empty story has one empty sentence."""
+        return Story(title=self.title, prompt=self.prompt, sentences=self.sentences or [""])
+
     @property
     def after_opening(self) -> str:
         """The text without its first sentence, which in a string ends at the first stop."""

@@ -7,12 +7,13 @@ from basics.errors import UserError
 from basics.files import write_bytes
 from rl.runs.report.page import is_report, render
 from rl.runs.report.records import read_runs
+from stories.metrics.comparison import Comparison
 
 __all__ = ["write_report"]
 
 
 def write_report(runs: Sequence[Path], out: Path) -> None:
-    """Write the page for these run folders. An earlier report at `out` is replaced."""
+    """Write the page for these runs and comparisons. An earlier report at `out` is replaced."""
     if out.is_dir():
         raise UserError(f"{out} is a folder. Give --out a file, such as {out / 'report.html'}.")
     if out.exists() and not is_report(out):
@@ -20,7 +21,10 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
             f"{out} already exists and is not a report. Choose another --out, or remove it first."
         )
     # A path that is not UTF-8 arrives with lone surrogates.
-    page = render(read_runs(runs)).encode(errors="replace")
+    comparisons = [Comparison.read(path) for path in runs if path.is_file()]
+    folders = [path for path in runs if not path.is_file()]
+    records = read_runs(folders) if folders or not comparisons else []
+    page = render(records, comparisons).encode(errors="replace")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(out, page)

@@ -9,11 +9,13 @@ from rl.runs.report.charts import chart_sections
 from rl.runs.report.curves import POINTS
 from rl.runs.report.experiments import best_keys, group_runs, show_setting
 from rl.runs.report.records import Record
+from stories.metrics import display
+from stories.metrics.comparison import Comparison
 
 GENERATOR = "Analepsis report"
 
 
-def render(records: Sequence[Record]) -> str:
+def render(records: Sequence[Record], comparisons: Sequence[Comparison] = ()) -> str:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -26,6 +28,8 @@ def render(records: Sequence[Record]) -> str:
     return templates.get_template("page.html").render(
         generator=GENERATOR,
         runs=records,
+        comparisons=comparisons,
+        display=display,
         groups=groups,
         best_keys=best_keys(groups),
         sections=chart_sections(groups),

@@ -145,7 +145,7 @@ SEEDED = settings(derandomize=True, deadline=None, max_examples=200)
 
 
 def round_trip(model, sketch):
-    return model.markup.read_sketch(Output.given((), model.markup.sketch_template(sketch)).tokens)
+    return model.markup.read_sketch(Output.given((), model.markup.sketch_template(sketch)))
 
 
 @SEEDED

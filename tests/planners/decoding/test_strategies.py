@@ -6,6 +6,7 @@ from itertools import product
 import pytest
 import torch
 
+from planners.bpot.markup import StoryInput
 from planners.constraints import Actions, Span
 from planners.decoding import DecoderInput, SamplingParams, decode, decoder
 from planners.decoding.runners import TransformersRunner
@@ -112,7 +113,8 @@ def test_a_ban_holds_for_a_word_spelt_in_many_tokens(new_model):
 
 @pytest.mark.parametrize("strategy", [SamplingParams(), SamplingParams(beams=2)], ids=str)
 def test_a_cancelled_request_stops_and_leaves_its_neighbour_alone(tiny, strategy):
-    template = tiny.markup.story_template([], ["before"] * 3)
+    title = StoryInput("Rain", is_opening=False)
+    template = tiny.markup.story_layout(title, Sketch.blank(["before"] * 3), []).template
     staying = DecoderInput([0, 9], template, 999, strategy)
     leaving = DecoderInput([0, 8], template, 999, strategy, is_cancelled=lambda: True)
     left, stayed = decode(tiny.story_model, tiny.actions, [leaving, staying])

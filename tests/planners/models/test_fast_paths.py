@@ -58,7 +58,7 @@ def test_drafts_right_and_wrong_save_steps_and_change_nothing(
         patch.setattr(
             decoder,
             "model_runner",
-            lambda network, sources, _: TransformersRunner(network, sources),
+            lambda network, sources, *_: TransformersRunner(network, sources),
         )
         expected = decode(tiny.story_model, tiny.actions, requests)
     truths = {id(r): output.tokens for r, output in zip(requests, expected, strict=True)}
@@ -81,7 +81,7 @@ def test_drafts_right_and_wrong_save_steps_and_change_nothing(
     ):
         assert found.tokens == wanted.tokens
         assert found.log_probs == pytest.approx(wanted.log_probs, abs=1e-4)
-    assert len(steps) < 0.75 * max(output.scored_from(1) for output in expected)
+    assert len(steps) < 0.75 * max(len(output.scored) for output in expected)
 
 
 @torch.no_grad()
@@ -119,9 +119,7 @@ def test_a_draft_follows_the_event_past_words_of_the_sentences_own(tiny, stories
 
 @pytest.fixture(scope="module")
 def quantised(bart):
-    network = copy.copy(bart.story_model)
-    int8.quantise(network)
-    return network
+    return int8.quantised(bart.story_model)
 
 
 @needs_int8

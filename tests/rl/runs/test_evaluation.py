@@ -2,15 +2,18 @@ import json
 
 import pytest
 
+from planners.evaluation import EvaluationOptions, outcome_metrics
 from rl.runs import evaluation as evaluating
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
 from stories.corpus import Corpus
+from stories.metrics.measures import figures_of
 
 
 def test_evaluate_agrees_with_validation_and_with_score(analepsis, trained_run, tmp_path):
     run, saved = Run(trained_run), tmp_path / "stories.jsonl"
     options = ["--data", run.data, "--split", "valid", "--limit", 2, "--json", "--save", saved]
+    options += ["--decoding", "paper"]
     figures = json.loads(analepsis("evaluate", run.model, *options).out)
     assert figures["stories"] == 2
     assert figures["ppl"] == pytest.approx(read_lines(run.metrics)[-1]["valid/ppl"], abs=0.01)
@@ -44,10 +47,10 @@ def test_data_that_the_model_cannot_use_is_refused(analepsis, trained_run, tmp_p
 @pytest.mark.slow
 def test_the_cluster_gives_the_figures_of_one_process(trained_run, stories, monkeypatch):
     short = [story.beginning(2) for story in stories[:6]]
-    options = {"temperature": 1.0, "beams": 1, "graph": None, "seed": 0}
-    alone, count = evaluating.evaluate_model(trained_run, short, options)
+    options = EvaluationOptions(temperature=1.0)
+    alone = figures_of(outcome_metrics(evaluating.outcomes_of(trained_run, short, options)))
     monkeypatch.setattr(evaluating, "CHUNK", 2)
-    spread, _ = evaluating.evaluate_model(trained_run, short, options)
-    assert count == 6 and spread.keys() == alone.keys()
+    spread = figures_of(outcome_metrics(evaluating.outcomes_of(trained_run, short, options)))
+    assert alone["length"].count == 6 and spread.keys() == alone.keys()
     for name in alone.keys() - {"faithfulness_shuffled"}:  # That one shuffles within a chunk.
         assert spread[name].value == pytest.approx(alone[name].value, rel=1e-4)

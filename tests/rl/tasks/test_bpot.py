@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from planners.scoring import score
 from rl import transport
 from rl.tasks.bpot.rollouts import Example, roll_out
 from rl.trainer.engine import Engine
@@ -57,7 +58,7 @@ def test_weighted_learns_most_from_the_events_that_are_explained_worst(tiny, rag
     assert weights[compared].argsort().equal(losses[compared].argsort())
     assert weights[rewards.mask].mean() == pytest.approx(1) and weights[compared].std() > 0
 
-    gold = tiny.score_sketches([e.story for e in examples], [e.known for e in examples])
+    gold = score(tiny.sketch_model, [tiny.sketch_output(e.story, e.known) for e in examples])
     loss, metrics = loss_of(task, batch)
     expected = (gold.sums(gold.losses) * weights).sum() / len(gold.losses)
     torch.testing.assert_close(loss - metrics["loss/story"], expected)
@@ -92,7 +93,7 @@ def test_the_story_loss_leaves_out_an_opening_but_not_a_first_sentence(new_model
 
 
 def test_scores_equal_transformers_own_loss(t5, stories):
-    scores = t5.score_sketches(stories[:2], [story.sketch for story in stories[:2]])
+    scores = score(t5.sketch_model, [t5.sketch_output(s, s.sketch) for s in stories[:2]])
     for row, output in enumerate(scores.outputs):
         own = t5.sketch_model(torch.tensor([output.source]), labels=torch.tensor([output.tokens]))
         torch.testing.assert_close(scores.losses[scores.cells[0] == row].mean(), own.loss)

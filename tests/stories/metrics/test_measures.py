@@ -9,7 +9,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu import BLEU
 
 from stories.metrics.display import report
-from stories.metrics.intervals import Figure, bootstrap, distinct_figure
+from stories.metrics.intervals import Distinct, Figure, Summed
 from stories.metrics.measures import Prediction, measure
 
 
@@ -67,28 +67,32 @@ def test_a_figure_with_nothing_to_measure_is_left_out():
     assert values(Prediction("", "", [], [], [])) == {"length": 0}
     assert set(values(Prediction("a b", asked=["before"], judged=["before"]))) == {
         *("repeat_2", "distinct_1", "distinct_2", "length"),
-        *("labeller_order_accuracy", "labeller_order_diversity"),
+        *("labeller_order_accuracy", "labeller_unasked_after", "labeller_order_diversity"),
     }
-    undefined = {"plan_dist_2": distinct_figure([["a"]], 2), "ppl": bootstrap([], sum)}
-    assert json.loads(report(undefined, 1, as_json=True)) == {"stories": 1, "intervals": {}}
+    undefined = {"plan_dist_2": Distinct([["a"]], 2).figure(), "ppl": Summed([], sum).figure()}
+    assert json.loads(report(undefined, 1, as_json=True)) == {
+        "stories": 1,
+        "intervals": {},
+        "counts": {},
+    }
 
 
 def test_the_bootstrap_repeats_and_gives_the_textbook_interval_of_a_share():
     rows = np.array([[story % 2, 1] for story in range(400)])
-    figure = bootstrap(rows, lambda sums: sums[0] / sums[1])
-    assert figure == bootstrap(rows, lambda sums: sums[0] / sums[1])
+    figure = Summed(rows, lambda sums: sums[0] / sums[1]).figure()
+    assert figure == Summed(rows, lambda sums: sums[0] / sums[1]).figure()
     assert (figure.low, figure.value, figure.high) == pytest.approx((0.451, 0.5, 0.549), abs=0.006)
 
 
 def test_resamples_with_nothing_to_measure_do_not_spoil_the_interval():
     rows = [[2, 1]] + [[0, 0]] * 20
-    figure = bootstrap(rows, lambda sums: math.exp(float(sums[0]) / float(sums[1])))
+    figure = Summed(rows, lambda sums: math.exp(float(sums[0]) / float(sums[1]))).figure()
     assert (figure.low, figure.high) == pytest.approx((math.e**2, math.e**2))
 
 
 @pytest.mark.parametrize("n", [1, 2, 4])
 def test_distinct_has_an_interval_around_its_value_as_wide_as_fresh_samples_vary(n):
-    figures = [distinct_figure(drawn(seed), n) for seed in range(40)]
+    figures = [Distinct(drawn(seed), n).figure() for seed in range(40)]
     grams = [tuple(s[at : at + n]) for s in drawn(0) for at in range(len(s) - n + 1)]
     assert figures[0].value == pytest.approx(100 * len(set(grams)) / len(grams))
     assert all(figure.low < figure.value < figure.high for figure in figures)
@@ -97,11 +101,14 @@ def test_distinct_has_an_interval_around_its_value_as_wide_as_fresh_samples_vary
 
 
 def test_the_report_as_a_table_and_as_json():
-    figures = {"ppl": Figure(9.876, 9, 10.5), "labeller_order_accuracy": Figure(80, 70, 90)}
+    figures = {
+        "ppl": Figure(9.876, 9, 10.5, 1200),
+        "labeller_order_accuracy": Figure(80, 80, 80, 2),
+    }
     assert report(figures, 1200, as_json=False).splitlines() == [
-        "1,200 stories       Value    95% interval",
-        "Perplexity           9.88   9.00 to 10.50",
-        "Order as asked (%)  80.00  70.00 to 90.00",
+        "1,200 stories       Value   95% interval  Stories",
+        "Perplexity           9.88  9.00 to 10.50    1,200",
+        "Order as asked (%)  80.00              -        2",
         "",
         "The order and flashback figures are judged by our labeller, not by people.",
     ]
@@ -109,5 +116,6 @@ def test_the_report_as_a_table_and_as_json():
         "stories": 1200,
         "ppl": 9.88,
         "labeller_order_accuracy": 80,
-        "intervals": {"ppl": [9, 10.5], "labeller_order_accuracy": [70, 90]},
+        "intervals": {"ppl": [9, 10.5], "labeller_order_accuracy": [80, 80]},
+        "counts": {"ppl": 1200, "labeller_order_accuracy": 2},
     }

@@ -9,6 +9,7 @@ generated_share: 1
 flashback_share: 0
 reveal: 0
 best_by: perplexity
+decoding: paper
 validate_every: 2000
 checkpoint_every: 2000
 valid_size: 1000

@@ -1,0 +1,125 @@
+"""The critic's reader: a frozen causal model that reads each sentence in its story, and alone."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from basics.errors import UserError
+from planners.models import int8
+from planners.models.backbones import load_backbone, positions
+from planners.models.lora import without_adapter
+from planners.models.packing import ARCHITECTURES, is_packable, tree_states
+from planners.models.vocabulary import Vocabulary
+from stories.story import Story, squeeze
+
+WINDOW = 512
+"""The most tokens in one row. A longer story is read in windows that overlap."""
+TOKENS_AT_ONCE = {"cpu": 768, "cuda": 8192}
+DEPTH = 2 / 3
+"""Where the states are taken. They say most about meaning well before the last layer."""
+
+
+class Passage(NamedTuple):
+    """What one reading of one sentence gave. The first three have a value for each token."""
+
+    tokens: Tensor
+    log_probs: Tensor
+    entropy: Tensor
+    ending: Tensor
+    """The log-probability that the text ends here, with a line break."""
+    state: Tensor
+    """The mean hidden state."""
+
+
+class Reading(NamedTuple):
+    in_story: Passage
+    alone: Passage
+
+
+class _Row(NamedTuple):
+    context: list[int]
+    sentences: list[list[int]]
+
+    @property
+    def tokens(self) -> list[int]:
+        return [*self.context, *chain(*self.sentences)]
+
+
+class Reader:
+    def __init__(self, name: str, device: torch.device, quantise: bool = True) -> None:
+        network, tokenizer = load_backbone(name, causal=True)
+        if not is_packable(network):
+            raise UserError(
+                f"A critic's reader is one of {', '.join(ARCHITECTURES)}; {name} is not."
+            )
+        network = without_adapter(network, merge=True).to(device).eval()
+        self.network = int8.quantised(network) if quantise else network
+        self.vocabulary = Vocabulary(tokenizer, ())
+        self.window = min(WINDOW, positions(network))
+        layers = next(m for m in self.network.modules() if isinstance(m, nn.ModuleList))
+        self._layer = layers[round(DEPTH * len(layers)) - 1]
+
+    @torch.no_grad()
+    def read(self, stories: Sequence[Story]) -> list[list[Reading]]:
+        """A reading of each sentence. Neighbouring stories share the work on a common start."""
+        told = [[self._encode(sentence) for sentence in story.sentences] for story in stories]
+        in_story = self._passages(list(chain(*map(self._windows, stories, told))))
+        distinct = sorted({tuple(sentence) for sentence in chain(*told)})
+        lead = [*self.vocabulary.start, *self.vocabulary.literal("...")]
+        read_alone = self._passages([_Row(lead, [list(sentence)]) for sentence in distinct])
+        alone = dict(zip(distinct, read_alone, strict=True))
+        return [[Reading(next(in_story), alone[tuple(each)]) for each in own] for own in told]
+
+    def _encode(self, text: str) -> list[int]:
+        return self.vocabulary.encode(squeeze(text)[: 4 * self.window] or ".")[: self.window // 4]
+
+    def _windows(self, story: Story, sentences: list[list[int]]) -> Iterator[_Row]:
+        literal = self.vocabulary.literal
+        heading = [*self.vocabulary.start, *literal("A short story")]
+        if about := story.prompt or story.title:
+            heading += [*literal(" about"), *self._encode(about)]
+        heading += literal(":")
+        row = _Row(heading, [])
+        for sentence in sentences:
+            if len(row.tokens) + len(sentence) > self.window:
+                yield row
+                row = _Row(heading + row.tokens[-self.window // 4 :], [])
+            row.sentences.append(sentence)
+        yield row
+
+    def _passages(self, rows: Sequence[_Row]) -> Iterator[Passage]:
+        most = TOKENS_AT_ONCE.get(self.network.device.type, TOKENS_AT_ONCE["cpu"])
+        batch, size = [], 0
+        for number, row in enumerate(rows, start=1):
+            batch.append(row)
+            size += len(row.tokens)
+            if size >= most or number == len(rows):
+                yield from self._forward(batch)
+                batch, size = [], 0
+
+    def _forward(self, rows: Sequence[_Row]) -> Iterator[Passage]:
+        inner: list[Tensor] = []
+        with self._layer.register_forward_hook(lambda _, __, states: inner.append(states[0])):
+            last, paths = tree_states(self.network, [row.tokens for row in rows])
+        spans = [
+            path[end - len(sentence) - 1 : end]
+            for row, path in zip(rows, paths, strict=True)
+            for sentence, end in zip(row.sentences, _ends(row), strict=True)
+        ]
+        sentences = [sentence for row in rows for sentence in row.sentences]
+        tokens = torch.tensor([*chain(*sentences)])
+        predicting = torch.tensor([node for span in spans for node in span[:-1]])
+        log_probs = self.network.get_output_embeddings()(last).float().log_softmax(1)
+        entropy = -torch.cat([(part.exp() * part).sum(1) for part in log_probs.split(32)]).cpu()
+        ending = log_probs[:, self.vocabulary.literal("\n")[-1]].cpu()
+        per_token = tokens, log_probs[predicting, tokens].cpu(), entropy[predicting]
+        sizes, states = list(map(len, sentences)), nn.functional.normalize(inner[0].float()).cpu()
+        for span, *own in zip(spans, *(each.split(sizes) for each in per_token), strict=True):
+            yield Passage(own[0], own[1], own[2], ending[span[-1]], states[span[1:]].mean(0))
+
+
+def _ends(row: _Row) -> list[int]:
+    return list(accumulate(map(len, row.sentences), initial=len(row.context)))[1:]

@@ -1,0 +1,140 @@
+"""`compare`: two models or story files, measured on the same inputs."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from basics.errors import UserError, excerpt
+from basics.seeds import derive
+from basics.terminal import say, warn
+from planners.critic.predictions import with_critic
+from planners.critic.weights import CriticWeights
+from planners.evaluation import EvaluationOptions, Outcome, outcome_metrics
+from planners.models.manifest import Manifest, find_model
+from rl.runs.evaluation import default_data, for_input, held_out, outcomes_of
+from stories.annotation import Annotator
+from stories.metrics.comparison import Comparison, Pair, Told, differences
+from stories.metrics.measures import Prediction
+from stories.metrics.predictions import predictions_of
+from stories.preparation import identity
+from stories.readers import read_texts
+from stories.story import Story
+
+NOT_PAIRED = ("ppl_by_batch", "critic_real")
+
+
+@dataclass(frozen=True)
+class ComparisonOptions:
+    data: Path | None = None
+    split: str = "test"
+    limit: int | None = None
+    columns: str | None = None
+    input_kind: str | None = None
+    flashback_share: float | None = None
+    seeds: tuple[int, int] = (0, 0)
+    critic: str | None = None
+
+
+def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
+    weights = CriticWeights.read(options.critic)
+    files = {path: _written(path, options.limit) for path in (a, b) if path.is_file()}
+    manifests = [Manifest.read_writer(find_model(p)) for p in (a, b) if p not in files]
+    inputs = _inputs(a, files, manifests, options)
+
+    sides = []
+    for path, seed in zip((a, b), options.seeds, strict=True):
+        if path in files:
+            sides.append(list(map(Outcome, inputs, files[path])))
+        else:
+            say(f"Writing with {path}.")
+            sides.append(outcomes_of(path, inputs, EvaluationOptions(seed=seed)))
+    common = set.intersection(*({outcome.real.id for outcome in side} for side in sides))
+    if not common:
+        raise UserError(f"None of the inputs suits both {a} and {b}.")
+    first, second = (_rated([o for o in side if o.real.id in common], options) for side in sides)
+
+    left_out = NOT_PAIRED + (("ppl",) if options.flashback_share is not None else ())
+    metrics = {k: metric for k, metric in outcome_metrics(first).items() if k not in left_out}
+    return Comparison(
+        a=str(a),
+        b=str(b),
+        count=len(common),
+        metrics=differences(metrics, outcome_metrics(second)),
+        real_critic=weights.real.value,
+        pairs=list(filter(None, map(_pair, first, second))),
+    )
+
+
+def _written(path: Path, limit: int | None) -> list[Prediction]:
+    texts = read_texts(path)[:limit]
+    return predictions_of(texts, skip_opening=not any(t.title or t.prompt for t in texts))
+
+
+def _inputs(
+    a: Path,
+    files: dict[Path, list[Prediction]],
+    manifests: Sequence[Manifest],
+    options: ComparisonOptions,
+) -> list[Story]:
+    """The real stories whose inputs are written from. A story file brings its own inputs."""
+    if not files:
+        data = options.data or default_data(a)
+        stories = held_out(data, options.split, options.limit, options.columns)
+        stories = for_input(stories, manifests, options.input_kind)
+        if (share := options.flashback_share) is not None:
+            stories = [_asking(story, share) for story in stories]
+    elif options.data or options.flashback_share is not None:
+        raise UserError(
+            "A story file brings its own inputs; leave out --data and --flashback-share."
+        )
+    else:
+        told = {path: [each.story for each in own if each.story] for path, own in files.items()}
+        _check_alike(told)
+        stories = next(iter(told.values()))
+        stories = Annotator()(stories) if manifests else stories
+    return [story.model_copy(update={"id": str(n)}) for n, story in enumerate(stories)]
+
+
+def _check_alike(told: dict[Path, list[Story]]) -> None:
+    (a, first), *others = told.items()
+    for b, second in others:
+        if len(first) != len(second):
+            raise UserError(
+                f"{a} has {len(first):,} stories and {b} has {len(second):,}. "
+                "Give one for each input, in the same order."
+            )
+        pairs = zip(map(_input_of, first), map(_input_of, second), strict=True)
+        if unlike := [p for p in pairs if len({identity(Story(sentences=[t])) for t in p}) > 1]:
+            warn(
+                f"{len(unlike):,} pairs of stories do not start alike, the first with "
+                f"{excerpt(unlike[0][0])} and {excerpt(unlike[0][1])}. They are paired by position."
+            )
+
+
+def _input_of(story: Story) -> str:
+    return story.prompt or story.title or story.sentences[0]
+
+
+def _asking(story: Story, share: float) -> Story:
+    """The story as if it were told in order, or by this chance with one flashback."""
+    chance, order = random.Random(derive(0, story.text)), ["before"] * (len(story.sentences) - 1)
+    if order and chance.random() < share:
+        order[chance.randrange(len(order))] = "after"
+    return story.model_copy(update={"order": order})
+
+
+def _rated(outcomes: Sequence[Outcome], options: ComparisonOptions) -> list[Outcome]:
+    written = [outcome.written for outcome in outcomes if outcome.written]
+    rated = iter(with_critic(written, options.critic, len(written), real=False))
+    return [replace(outcome, written=next(rated, None)) for outcome in outcomes]
+
+
+def _pair(a: Outcome, b: Outcome) -> Pair | None:
+    if not (a.written and a.written.story and b.written and b.written.story):
+        return None
+    return Pair(
+        input=a.written.story.prompt or a.written.story.title,
+        a=Told(sentences=a.written.story.sentences, critic=a.written.critic),
+        b=Told(sentences=b.written.story.sentences, critic=b.written.critic),
+    )
