@@ -11,6 +11,7 @@ from rl.tasks.epochs import Epochs
 from rl.tasks.registry import task_class
 from rl.trainer.dropout import dropout
 from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.optimizer import trainable
 from rl.trainer.rollout_manager import RolloutManager
 from rl.trainer.trainer import Trainer
 
@@ -61,7 +62,7 @@ def trainer_of(task, engine_class, learners=None, start=None, device="cpu"):
 
 def step_with_gradients(trainer):
     """The first step's metrics, and the gradients that the optimiser was given."""
-    gradients, parameters = {}, dict(trainer.task.model.named_parameters())
+    gradients, parameters = {}, trainable(trainer.task.model)
     trainer.engine.optimizer.adamw.register_step_pre_hook(
         lambda *_: gradients.update({name: p.grad.clone() for name, p in parameters.items()})
     )

@@ -78,7 +78,7 @@ def test_an_untrained_checkpoint_gives_exactly_the_structure_asked_for(request, 
     assert all(event.verb for event in sketch.events)
 
     sketch.events[2] = Event(arg0="Zoe", verb="had left")
-    [sentences] = model.write([sampled(TEXTS[0], sketch)])
+    [(sentences, _)] = model.write([sampled(TEXTS[0], sketch)])
     assert len(sentences) == 3 and sentences[0] == TEXTS[0]
     assert all(len(split(sentence)) == 1 for sentence in sentences)
     assert not any(token in " ".join(sentences) for token in model.markup.vocabulary.markup)
@@ -100,7 +100,7 @@ def test_a_varied_sketch_does_not_repeat_a_recent_verb(new_model):
 
 def test_a_long_story_stays_within_the_models_positions(tiny):
     [(sketch, output)] = tiny.plan([sampled(TEXTS[0], blank(*["before"] * 59))])
-    [sentences] = tiny.write([sampled(TEXTS[0], sketch)])
+    [(sentences, _)] = tiny.write([sampled(TEXTS[0], sketch)])
     assert 900 < len(output.tokens) < tiny.markup.positions
     assert len(sentences) == 60 and all(any(map(str.isalnum, s)) for s in sentences)
 

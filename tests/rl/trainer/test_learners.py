@@ -21,6 +21,7 @@ from rl.runs.options import LaunchOptions
 from rl.tasks.initial_model import initial_model
 from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from rl.trainer.optimizer import trainable
 from tests.rl import stages
 from tests.rl.stages import (
     batch_of,
@@ -39,6 +40,12 @@ CASES = {
     "weighted": {"objective": "weighted", "reward": "story"},
     "policy_gradient": {"objective": "policy_gradient"},
 }
+CAUSAL = {"model": "tiny-causal"}
+CASES |= {
+    f"{name}-causal-{rank}": own | CAUSAL | {"lora.rank": rank}
+    for name, own in CASES.items()
+    for rank in (0, 2)
+}
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +61,7 @@ def private_ray(tmp_path_factory):
 
 
 def new_task(case, stories, **settings):
-    model = initial_model(configure(SETTINGS), MANIFEST)
+    model = initial_model(configure(SETTINGS, CASES[case]), MANIFEST)
     return make_task(model, stories, SETTINGS, CASES[case], **settings)
 
 
@@ -74,7 +81,7 @@ def test_two_learners_with_unequal_shares_compute_plain_torchs_gradients(
     for case in CASES:
         task = new_task(case, ragged)
         loss_of(task, batch_of(task, rolled_out(task)))[0].backward()
-        expected = {name: p.grad for name, p in task.model.named_parameters()}
+        expected = {name: p.grad for name, p in trainable(task.model).items()}
         for rank in (0, 1):
             found = torch.load(tmp_path / f"{case}-{rank}.pt")
             torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-4)
@@ -206,10 +213,18 @@ def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray,
             torch.testing.assert_close(skipped, before, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("zero", range(4))
-def test_two_learners_train_resume_and_export(private_ray, tmp_path, zero):
-    settings = {"steps": 4, "warmup": 1, "batch_size": 2, "valid_size": 2, "zero": zero}
-    settings |= {"learners": 2, "actors": 0, "validate_every": 2}
+@pytest.mark.parametrize(
+    "own",
+    [
+        *({"zero": zero} for zero in range(4)),
+        CAUSAL | {"lora.rank": 2, "zero": 3},
+        CAUSAL | {"lora.rank": 2, "actors": 1},
+    ],
+    ids=str,
+)
+def test_two_learners_train_resume_and_export(private_ray, tmp_path, own):
+    settings = {"steps": 4, "warmup": 1, "batch_size": 2, "valid_size": 2}
+    settings |= {"learners": 2, "actors": 0, "validate_every": 2} | own
     whole = launch(LaunchOptions("bpot", settings, out=tmp_path / "whole", recipe="smoke"))
     launch(LaunchOptions("bpot", settings, out=tmp_path / "broken", recipe="smoke", until=2))
     broken = launch(LaunchOptions("bpot", out=tmp_path / "broken", resume=True))

@@ -1,0 +1,67 @@
+import json
+import random
+
+import pytest
+
+from stories.metrics.comparison import differences
+from stories.metrics.measures import Prediction, metrics_of
+
+
+def drawn(seed, lift=0.0):
+    """Each input has a difficulty that both systems share, and that pairing must cancel."""
+    chance, words = random.Random(seed), list("abcdefghijklmnop")
+    return metrics_of(
+        [
+            Prediction(
+                " ".join(chance.choices(words, k=chance.randint(6, 14))),
+                verbs_used=[chance.random() < 0.8 for _ in range(4)],
+                critic=number % 10 + chance.gauss(lift, 0.5),
+            )
+            for number in range(60)
+        ]
+    )
+
+
+def test_about_one_difference_in_twenty_is_found_by_chance_and_a_planted_one_is(monkeypatch):
+    monkeypatch.setattr("stories.metrics.intervals.RESAMPLES", 2)
+    found = [d for n in range(60) for d in differences(drawn(n), drawn(1000 + n)).values()]
+    assert 0.02 < sum(difference.is_clear for difference in found) / len(found) < 0.08
+    planted = differences(drawn(0), drawn(1, lift=0.4))["critic"]
+    assert 0 < planted.low < 0.4 < planted.high and planted.b_wins > 0.6 > planted.a_wins
+
+
+def write(path, stories):
+    path.write_text("".join(json.dumps({"sentences": told}) + "\n" for told in stories))
+    return path
+
+
+def test_two_files_are_compared_and_shown_side_by_side(analepsis, stories, tmp_path):
+    told = [story.sentences for story in stories[:12]]
+    good = write(tmp_path / "good.jsonl", told)
+    bad = write(tmp_path / "bad.jsonl", [[s[0], s[1], s[1], "<b>End</b>."] for s in told])
+    found = json.loads(analepsis("compare", bad, good, "--json", "--save", tmp_path / "c.json").out)
+    critic = found["metrics"]["critic"]
+    assert found["count"] == 12 and critic["low"] > 0 and critic["b_wins"] == 1
+    assert critic["difference"] == pytest.approx(critic["b"] - critic["a"])
+    assert found["metrics"]["repeat_3"]["b_wins"] > 0.8  # Fewer repeats win.
+    assert "no difference to see" in analepsis("compare", good, good).out
+
+    assert analepsis("report", tmp_path / "c.json", "--out", tmp_path / "page.html").status == 0
+    page = (tmp_path / "page.html").read_text()
+    assert page.count('class="pair"') == 12 and "B is better" in page and "<b>End" not in page
+    fewer = write(tmp_path / "fewer.jsonl", told[:3])
+    assert analepsis("compare", good, fewer).refused("12 stories", "has 3")
+    assert "too few" in analepsis("compare", fewer, fewer).out
+
+
+def test_models_get_the_same_inputs_and_seeds(analepsis, trained_run, stories, tmp_path):
+    data = write(tmp_path / "data.jsonl", [story.sentences[:2] for story in stories[:5]])
+    options = "--data", data, "--json", "--flashback-share", 1
+    same = json.loads(analepsis("compare", trained_run, trained_run, *options).out)
+    assert same["count"] == 5 and {m["difference"] for m in same["metrics"].values()} == {0}
+    assert same["metrics"]["labeller_after_accuracy"]["count"] == 5
+
+    saved = tmp_path / "saved.json"
+    assert analepsis("compare", trained_run, data, "--save", saved).status == 0
+    pairs = json.loads(saved.read_text())["pairs"]
+    assert [p["a"]["sentences"][0] for p in pairs] == [p["b"]["sentences"][0] for p in pairs]
