@@ -13,7 +13,7 @@ from planners.critic.reader import Reader
 from planners.critic.weights import CriticWeights
 from planners.models.backbones import load_backbone, save_backbone
 from planners.models.manifest import Manifest
-from rl.api import train
+from rl.api import graphplan, train
 from stories import sample
 from stories.metrics.intervals import Figure
 from stories.story import Story
@@ -101,6 +101,11 @@ def quick():
 @pytest.fixture(scope="session")
 def trained_run(tmp_path_factory, quick):
     return train(out=tmp_path_factory.mktemp("trained") / "run", **quick)
+
+
+@pytest.fixture(scope="session")
+def graph_run(tmp_path_factory, quick):
+    return graphplan(out=tmp_path_factory.mktemp("graph") / "graph", **quick)
 
 
 @dataclass

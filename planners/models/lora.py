@@ -71,7 +71,8 @@ def load_adapter(network: Any, folder: Path) -> None:
     config = peft.LoraConfig.from_pretrained(str(folder))
     config.inference_mode = False
     _inject(network, config)
-    peft.set_peft_model_state_dict(network, load_file(folder / WEIGHTS))
+    stored = load_file(folder / WEIGHTS)
+    peft.set_peft_model_state_dict(network, {k.removeprefix(PREFIX): v for k, v in stored.items()})
 
 
 def save_adapter(network: Any, folder: Path, dtype: torch.dtype = torch.float32) -> None:

@@ -54,9 +54,8 @@ def test_a_listener_hears_only_the_winner(model):
     assert heard == [plan, story.sentences]
 
 
-def test_the_command_gives_each_story_its_score(analepsis, trained_run, quick, tmp_path):
-    graph = api.graphplan(out=tmp_path / "graph", **quick | {"steps": 1})
-    for run in (trained_run, graph):
+def test_the_command_gives_each_story_its_score(analepsis, trained_run, graph_run):
+    for run in (trained_run, graph_run):
         options = "--best-of", 2, "--n", 2, "--length", 2, "--json"
         stories = json.loads(analepsis("generate", run, "Ann ran.", *options).out)["stories"]
         assert [type(story["critic"]) for story in stories] == [float, float]

@@ -125,11 +125,6 @@ def serving(tmp_path_factory):
     return start
 
 
-@pytest.fixture(scope="session")
-def graph_run(tmp_path_factory, quick):
-    return api.graphplan(out=tmp_path_factory.mktemp("graph") / "graph", **quick)
-
-
 @pytest.fixture(scope="package")
 def server(serving, trained_run, graph_run):
     with serving(

@@ -111,8 +111,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(few, tmp_path, model, rank, objec
     assert len(api.load(whole).write("Ann ran.", **SHORT).sentences) == 2
 
 
-def test_graphplans_writer_takes_an_adapter_that_learns_its_new_tokens(quick, tmp_path):
-    run = Run(api.graphplan(out=tmp_path / "run", **quick | LORA))
+def test_graphplans_writer_takes_an_adapter_that_learns_its_new_tokens(quick, few, tmp_path):
+    run = Run(api.graphplan(few, tmp_path / "run", **quick | LORA | {"planner.epochs": 1}))
     config = json.loads((run.model / "writer" / "adapter_config.json").read_text())
     assert config["r"] == 2 and len(config["trainable_token_indices"]) == 6
     assert len(api.load(run.model).write("A cake", **SHORT).sentences) == 2

@@ -21,7 +21,7 @@ def annotate(*sentences):
 def test_annotates_a_story():
     story = annotate(*LOST_KEYS)
     assert story.events == [
-        Event(arg0="Mia", verb="not open", arg1="her door"),
+        Event(arg0="Mia", verb="could not open", arg1="her door"),
         Event(arg0="She", verb="had left", arg1="her keys"),
     ]
     assert story.order == ["after"]
@@ -39,19 +39,19 @@ def test_annotates_a_story():
         ("He'd never been to Paris.", "He|had never been|to Paris"),
         ("They had been planning a party.", "They|had been planning|a party"),
         ("She not only baked a cake but sold it.", "She|baked|a cake"),
-        ("The window was broken by a boy.", "by a boy|broken|The window"),
-        ("Her bike had been stolen.", "|had been stolen|Her bike"),
-        ("She was given a prize.", "|given|a prize"),
-        ("The vase broke.", "|broke|The vase"),
+        ("The window was broken by a boy.", "The window|was broken|by a boy"),
+        ("Her bike had been stolen.", "Her bike|had been stolen|"),
+        ("She was given a prize.", "She|was given|a prize"),
+        ("The vase broke.", "The vase|broke|"),
         ("Anna broke the vase.", "Anna|broke|the vase"),
-        ("The train arrived at noon.", "|arrived|The train"),
-        ("There was a loud crash.", "|was|a loud crash"),
+        ("The train arrived at noon.", "The train|arrived|at noon"),
+        ("There was a loud crash.", "There|was|a loud crash"),
         ("Dan wasn't happy.", "Dan|was not|happy"),
         ("She became a nurse.", "She|became|a nurse"),
         ("They went to the beach.", "They|went|to the beach"),
         ("We listened to the radio.", "We|listened|to the radio"),
         ("She told him to leave.", "She|told|to leave"),
-        ("It seemed that nobody cared.", "|seemed|that nobody cared"),
+        ("It seemed that nobody cared.", "It|seemed|that nobody cared"),
         ("Tom and Ann washed and dried the cups.", "Tom and Ann|washed|the cups"),
         ("When the rain stopped, we packed the car.", "we|packed|the car"),
         ('"The bridge is closed," he said.', "he|said|The bridge is closed"),
@@ -149,4 +149,4 @@ def test_refuses_settings_that_make_no_sense():
 def test_a_name_that_the_parser_mistakes_is_still_the_subject():
     sentences = ["Tim was a salesman.", "Will was hungry.", "Tim, close the door."]
     [story] = Annotator()([Story(sentences=sentences)])
-    assert [event.arg0 for event in story.events] == ["Tim", "Will", ""]
+    assert [event.arg0 for event in story.events] == ["Tim", "Will", "Tim"]

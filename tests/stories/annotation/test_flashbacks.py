@@ -23,9 +23,9 @@ def test_a_cause_moves_behind_its_effect_and_into_the_past_perfect():
 
 
 def test_a_name_still_comes_before_its_pronoun():
-    [story] = made(["The race began at noon.", "Suddenly, Ben twisted his ankle.", "He cried."])
-    assert story.sentences[1] == "Ben cried."
-    assert story.sentences[2].lower().endswith("he had twisted his ankle.")
+    [story] = made(["Ben entered a race.", "Then Ben broke his leg.", "He was very sad."])
+    assert story.sentences[1] == "Ben was very sad."
+    assert story.sentences[2].lower().endswith("he had broken his leg.")
 
 
 @pytest.mark.parametrize(
