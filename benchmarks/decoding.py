@@ -23,7 +23,7 @@ from planners.bpot.model import STORY
 from planners.bpot.pipeline import TEMPERATURE
 from planners.decoding import decode
 from planners.models.backbones import Network
-from planners.models.int8 import quantise
+from planners.models.inference import optimise
 from planners.sequences import Output, padded, present
 from rl.tasks.bpot.rollouts import Example, roll_out
 from stories.story import Sketch
@@ -38,7 +38,7 @@ def rollout(materials: Materials) -> Result:
     examples = [Example(s, Sketch.blank(s.sketch.order), n, SAMPLES) for n, s in enumerate(stories)]
 
     def ours() -> list[Output]:
-        quantise(network)
+        optimise(network, quantise=True)
         return [r.output for e in roll_out(model, 0, examples, temperature=1) for r in e.rollouts]
 
     with peak_memory() as memory:
@@ -47,7 +47,7 @@ def rollout(materials: Materials) -> Result:
     sources, length = [o.source for o in outputs[::SAMPLES]], round(tokens / len(outputs))
     sampling = {"do_sample": True, "top_k": 0, "num_return_sequences": SAMPLES}
     peer = partial(generate, network, sources, length, **sampling)
-    own, other, quantising = race(materials.runs, ours, peer, partial(quantise, network))
+    own, other, quantising = race(materials.runs, ours, peer, partial(optimise, network, True))
     return result(
         "tokens/s",
         tokens / own,

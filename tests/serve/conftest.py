@@ -14,8 +14,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-import analepsis as api
-
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
