@@ -59,8 +59,8 @@ class PlanOptions(Options):
 
 
 class StoryOptions(Options):
-    sentences: list[str] = Field([], max_length=MAX_LENGTH)
-    """The story so far, which is kept verbatim and continued."""
+    sentences: list[str | None] = Field([], max_length=MAX_LENGTH)
+    """Sentences to keep verbatim, with null where the model writes one. It also continues them."""
     banned_words: BannedWords = Field([])
     """Words or phrases that must not be written, in upper or lower case."""
     story_temperature: float = Field(0, ge=0)
@@ -143,7 +143,7 @@ class GenerationRequest(
     vary_verbs: bool = False
     """Whether a sketch avoids recent verbs. Rollouts do not, as the learner cannot score that."""
     typed_text: str = ""
-    typed_sentences: list[str] = Field([])
+    typed_sentences: list[str | None] = Field([])
     """The text and the sentences before cleaning, because a story returns them verbatim."""
     listener: StreamListener | None = None
     rivals: list["GenerationRequest"] = Field([])
@@ -162,7 +162,10 @@ class GenerationRequest(
         typed = enumerate(request.sentences, start=1)
         return request.replace(
             plan=None if plan is None else request._read_plan(kind, plan),
-            sentences=[_clean("sentences", each, f"Sentence {number}") for number, each in typed],
+            sentences=[
+                None if each is None else _clean("sentences", each, f"Sentence {number}")
+                for number, each in typed
+            ],
             banned_words=list(filter(None, map(clean, request.banned_words))),
             typed_text=text,
             typed_sentences=request.sentences,

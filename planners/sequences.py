@@ -3,12 +3,16 @@
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile, zip_longest
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from planners.constraints import Rule, Span
+
+Given = Sequence[str | None]
+"""A story's first sentences, with `None` for each that is still to be written."""
 
 
 @dataclass
@@ -65,3 +69,9 @@ def longest_fitting(sentences: int, fits: Callable[[int], bool]) -> int:
     if fits(sentences):
         return sentences
     return bisect(range(1, sentences), False, key=lambda length: not fits(length))
+
+
+def with_given(given: Given, decoded: Sequence[str]) -> list[str]:
+    """The story up to its first unfinished sentence, with the given ones as they were given."""
+    sentences = [own or new or "" for own, new in zip_longest(given, decoded)]
+    return list(takewhile(bool, sentences))

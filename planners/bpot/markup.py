@@ -12,7 +12,7 @@ from typing import NamedTuple
 from planners.constraints import Span, finished_sentence
 from planners.models.manifest import Manifest
 from planners.models.vocabulary import Vocabulary
-from planners.sequences import Output
+from planners.sequences import Given, Output
 from stories.sentences import ends_sentence
 from stories.story import Event, Sketch, squeeze
 
@@ -58,11 +58,11 @@ class Markup(ABC):
         """The planner is told what is `known`, and writes `sketch`, whose events may be open."""
 
     @abstractmethod
-    def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Sequence[str]) -> Layout:
-        """The writer is told the sketch, and writes a story that starts with `sentences`."""
+    def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Given) -> Layout:
+        """The writer is told the sketch, and writes a story that keeps the given `sentences`."""
 
     @abstractmethod
-    def fits(self, input: StoryInput, sketch: Sketch, sentences: Sequence[str]) -> bool:
+    def fits(self, input: StoryInput, sketch: Sketch, sentences: Given) -> bool:
         """Whether there is room for what is given, and for the shortest completion of it."""
 
     def read_events(self, output: Output) -> list[Event]:
@@ -98,11 +98,10 @@ class Markup(ABC):
             Span(closers[2], index, arg1, "optional", MAX_ARG1, greedy),
         ]
 
-    def sentence_span(
-        self, input: StoryInput, sentences: Sequence[str], index: int, closer: int
-    ) -> Span:
+    def sentence_span(self, input: StoryInput, sentences: Given, index: int, closer: int) -> Span:
         """An opening belongs to no segment, so it is never learned or scored."""
-        given = self.vocabulary.encode(sentences[index]) if index < len(sentences) else None
+        text = sentences[index] if index < len(sentences) else None
+        given = None if text is None else self.vocabulary.encode(text)
         return Span(closer, index if index >= input.first else -1, given, "sentence", MAX_SENTENCE)
 
 

@@ -21,7 +21,7 @@ from planners.models.inference import optimise
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
 from planners.scoring import Scores, score
-from planners.sequences import Output, longest_fitting
+from planners.sequences import Output, longest_fitting, with_given
 from stories.story import Sketch, Story
 
 SKETCH, STORY = "sketch", "story"
@@ -139,7 +139,7 @@ class Bpot(nn.Module):
         read = partial(self._sentences, request)
         return inputs.with_options(request, request.story_temperature, markup.vocabulary, read)
 
-    def given(self, request: GenerationRequest) -> list[str]:
+    def given(self, request: GenerationRequest) -> list[str | None]:
         """The opening, if the request has one, and the sentences that follow it so far."""
         return [request.text] * self.requested_input(request).first + request.sentences
 
@@ -184,5 +184,6 @@ class Bpot(nn.Module):
         return story.beginning(length)
 
     def _sentences(self, request: GenerationRequest, output: Output) -> list[str]:
+        opening = [request.text] * self.requested_input(request).first
         given = request.typed_sentences or self.given(request)
-        return given + self.markup.read_sentences(output)[len(request.sentences) :]
+        return with_given(given, opening + self.markup.read_sentences(output))

@@ -79,10 +79,10 @@ class BpotPipeline(StoryPipeline):
             raise UserError(f"A model trained with plan={style} takes no flashbacks.", "order")
         if style == "none" and any(sketch.events):
             raise UserError("A model trained with plan=none takes no events.", "events")
-        if model.plans and None in sketch.events[first : len(so_far)]:
-            found = Sketch.blank(sketch.order)
-            found.events[first : len(so_far)] = events_of(request.sentences)
-            sketch = sketch.filled_from(found.events)
+        kept = {at: text for at, text in enumerate(request.sentences, start=first) if text}
+        if model.plans and any(sketch.events[at] is None for at in kept):
+            found = dict(zip(kept, events_of(list(kept.values())), strict=True))
+            sketch = sketch.filled_from(list(map(found.get, range(len(sketch.events)))))
         if not model.markup.fits(input, sketch, so_far):
             raise UserError(
                 f"The text and its plan do not fit the model's {model.markup.positions} positions. "
@@ -113,9 +113,9 @@ class BpotPipeline(StoryPipeline):
         ]
 
     def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:
-        start = len(self.model.given(request))
-        verbs = [event.verb for event in story.events or ()]
-        return verbs_used(verbs[start:], story.sentences[start:])
+        given = dict(enumerate(self.model.given(request)))
+        verbs = {at: event.verb for at, event in enumerate(story.events or ()) if not given.get(at)}
+        return verbs_used(list(verbs.values()), [story.sentences[at] for at in verbs])
 
 
 def _guided_sketches(request: GenerationRequest) -> list[GenerationRequest]:

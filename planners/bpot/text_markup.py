@@ -24,6 +24,7 @@ from planners.bpot.markup import MAX_VERB, Layout, Markup, StoryInput, least_tok
 from planners.constraints import Span
 from planners.models.manifest import Manifest
 from planners.models.vocabulary import Vocabulary
+from planners.sequences import Given
 from stories.story import Order, Sketch
 
 NEW_LINE, BAR = "\n", " |"
@@ -56,7 +57,7 @@ class TextMarkup(Markup):
         least = least_tokens(template)
         return Layout(source, template, least + max(0, self.positions - len(source) - least) // 4)
 
-    def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Sequence[str]) -> Layout:
+    def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Given) -> Layout:
         template, source = [], self._header(input, sketch.order)
         for index, label in enumerate(self._labels(sketch.order)):
             verb = event.verb if (event := sketch.events[index]) else ""
@@ -73,7 +74,7 @@ class TextMarkup(Markup):
         source = source[-max(1, self.positions - least_tokens(template)) :]
         return Layout(source, template, self.positions - len(source))
 
-    def fits(self, input: StoryInput, sketch: Sketch, sentences: Sequence[str]) -> bool:
+    def fits(self, input: StoryInput, sketch: Sketch, sentences: Given) -> bool:
         source, plan, _ = self.sketch_layout(input, sketch, sketch)
         story = self.story_layout(input, sketch, sentences).template
         cues = MAX_VERB * sketch.events.count(None) + len(self._heading("Story"))

@@ -18,7 +18,7 @@ from planners.constraints import Span
 from planners.models.backbones import TokenInit
 from planners.models.manifest import Manifest
 from planners.models.vocabulary import Vocabulary
-from planners.sequences import Output
+from planners.sequences import Given, Output
 from stories.story import ORDERS, Order, Sketch, parse_order
 
 
@@ -57,7 +57,7 @@ class TokenMarkup(Markup):
         room = self.positions - len(self.vocabulary.encode(text)) - 2
         return Layout(source, self.sketch_template(sketch, input.first, vary_verbs), room)
 
-    def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Sequence[str]) -> Layout:
+    def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Given) -> Layout:
         shown = Sketch.blank(sketch.order) if self.manifest.plan == "none" else sketch
         # A generated sketch that used all its room can come back from text a few tokens longer.
         source = self.source(self._text(input), shown)[: self.positions]
@@ -65,7 +65,7 @@ class TokenMarkup(Markup):
         spans = [self.sentence_span(input, sentences, *closer) for closer in closers]
         return Layout(source, self._start + spans, self.positions)
 
-    def fits(self, input: StoryInput, sketch: Sketch, sentences: Sequence[str]) -> bool:
+    def fits(self, input: StoryInput, sketch: Sketch, sentences: Given) -> bool:
         _, template, room = self.sketch_layout(input, sketch, sketch)
         least = least_tokens(template)
         if self.manifest.plan == "none":

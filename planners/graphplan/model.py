@@ -28,7 +28,7 @@ from planners.models.backbones import (
 from planners.models.vocabulary import Vocabulary
 from planners.request import GenerationRequest
 from planners.scoring import Scores, score
-from planners.sequences import Output, longest_fitting
+from planners.sequences import Output, longest_fitting, with_given
 from stories.story import Story
 
 MAX_SENTENCE, MAX_TITLE = 64, 256
@@ -105,8 +105,7 @@ class PlanWriter(nn.Module):
     def _sentences(self, request: GenerationRequest, output: Output) -> list[str]:
         stretches = self.vocabulary.split(output.tokens)
         written = [finished_sentence(text) for text, closer in stretches if closer == "<stop>"]
-        given = request.typed_sentences or request.sentences
-        return [*given, *written[len(given) :]]
+        return with_given(request.typed_sentences or request.sentences, written)
 
     def _layout(self, request: GenerationRequest) -> tuple[list[int], list[Span]]:
         token, encode = self.vocabulary.markup, self.vocabulary.encode
@@ -114,7 +113,7 @@ class PlanWriter(nn.Module):
         plan = [number for cue in cues for number in (*cue, token["<SEP>"])][:-1]
         title = encode(request.text)[:MAX_TITLE]
         source = [*title, token["<EOT>"], *plan, token["<|endofinput|>"]]
-        given = dict(enumerate(map(encode, request.sentences)))
+        given = {at: encode(text) for at, text in enumerate(request.sentences) if text is not None}
         template = []
         for index, cue in enumerate(cues):
             template += [

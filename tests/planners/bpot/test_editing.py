@@ -4,6 +4,7 @@ import re
 import pytest
 
 import analepsis as api
+from planners.bpot.pipeline import BpotPipeline
 
 EVENT = api.Event(arg0="Bo", verb="had left", arg1="the keys")
 
@@ -27,6 +28,19 @@ def test_the_story_so_far_is_kept_verbatim_and_its_events_are_planned_from(model
     assert story.sentences[:2] == ["Ann  ran.", so_far[-1]] and len(story.sentences) == 4
     assert (story.events[1].arg0, story.events[1].verb) == ("She", "dropped")
     assert len(model.write("Ann ran.", sentences=["She fell."] * 5).sentences) == 7
+
+
+@pytest.mark.parametrize("backbone", ["tiny", "tiny_causal"])
+@pytest.mark.parametrize("options", [{}, {"beams": 2}, {"best_of": 2}])
+def test_sentences_are_written_between_kept_ones(request, backbone, options):
+    model = BpotPipeline(request.getfixturevalue(backbone))
+    kept = ["Ann  ran.", None, "She  dropped her keys.", None, "She went home."]
+    story = model.write("Ann  ran.", sentences=kept, length=5, seed=0, **options)
+    assert story.sentences[::2] == kept[::2] and all(story.sentences)
+    assert [event.verb for event in story.events[2::2]] == ["dropped", "went"]
+    again = model.write("Ann  ran.", story.sketch, sentences=story.sentences[:3], seed=0)
+    between = model.write("Ann  ran.", story.sketch, sentences=[*story.sentences[:3], None, "End."])
+    assert between.sentences == [*again.sentences[:4], "End."]
 
 
 @pytest.mark.parametrize("options", [{}, {"beams": 2}, {"story_temperature": 1, "top_p": 0.5}])
