@@ -31,6 +31,7 @@ class NextPhrases(BaseModel):
 
     choices: list[NextPhrase]
     excluded: list[str]
+    excluded_words: list[str] = []
     warning: str | None = None
 
 

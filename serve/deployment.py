@@ -83,7 +83,8 @@ class PlannerDeployment:
 
 def _search(graphplan: Any, action: str, request: GenerationRequest) -> dict[str, Any]:
     if action == "next":
-        answer = graphplan.next(request.text, request.phrases, decay=request.decay)
+        options = request.model_dump(include={"decay", "length"})
+        answer = graphplan.next(request.text, request.phrases, **options)
         return answer.model_dump(exclude_none=True)
     return json_answer(graphplan.generate(graphplan.prepare([request])), request.seed)
 

@@ -49,7 +49,7 @@ class _HttpLimits(ServerOptions):
     n: int = Field(1, ge=1, le=MAX_N)
     seed: int | None = Field(None, gt=-(2**63), lt=2**63)
     temperature: Temperature | None = None
-    sentences: list[Text] | None = Field(None, max_length=MAX_LENGTH - 1)
+    sentences: list[Text | None] | None = Field(None, max_length=MAX_LENGTH)
     banned_words: BannedWords | None = None
     story_temperature: Temperature = 0
     beams: int = Field(1, ge=1, le=MAX_BEAMS)
@@ -76,12 +76,13 @@ _BPOT = (*PlanOptions.model_fields, "input_kind", "order", "flashbacks", "events
 _GRAPHPLAN = (*PlanOptions.model_fields, "decay", "phrases")
 _STORY = (*StoryOptions.model_fields, "stream")
 _SO_FAR: Any = list[Short], Field([], max_length=MAX_LENGTH, description="The plan so far.")
+_WHOLE: Any = Length | None, Field(None, description="Offer only what leads to a plan this long.")
 
 BpotPlanBody = _body("BpotPlanAsk", *_BPOT)
 BpotStoryBody = _body("BpotStoryAsk", *_BPOT, *_STORY)
 PhrasePlanBody = _body("GraphPlanAsk", *_GRAPHPLAN)
 PhraseStoryBody = _body("GraphStoryAsk", *_GRAPHPLAN, *_STORY)
-NextBody = _body("NextAsk", "decay", phrases=_SO_FAR)
+NextBody = _body("NextAsk", "decay", phrases=_SO_FAR, length=_WHOLE)
 
 
 class BpotPlan(BaseModel):

@@ -13,12 +13,15 @@ def next_phrases(
     model: Annotated[Path, typer.Argument(help="A GraphPlan model.")],
     title: str,
     phrases: Annotated[list[str] | None, typer.Argument(help="The plan so far.")] = None,
+    length: Annotated[
+        int | None, typer.Option(help="List only what leads to a plan of this length.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """List the phrases that may come next in a plan, and those that are excluded."""
     from planners.graphplan.pipeline import GraphPlan
 
-    answer = GraphPlan.open(model).next(title, phrases or ())
+    answer = GraphPlan.open(model).next(title, phrases or (), length=length)
     if answer.warning:
         warn(answer.warning)
     if as_json:
@@ -26,8 +29,8 @@ def next_phrases(
         return
     for choice in answer.choices:
         print(f"{choice.score:8.3f}  {choice.words}")
-    for phrase in answer.excluded:
-        print(f"excluded  {phrase}")
+    for words in answer.excluded_words:
+        print(f"excluded  {words}")
 
 
 def graph(

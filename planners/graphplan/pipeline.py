@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby, zip_longest
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -66,13 +66,23 @@ class GraphPlan(StoryPipeline):
         return super().plan(text, phrases=phrases, length=length, n=n, seed=seed, **options)
 
     def next(
-        self, text: str, phrases: Sequence[str] = (), *, decay: float | None = None
+        self,
+        text: str,
+        phrases: Sequence[str] = (),
+        *,
+        decay: float | None = None,
+        length: int | None = None,
     ) -> NextPhrases:
-        """The phrases that may follow `phrases`, with their scores, and those that are excluded."""
+        """The phrases that may follow `phrases`, with their scores, and those that are excluded.
+
+        With `length`, a phrase is offered only if a plan of that length can be finished from it.
+        """
         request = GenerationRequest.parse("graphplan", text, phrases=phrases, decay=decay)
         if None in phrases:
             raise UserError("The phrases so far must all be given; none can be left open.")
-        return self._planner(request).next(request.text, phrases)
+        if length is not None:
+            check_range("length", length, len(phrases) + 1)
+        return self._planner(request).next(request.text, phrases, length)
 
     def graph(self, topic: int) -> nx.DiGraph:
         """A topic's event graph, with phrases as nodes."""
@@ -112,14 +122,15 @@ class GraphPlan(StoryPipeline):
     def _search(self, requests: list[GenerationRequest]) -> list[Plan]:
         """Plan for requests that differ only in their titles and seeds."""
         first, planner = requests[0], self._planner(requests[0])
-        pins, so_far = self._pins(first), first.sentences
+        pins, kept = self._pins(first), {at: s for at, s in enumerate(first.sentences) if s}
         if first.plan and None not in pins:  # A whole plan is followed even if no graph has it.
             return [first.plan] * len(requests)
-        if None in pins[: len(so_far)]:
+        if any(pins[at] is None for at in kept):
             # Continue from all the phrases of the story so far, or else from its last one.
-            told = list(map(self.event_graphs.lexicon.phrase_of, events_of(so_far[: len(pins)])))
-            for attempt in (told, [*[None] * (len(told) - 1), told[-1]]):
-                phrases = [own if pin is None else pin for pin, own in zip_longest(pins, attempt)]
+            found = map(self.event_graphs.lexicon.phrase_of, events_of(list(kept.values())))
+            told = list(zip(kept, found, strict=True))
+            for attempt in (dict(told), dict(told[-1:])):
+                phrases = [attempt.get(at) if pin is None else pin for at, pin in enumerate(pins)]
                 with suppress(UserError):
                     return planner.plan(requests, phrases)
         return planner.plan(requests, pins)

@@ -15,7 +15,7 @@ import torch
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.graphplan.event_graphs import EventGraphs
-from planners.graphplan.search import beam_search, next_scores
+from planners.graphplan.search import any_path, beam_search, next_scores
 from planners.graphplan.settings import PlannerSettings
 from planners.request import GenerationRequest
 from planners.results import NextPhrase, NextPhrases, Plan
@@ -61,7 +61,7 @@ class Planner:
             by_topic = defaultdict(list)
             for index in waiting:
                 if not (next_best := list(islice(topics[index], width))):
-                    raise UserError(self._no_path(pins))
+                    best[index] = 0, self._last_resort(requests[index], inputs[index], pins)
                 for topic in next_best:
                     by_topic[topic].append(index)
             for topic, indices in sorted(by_topic.items()):
@@ -73,34 +73,34 @@ class Planner:
                         best[index] = fit, path
         return [self._plan(title, best[index][1]) for index, title in enumerate(titles)]
 
-    def next(self, text: str, phrases: Sequence[str]) -> NextPhrases:
-        """The candidates of eq. 2 after these phrases, in the title's best graphs with them."""
+    def next(self, text: str, phrases: Sequence[str], length: int | None = None) -> NextPhrases:
+        """The candidates of eq. 2 after these phrases, in the title's best graphs with them.
+
+        With `length`, the choices are those that `plan` can finish at that length.
+        """
         event_graphs, lexicon = self.event_graphs, self.event_graphs.lexicon
         path = [pin for pin in self._pins(phrases) if pin is not None]
-        topics = event_graphs.topics.ranked(lexicon.terms_of(text))
-        graphs = (event_graphs.graphs[topic] for topic in topics)
-        offers = [
-            set(graph.successors(path[-1]) if path else _openers(graph)) - set(path)
-            for graph in graphs
-            if _holds(graph, path)
-        ]
-        if not offers:
-            raise UserError(self._no_path(path))
+        if not (topics := self._topics_with(text, path)):
+            raise self._no_path(path)
+        offers = (self._following(topic, path, length) for topic in topics)
         offered = set().union(*islice(filter(None, offers), self.settings.graphs))
         nodes = path + sorted(offered)
         coherence, exclusive = event_graphs.pair_scores(nodes)
         relevance = event_graphs.relevance(event_graphs.embed_titles([text]), nodes)[0]
         scores = next_scores(coherence[: len(path)], relevance, self.decay)
         answer = NextPhrases(choices=[], excluded=[], warning=self._warning(text))
-        if not offered:
-            answer.warning = "Nothing follows these phrases in any graph."
         for place in sorted(range(len(path), len(nodes)), key=lambda place: -scores[place]):
             phrase = lexicon.phrases[nodes[place]]
             if exclusive[: len(path), place].any():
                 answer.excluded.append(phrase)
+                answer.excluded_words.append(lexicon.show(phrase))
             else:
                 words, score = lexicon.show(phrase), scores[place]
                 answer.choices.append(NextPhrase(phrase=phrase, words=words, score=score))
+        if length and not answer.choices:
+            answer.warning = f"Nothing that follows these phrases leads to a plan of {length}."
+        elif not offered:
+            answer.warning = "Nothing follows these phrases in any graph."
         return answer
 
     def search(
@@ -123,6 +123,38 @@ class Planner:
             fits = np.take_along_axis(relevance, paths, 1).sum(1).tolist()
             for path, score, fit in zip(paths.tolist(), scores.tolist(), fits, strict=True):
                 yield ScoredPath(topic, [nodes[node] for node in path], score, fit)
+
+    def _topics_with(self, text: str, pins: Pins) -> list[int]:
+        """The topics whose graphs hold the pins, with the title's best first."""
+        ranked = self.event_graphs.topics.ranked(self.event_graphs.lexicon.terms_of(text))
+        return [topic for topic in ranked if _holds(self.event_graphs.graphs[topic], pins)]
+
+    def _following(self, topic: int, path: list[int], length: int | None) -> set[int]:
+        """What follows the path in one graph, without its dead ends if `length` is given."""
+        graph = self.event_graphs.graphs[topic]
+        nodes = sorted(set(graph.successors(path[-1]) if path else _openers(graph)) - set(path))
+        if length is None:
+            return set(nodes)
+        # Those that clash stay, to be listed as excluded.
+        clashes = self.event_graphs.pair_scores(path + nodes)[1][: len(path), len(path) :].any(0)
+        rest = [None] * (length - len(path) - 1)
+        pairs = zip(nodes, clashes, strict=True)
+        return {n for n, clash in pairs if clash or self._any_path(topic, [*path, n, *rest])}
+
+    def _any_path(self, topic: int, pins: Pins) -> list[int] | None:
+        nodes, graph = self.event_graphs.search_graph(topic)
+        path = any_path(graph, [None if pin is None else nodes.index(pin) for pin in pins])
+        return path and [nodes[node] for node in path]
+
+    def _last_resort(
+        self, request: GenerationRequest, title: torch.Tensor, pins: Pins
+    ) -> ScoredPath:
+        """When every beam has died, take the kind of path by which `next` vouches for a choice."""
+        for topic in self._topics_with(request.text, pins):
+            if path := self._any_path(topic, pins):
+                [scored] = self.search(topic, [(request, title)], path)
+                return scored
+        raise self._no_path(pins)
 
     def _draws(
         self, topic: int, requests: Sequence[GenerationRequest], nodes: int, pins: Pins
@@ -174,11 +206,13 @@ class Planner:
             )
         return pins
 
-    def _no_path(self, pins: Pins) -> str:
+    def _no_path(self, pins: Pins) -> UserError:
         if all(pin is None for pin in pins):
-            return f"No graph has a path of {len(pins)} phrases. Ask for a shorter plan."
+            problem = f"No graph has a path of {len(pins)} phrases. Ask for a shorter plan."
+            return UserError(problem, "length")
         wanted = " -> ".join("?" if pin is None else self._show(pin) for pin in pins)
-        return f"No graph has a path {wanted}. Pin fewer phrases, or leave more room between them."
+        advice = "Pin fewer phrases, or leave more room between them."
+        return UserError(f"No graph has a path {wanted}. {advice}", "phrases")
 
     def _show(self, pin: int) -> str:
         return self.event_graphs.lexicon.show(self.event_graphs.lexicon.phrases[pin])

@@ -11,6 +11,8 @@ from scipy.sparse import csr_array
 
 # Later draws are only fallbacks for the first, so they are put behind it by more than any score.
 _FALLBACK = 1e6
+MAX_STEPS = 1000
+"""The nodes that a depth-first search may visit. Finding a long path is NP-hard."""
 
 
 class Pairs(Protocol):
@@ -63,6 +65,30 @@ def feasible(graph: SearchGraph, pins: Sequence[int | None]) -> np.ndarray:
     if (allowed[0] & graph.starts).any():
         allowed[0] &= graph.starts
     return allowed
+
+
+def any_path(graph: SearchGraph, pins: Sequence[int | None]) -> list[int] | None:
+    """Some path that suits the pins, by depth-first search, which depends on no title or seed.
+
+    A beam can fill with paths that all end in a repeat or an exclusive pair, and miss this one.
+    """
+    allowed, steps = feasible(graph, pins), 0
+    firsts, ends = graph.sparse.indptr, graph.sparse.indices
+
+    def extend(path: list[int], nodes: np.ndarray, free: np.ndarray) -> list[int] | None:
+        nonlocal steps
+        if len(path) == len(pins):
+            return path
+        for node in nodes[allowed[len(path), nodes] & free[nodes]].tolist():
+            if (steps := steps + 1) > MAX_STEPS:
+                break
+            still_free = free & ~graph.exclusive[node]
+            still_free[node] = False
+            if whole := extend([*path, node], ends[firsts[node] : firsts[node + 1]], still_free):
+                return whole
+        return None
+
+    return extend([], np.arange(len(graph.starts)), np.ones(len(graph.starts), bool))
 
 
 def beam_search(

@@ -79,6 +79,41 @@ def test_next_scores_add_up_to_the_plans_and_no_choice_is_excluded(model):
     assert total == pytest.approx(plan.score, abs=1e-5)
 
 
+@pytest.mark.parametrize("beam", [1, 8])
+def test_with_a_length_every_choice_can_be_finished_whatever_the_seed(model, beam, monkeypatch):
+    monkeypatch.setattr(model, "settings", model.settings.model_copy(update={"beam": beam}))
+    plan, dead_ends = model.plan(TITLES[0], length=7, seed=0), []
+    for place in range(1, 7):
+        so_far = plan.phrases[:place]
+        offered = [choice.phrase for choice in model.next(TITLES[0], so_far, length=7).choices]
+        assert plan.phrases[place] in offered
+        for seed, phrase in enumerate(offered):
+            branch = model.plan(TITLES[0], phrases=[*so_far, phrase], length=7, seed=seed).phrases
+            assert branch[: place + 1] == [*so_far, phrase] and len(set(branch)) == 7
+            assert not is_exclusive(model, branch)
+        unfiltered = (choice.phrase for choice in model.next(TITLES[0], so_far).choices)
+        dead_ends += [[*so_far, phrase] for phrase in unfiltered if phrase not in offered]
+    assert dead_ends
+    for phrases in dead_ends:
+        with pytest.raises(api.UserError, match="No graph has a path"):
+            model.plan(TITLES[0], phrases=phrases, length=7)
+
+
+def test_next_says_when_nothing_can_be_finished(model):
+    so_far = model.plan(TITLES[0], seed=0).phrases[:2]
+    answer = model.next(TITLES[0], so_far, length=100)
+    assert not answer.choices and "leads to a plan of 100" in answer.warning
+    with pytest.raises(api.UserError, match="length must be from 3"):
+        model.next(TITLES[0], so_far, length=2)
+
+
+def test_one_sentence_is_written_between_kept_ones(model):
+    plan = model.plan(TITLES[0], length=3, seed=0)
+    for options in ({"plan": plan}, {"length": 3}):
+        story = model.write(TITLES[0], sentences=["It  began.", None, "It ended."], **options)
+        assert story.sentences[::2] == ["It  began.", "It ended."] and story.sentences[1]
+
+
 def test_an_impossible_pin_is_refused_with_the_reason(model):
     with pytest.raises(api.UserError, match=r"no phrase 'opeen'.*nearest known phrases are opened"):
         model.plan("Doors", phrases=["opeen"], length=3)

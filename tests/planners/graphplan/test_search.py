@@ -4,7 +4,7 @@ from itertools import pairwise, permutations
 import numpy as np
 import pytest
 
-from planners.graphplan.search import SearchGraph, beam_search, next_scores
+from planners.graphplan.search import SearchGraph, any_path, beam_search, next_scores
 
 NODES = 7
 
@@ -49,6 +49,14 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(seed, pins):
         best = max(every_path(graph, relevance[title], pins, 0.6), default=(-math.inf, None))
         assert score == pytest.approx(best[0])
         assert best[1] in (None, tuple(path))
+
+
+@pytest.mark.parametrize("pins", [[None] * 6, [2, None, None, None], [None, 1, None, 5], [0, 3]])
+@pytest.mark.parametrize("seed", range(8))
+def test_depth_first_search_finds_a_path_whenever_there_is_one(seed, pins):
+    graph, relevance = random_graph(seed)
+    paths = [list(path) for _, path in every_path(graph, relevance[0], pins, 0.6)]
+    assert any_path(graph, pins) in (paths or [None])
 
 
 @pytest.mark.parametrize("seed", range(8))
