@@ -43,6 +43,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "tally": with_s3_inputs(stories.human_eval.commands.tally),
     "serve": serve.commands.serve,
     "export": with_s3_inputs(planners.commands.export),
+    "push": with_s3_inputs(serve.commands.push),
     "train-order": with_s3_inputs(stories.commands.train_order),
     "setup": rl.commands.setup,
 }

@@ -10,8 +10,12 @@ from typing import Annotated
 import typer
 
 from basics.errors import UserError
+from cluster.hub import hub_model
 from cluster.storage import as_uri, local
 from stories.commands import Columns, EventsOption, OrderModelOption, SrlArchive
+
+MODEL_PARAMETERS = ("model", "graph", "a", "b")
+"""The commands' parameters in which `hf://` names a model."""
 
 Given = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="This part of an already split corpus.")
@@ -76,11 +80,13 @@ def prepare(
 
 
 def with_s3_inputs(command: Callable[..., None], writes_to_s3: bool = False) -> Callable[..., None]:
-    """The command, with each `s3://` path among its inputs downloaded first."""
+    """The command, with each `s3://` path and `hf://` model among its inputs downloaded first."""
 
     def staged(name: str, value: object) -> object:
         if isinstance(value, list):
             return [staged(name, each) for each in value]
+        if name in MODEL_PARAMETERS and (model := hub_model(value)):
+            return model.download()
         if not isinstance(value, Path) or not as_uri(value) or (name == "out" and writes_to_s3):
             return value
         if name in ("out", "save"):

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from basics.errors import UserError
 from cluster.copies import copy_of
+from cluster.hub import hub_model
 
 TRIES = 3
 
@@ -35,6 +36,11 @@ def local(place: str | Path) -> Path:
         except _Changed:
             continue
     raise UserError(f"{uri} keeps changing while it is read. Wait for the run that writes it.")
+
+
+def local_model(place: str | Path) -> Path:
+    """Like `local`, for a model, which may also be on the Hugging Face Hub."""
+    return model.download() if (model := hub_model(place)) else local(place)
 
 
 class Prefix:

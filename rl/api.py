@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cluster.storage import local
+from cluster.storage import local_model
 from planners import loading
 from planners.models.manifest import Kind
 from rl.runs.launch import launch
@@ -12,13 +12,13 @@ from rl.runs.options import LaunchOptions
 
 
 def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
-    """The model in a model folder, or in the run that holds one. Either may be an `s3://` URI.
+    """The model in a model folder or in its run, which may be `s3://` URIs, or `hf://owner/name`.
 
     Args:
         device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
         precision: `auto` decodes BPOT with int8 weights on a CPU; `fp32` does not.
     """
-    return loading.load(local(path), device, precision)
+    return loading.load(local_model(path), device, precision)
 
 
 def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Path | str]:

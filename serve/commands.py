@@ -1,16 +1,18 @@
-"""The command that serves models. It imports what it needs when it runs."""
+"""The commands that serve and publish models. Each imports what it needs when it runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
+from basics.errors import UserError, excerpt
+from basics.terminal import say
 from planners.commands.generate import Precision
 
 
 def serve(
     models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help="Model folders, or NAME=FOLDER.")
+        list[str], typer.Argument(metavar="MODEL...", help="Folders or URIs, or NAME=MODEL.")
     ],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="Port 0 takes any free port.")] = 8000,
@@ -36,3 +38,35 @@ def serve(
     args = {"models": models, "allow_no_key": allow_no_key, "cors": origins}
     limits = {"deadline": deadline, "queue": queue, "device": device, "precision": precision}
     run_server(args | limits, host, port, log or cache_folder() / f"serve-{port}.log", browse)
+
+
+def push(
+    model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
+    repo: Annotated[str, typer.Argument(help="The repository, as owner/name.")],
+    private: Annotated[
+        bool, typer.Option("--private", help="Upload only to a private repository.")
+    ] = False,
+    card: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Upload this card, not a generated one.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the generated card, and upload nothing.")
+    ] = False,
+) -> None:
+    """Upload a model and its card to the Hugging Face Hub."""
+    from cluster.hub import CARD, hub_model
+    from planners.models.manifest import find_model
+    from serve.publishing import PARTS, files_to_push
+
+    target = hub_model(repo if repo.startswith("hf:") else f"hf://{repo}")
+    if target is None or target.revision:
+        raise UserError(f"The repository must be like owner/name, not {excerpt(repo)}.")
+    if card and not card.is_file():
+        raise UserError(f"--card takes a Markdown file, and {card} is not one.")
+    files = files_to_push(find_model(model), target.repo)
+    if dry_run:
+        print(cast(bytes, files[CARD]).decode(), end="")
+        return
+    pushed = target.upload(files | ({CARD: card} if card else {}), PARTS, private)
+    say(f"Uploaded {len(files)} files. This version will always be {pushed.uri}")
+    print(target.uri)

@@ -11,8 +11,9 @@ from pydantic import Field
 
 from basics.errors import UserError
 from basics.settings import Section
-from cluster.storage import as_uri, local
-from planners.models.manifest import Manifest, find_model
+from cluster.hub import hub_model
+from cluster.storage import as_uri, local_model
+from planners.models.manifest import FILE, Manifest, find_model
 
 KEY_VARIABLE = "ANALEPSIS_API_KEY"
 
@@ -37,29 +38,40 @@ class ServedModel:
     manifest: Manifest
     uri: str | None = None
 
+    @property
+    def saved_at(self) -> int:
+        return int((self.folder / FILE).stat().st_mtime)
+
     def local_folder(self) -> Path:
         """The folder on this node. A replica on another node downloads a URI for itself."""
         if self.folder.exists():
             return self.folder
         if self.uri is None:
-            raise UserError(f"A replica's node has no {self.folder}. Share it, or use s3:// URIs.")
-        return find_model(local(self.uri))
+            raise UserError(f"A replica's node has no {self.folder}. Share it, or give a URI.")
+        return find_model(local_model(self.uri))
 
 
 def find_served_models(models: list[str]) -> list[ServedModel]:
-    """Links are followed now, so that a restarted replica loads what the others did."""
+    """Links and branches are followed now, so that every replica loads the same files."""
     found: dict[str, ServedModel] = {}
     for model in models:
         named = None if Path(model).exists() else re.fullmatch(r"([\w.-]+)=(.+)", model)
         place = named[2] if named else model
-        uri = as_uri(place)
-        path = Path(uri or os.path.abspath(Path(place).expanduser()))  # noqa: PTH100
-        name = named[1] if named else path.parent.name if path.name == "model" else path.name
+        name = named[1] if named else _name_of(place)
         if name in found:
             raise UserError(f"Two models are called {name!r}. Name them, as in other={model}.")
-        folder = find_model(local(path)).resolve()
+        folder = find_model(local_model(place)).resolve()
+        # The Hub's cache names a model's folder after its commit.
+        uri = hub.at(folder.name).uri if (hub := hub_model(place)) else as_uri(place)
         found[name] = ServedModel(name, folder, Manifest.read_writer(folder), uri)
     return list(found.values())
+
+
+def _name_of(place: str) -> str:
+    if hub := hub_model(place):
+        return hub.repo.partition("/")[2]
+    path = Path(as_uri(place) or os.path.abspath(Path(place).expanduser()))  # noqa: PTH100
+    return path.parent.name if path.name == "model" else path.name
 
 
 def key_digest(settings: ServerSettings) -> bytes | None:

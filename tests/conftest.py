@@ -18,7 +18,7 @@ from stories import sample
 from stories.metrics.intervals import Figure
 from stories.story import Story
 
-pytest_plugins = ["tests.browser", "tests.s3"]
+pytest_plugins = ["tests.browser", "tests.hub", "tests.s3"]
 
 COSTLY = {"server", "toy", "pretrained", "bart", "t5"}
 """Fixtures that start Ray, train a model until it has learned, or load a real one."""

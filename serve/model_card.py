@@ -1,0 +1,61 @@
+"""The page that the Hugging Face Hub shows for a model."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from huggingface_hub import ModelCardData
+from jinja2 import Template
+
+from planners.models.manifest import Manifest
+
+TEMPLATE = Path(__file__).with_name("model_card.md.jinja")
+FIGURES = {
+    "valid/ppl": "Perplexity of the real stories",
+    "valid/faithfulness": "Share of planned verbs that the story uses",
+    "valid/faithfulness_shuffled": "The same by chance, with another story's plan",
+    "event_accuracy": "A true pair of phrases beats a random one",
+    "input_accuracy": "A title's true phrase beats a random one",
+}
+SETTINGS = ("model", "init", "objective", "batch_size", "learning_rate", "seed")
+
+
+def model_card(
+    manifest: Manifest, repo: str, files: Sequence[str], counts: Mapping[str, int]
+) -> str:
+    """The card of a model with these files, whose corpus has `counts` stories in each part."""
+    config, is_bpot = manifest.config, manifest.kind == "bpot"
+    backbone = config.get("model") if is_bpot else config.get("writer", {}).get("model")
+    base = manifest.base_model or (None if config.get("init") else backbone)
+    metadata = ModelCardData(
+        language="en",
+        library_name="analepsis",
+        pipeline_tag="text-generation",
+        tags=["story-generation", manifest.kind],
+        base_model=base if base and re.fullmatch(r"[\w.-]+/[\w.-]+", base) else None,
+    )
+    shown = {name: config.get(name) for name in SETTINGS if is_bpot or name != "objective"}
+    figures = {
+        FIGURES.get(name) or _code(name): f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
+        for name, value in manifest.metrics.items()
+        if name in FIGURES or name.startswith("valid/")
+    }
+    template = Template(TEMPLATE.read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        metadata=metadata.to_yaml(),
+        manifest=manifest,
+        repo=repo,
+        writes=is_bpot or any(name.startswith("writer/") for name in files),
+        settings={k: v for k, v in (shown | {"model": base}).items() if v is not None},
+        figures=figures,
+        counts=counts,
+        code=_code,
+    )
+
+
+def _code(value: object) -> str:
+    """A user's text as inline HTML code, in which nothing is markup, even inside a table."""
+    text = " ".join(str(value).split())
+    if re.fullmatch(r"[\w ./:@+-]+", text):
+        return f"`{text}`"
+    return f"<code>{''.join(c if c.isalnum() else f'&#{ord(c)};' for c in text)}</code>"

@@ -1,0 +1,49 @@
+"""What `analepsis push` uploads: a model folder without this machine's paths, and its card."""
+
+import json
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from basics.errors import UserError
+from cluster.copies import list_files
+from cluster.hub import CARD
+from planners.models.manifest import FILE, Manifest
+from serve.model_card import model_card
+
+PARTS = ("sketch", "story", "planner", "writer")
+"""A model's sub-folders. A file that an earlier model left in one would be loaded by mistake."""
+
+
+def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
+    manifest = Manifest.read_writer(folder)
+    if manifest.base_model and Path(manifest.base_model).is_absolute():
+        raise UserError(
+            f"This model is an adapter for {manifest.base_model}, which others do not have. "
+            "Push the result of `analepsis export --merged`."
+        )
+    public = manifest.model_copy(update={"config": _without_paths(manifest.config)})
+    weights = {name: folder / name for name in list_files(folder) if name.split("/")[0] in PARTS}
+    return {
+        **weights,
+        FILE: (public.model_dump_json(indent=2) + "\n").encode(),
+        CARD: model_card(public, repo, list(weights), _story_counts(folder, manifest)).encode(),
+    }
+
+
+def _without_paths(setting: Any) -> Any:
+    """Each path and bucket is cut down to its last name."""
+    if isinstance(setting, dict):
+        return {key: _without_paths(value) for key, value in setting.items()}
+    if isinstance(setting, str) and setting.startswith(("/", "s3://")):
+        path = PurePosixPath(setting)
+        return path.parent.name if path.name == "model" else path.name
+    return setting
+
+
+def _story_counts(folder: Path, manifest: Manifest) -> dict[str, int]:
+    """The size of each part of the corpus, if it is still in the model's run or where it was."""
+    corpora = [folder.parent / "data"] if (folder.parent / "run.json").is_file() else []
+    for corpus in filter(None, [*corpora, manifest.config.get("data")]):
+        if (report := Path(corpus, "report.json")).is_file():
+            return json.loads(report.read_bytes()).get("kept", {})
+    return {}
