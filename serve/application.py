@@ -53,7 +53,8 @@ def application(settings: ServerSettings, gpus: float) -> Any:
     ingress = serve.deployment(
         Ingress, max_ongoing_requests=10_000, ray_actor_options={"num_cpus": 0}, **shared
     )
-    models = schemas.Models(models=list(map(_describe, served)))
+    listed = [schemas.OpenAiModel(id=each.name, created=each.saved_at) for each in served]
+    models = schemas.Models(models=list(map(_describe, served)), data=listed)
     return ingress.bind(planners, models, settings, key_digest(settings))
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
@@ -17,6 +17,27 @@ from serve.middleware import ServerMetrics
 from serve.scheduler import Message
 
 
+class AnswerFormat(Protocol):
+    def whole(self, answer: dict[str, Any]) -> dict[str, Any]: ...
+
+    def events(self, messages: AsyncGenerator[Message]) -> AsyncIterator[str]: ...
+
+
+class PlainAnswer:
+    """Sends a replica's messages as they are."""
+
+    def whole(self, answer: dict[str, Any]) -> dict[str, Any]:
+        return answer
+
+    async def events(self, messages: AsyncGenerator[Message]) -> AsyncIterator[str]:
+        async with aclosing(messages):
+            try:
+                async for event, data in messages:
+                    yield f"event: {event}\ndata: {json.dumps(data)}\n\n"
+            except ApiError as error:
+                yield f"event: error\ndata: {json.dumps(error.body)}\n\n"
+
+
 @dataclass(frozen=True)
 class PlannerClient:
     handles: Mapping[str, Any]
@@ -24,7 +45,7 @@ class PlannerClient:
     metrics: ServerMetrics
 
     async def answer(
-        self, kind: str, action: str, request: GenerationRequest, **options: Any
+        self, kind: str, action: str, request: GenerationRequest, form: AnswerFormat, **options: Any
     ) -> Response:
         """Wait for the first message before answering, so that a refused stream gets a status."""
         if kind not in self.handles:
@@ -33,9 +54,9 @@ class PlannerClient:
         event, data = await anext(messages)
         if event == "done":
             await messages.aclose()
-            return Response(json.dumps(data), media_type="application/json")
+            return Response(json.dumps(form.whole(data)), media_type="application/json")
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        return StreamingResponse(_events(messages), 200, headers, "text/event-stream")
+        return StreamingResponse(form.events(messages), 200, headers, "text/event-stream")
 
     async def _messages(self, kind: str, *args: Any, **options: Any) -> AsyncGenerator[Message]:
         deadline = asyncio.get_running_loop().time() + self.deadline
@@ -64,16 +85,3 @@ class PlannerClient:
                 # Cancelling a call that was never placed raises its error again, hiding ours.
                 with suppress(BackPressureError, RayActorError, DeploymentUnavailableError):
                     call.cancel()
-
-
-async def _events(messages: AsyncGenerator[Message]) -> AsyncIterator[str]:
-    async with aclosing(messages):
-        try:
-            async for event, data in messages:
-                yield _event(event, data)
-        except ApiError as error:
-            yield _event("error", error.body)
-
-
-def _event(name: str, data: dict[str, Any]) -> str:
-    return f"event: {name}\ndata: {json.dumps(data)}\n\n"

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -18,8 +19,8 @@ from starlette.staticfiles import StaticFiles
 from basics.errors import UserError
 from planners.request import GenerationRequest
 from planners.results import NextPhrases
-from serve import schemas
-from serve.client import PlannerClient
+from serve import chat, schemas
+from serve.client import PlainAnswer, PlannerClient
 from serve.errors import ApiError, invalid_body
 from serve.middleware import TOO_LARGE, ApiMiddleware
 
@@ -32,12 +33,14 @@ ERRORS = {
     422: "The request is not valid",
     503: "Busy, restarting or past the deadline; see Retry-After",
 }
+CHAT = "chat/completions"
 ROUTES: dict[str, tuple[type[schemas.Body], type, str]] = {
     "bpot/plan": (schemas.BpotPlanBody, schemas.BpotPlans, "Plan a sketch"),
     "bpot/story": (schemas.BpotStoryBody, schemas.BpotStories, "Plan a sketch and write its story"),
     "graphplan/plan": (schemas.PhrasePlanBody, schemas.PhrasePlans, "Plan a chain of phrases"),
     "graphplan/next": (schemas.NextBody, NextPhrases, "List the phrases that may follow"),
     "graphplan/story": (schemas.PhraseStoryBody, schemas.PhraseStories, "Plan and write a story"),
+    CHAT: (chat.ChatBody, chat.ChatCompletion, "Write a story for an OpenAI client"),
 }
 
 
@@ -48,7 +51,7 @@ def build_routes(
     key_digest: bytes | None,
     cors: list[str],
 ) -> FastAPI:
-    app = FastAPI(title="Analepsis", version=version("analepsis"), redoc_url=None)
+    app = FastAPIOffline(title="Analepsis", version=version("analepsis"), redoc_url=None)
     errors: dict[int | str, dict[str, Any]] = {
         status: {"model": schemas.ErrorAnswer, "description": text}
         for status, text in ERRORS.items()
@@ -57,14 +60,15 @@ def build_routes(
     keyed = [Depends(HTTPBearer(auto_error=False))] if key_digest else []
     for path, (body, answer, summary) in ROUTES.items():
         streams: dict[int | str, Any] = {200: {"content": {"text/event-stream": {}}}}
+        endpoint = _chat_endpoint(client, models) if path == CHAT else _endpoint(client, body, path)
         app.post(
             f"/v1/{path}",
             name=summary,
             operation_id=path.replace("/", "_"),
             response_model=answer,
-            responses=errors | streams if path.endswith("story") else errors,
+            responses=errors | streams if "stream" in body.model_fields else errors,
             dependencies=keyed,
-        )(_endpoint(client, body, *path.split("/")))
+        )(endpoint)
 
     @app.get("/v1/models", responses={401: errors[401]}, dependencies=keyed)
     async def loaded_models() -> schemas.Models:
@@ -84,7 +88,7 @@ def build_routes(
     async def playground() -> Response:
         return FileResponse(PLAYGROUND / "index.html", headers={"Content-Security-Policy": POLICY})
 
-    app.mount("/playground", StaticFiles(directory=PLAYGROUND))
+    app.mount("/playground", _FreshFiles(directory=PLAYGROUND))
     for kind in (ApiError, UserError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _error_response)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=schemas.MAX_BODY)
@@ -100,16 +104,45 @@ def build_routes(
     return app
 
 
-def _endpoint(client: PlannerClient, schema: Any, kind: str, action: str) -> Callable[..., Any]:
+class _FreshFiles(StaticFiles):
+    """A browser asks before it reuses these, or an upgrade could mix old and new modules."""
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+def _endpoint(client: PlannerClient, schema: Any, path: str) -> Callable[..., Any]:
+    kind, action = path.split("/")
+
     async def endpoint(body: schema) -> Response:
-        own = set(schemas.ServerOptions.model_fields)
-        options = body.model_dump(exclude=own)
-        request = GenerationRequest.parse(kind, plan_only=action != "story", **options)
-        if request.n * request.candidates > schemas.MAX_WRITTEN:
-            raise UserError(f"n times best_of may be at most {schemas.MAX_WRITTEN}.", "best_of")
-        return await client.answer(kind, action, request, **body.model_dump(include=own))
+        request, options = _parse(body, kind, plan_only=action != "story")
+        return await client.answer(kind, action, request, PlainAnswer(), **options)
 
     return endpoint
+
+
+def _chat_endpoint(client: PlannerClient, models: schemas.Models) -> Callable[..., Any]:
+    async def endpoint(body: chat.ChatBody) -> Response:
+        model = chat.chosen_model(body, models.models)
+        story_body, warnings = chat.story_body(body, model)
+        request, options = _parse(story_body, model.kind, plan_only=False)
+        form = chat.ChatAnswer(model.name, request.seed, warnings)
+        return await client.answer(model.kind, "story", request, form, **options)
+
+    return endpoint
+
+
+def _parse(
+    body: schemas.Body, kind: str, plan_only: bool
+) -> tuple[GenerationRequest, dict[str, Any]]:
+    """The request for the model, and the options for the server."""
+    own = set(schemas.ServerOptions.model_fields)
+    request = GenerationRequest.parse(kind, plan_only=plan_only, **body.model_dump(exclude=own))
+    if request.n * request.candidates > schemas.MAX_WRITTEN:
+        raise UserError(f"n times best_of may be at most {schemas.MAX_WRITTEN}.", "best_of")
+    return request, body.model_dump(include=own)
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

@@ -12,8 +12,10 @@ MAX_BODY, MAX_LENGTH, MAX_N, MAX_BEAMS, MAX_BEST_OF = 256 * 1024, 50, 16, 4, 16
 MAX_WRITTEN = 32
 """The most stories that one request may have written, counting those that `best_of` rejects."""
 
+MAX_SHORT = 300
+
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
-Short = Annotated[str, Field(max_length=300)]
+Short = Annotated[str, Field(max_length=MAX_SHORT)]
 Temperature = Annotated[float, Field(ge=0, le=100)]
 Length = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
 
@@ -147,9 +149,25 @@ class Model(BaseModel):
     metrics: dict[str, float | None]
 
 
+class OpenAiModel(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int
+    owned_by: str = "analepsis"
+
+
 class Models(BaseModel):
     models: list[Model]
-    limits: dict[str, int] = {"body": MAX_BODY, "text": MAX_TEXT, "length": MAX_LENGTH, "n": MAX_N}
+    limits: dict[str, int] = {
+        "body": MAX_BODY,
+        "text": MAX_TEXT,
+        "length": MAX_LENGTH,
+        "n": MAX_N,
+        "event_part": MAX_SHORT,
+    }
+    object: Literal["list"] = "list"
+    data: list[OpenAiModel]
+    """The same models, as an OpenAI client reads them."""
 
 
 class Problem(BaseModel):

@@ -63,6 +63,8 @@ def test_a_plan_can_branch_at_the_next_events(server, graph_run):
     assert offered == api.load(graph_run).next(TITLE, [first], decay=0.2).model_dump(
         exclude_none=True
     )
+    finished = server.call("v1/graphplan/next", {"text": TITLE, "phrases": [first], "length": 50})
+    assert finished.json["choices"] == [] and "a plan of 50" in finished.json["warning"]
     chosen = [first, offered["choices"][-1]["phrase"]]
     body = {"text": TITLE, "phrases": chosen, "sentences": ["It  began."]}
     [story] = server.call("v1/graphplan/story", body).json["stories"]
@@ -152,4 +154,4 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_spec(server, t
     ]
     options += ["--phases", "fuzzing", "--workers", "4", "--suppress-health-check", "all"]
     ran = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode == 0 and "Tested: 7" in ran.stdout, ran.stdout
+    assert ran.returncode == 0 and "Tested: 8" in ran.stdout, ran.stdout
