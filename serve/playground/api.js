@@ -16,7 +16,7 @@ export function useKey(given) {
 }
 
 export async function ask(route, body, signal) {
-  return (await send(route, body, signal)).json();
+  return (await send(route, body, signal)).json().catch(lost);
 }
 
 /** Ask for a story. `hear` gets each `plan` and `sentence`, and the whole answer is returned. */
@@ -25,10 +25,10 @@ export async function stream(route, body, signal, hear) {
   for await (const [name, data] of serverEvents(response.body)) {
     signal.throwIfAborted();
     if (name === "done") return data;
-    if (name === "error") throw new ApiError(data.error.message, data.error);
+    if (name === "error") throw new ApiError(data.error.message, { status: 500 });
     hear(name, data);
   }
-  throw new ApiError("The connection closed before the story was finished.");
+  broken();
 }
 
 /** The command that repeats a request, for a POSIX shell. */
@@ -72,12 +72,16 @@ function lost() {
   throw new ApiError("The server cannot be reached. Check that it is still running.");
 }
 
+function broken() {
+  throw new ApiError("The connection broke before the story was finished.");
+}
+
 /** EventSource can neither post nor send a key, so the stream is parsed here. */
 async function* serverEvents(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
   let pending = "";
   for (;;) {
-    const { value, done } = await reader.read().catch(lost);
+    const { value, done } = await reader.read().catch(broken);
     if (done) return;
     const blocks = (pending + value).split(/\r?\n\r?\n/);
     pending = blocks.pop();

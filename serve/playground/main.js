@@ -1,26 +1,50 @@
-// Asks what the server has loaded, and opens a panel for each kind of planner that it has.
+// Restores the writer's work, asks what the server has loaded, and draws the page on every change.
 
+import { closeEditor } from "./actions/editing.js";
+import { run, stop } from "./actions/jobs.js";
+import { followLink } from "./actions/writing.js";
 import { ask } from "./api.js";
-import { openBpot } from "./bpot.js";
-import { openGraphPlan } from "./graphplan.js";
-import { run } from "./status.js";
+import { guideAttention } from "./attention.js";
+import { patch } from "./dom.js";
+import { readLink } from "./formats.js";
+import { KINDS, changed, modelsOf, onChange, state } from "./state.js";
+import { restore, storeWorkspace } from "./storage.js";
+import { page } from "./views/page.js";
 
-const OPENERS = { bpot: openBpot, graphplan: openGraphPlan };
-const planners = document.getElementById("planners");
+const NOTICE_SECONDS = 6;
+let timed = null;
 
-function turnTo(chosen) {
-  for (const kind of Object.keys(OPENERS)) document.getElementById(kind).hidden = kind !== chosen;
-  planners.querySelector(`[value=${chosen}]`).checked = true;
+restore();
+onChange(() => guideAttention(() => patch(document.getElementById("page"), page())));
+onChange(storeWorkspace);
+onChange(expireNotice);
+addEventListener("hashchange", openLink);
+addEventListener("keydown", ({ key, isComposing }) => {
+  if (key !== "Escape" || isComposing) return;
+  if (state.editor) closeEditor();
+  else if (state.fork) changed({ fork: null });
+  else stop();
+});
+
+run("Asking what is loaded…", async ({ controller }) => {
+  state.server = await ask("v1/models", null, controller.signal);
+  state.kind = [state.kind, ...KINDS].find((kind) => modelsOf(kind).length > 0);
+  openLink();
+});
+
+/** The link is taken out of the address, so that a reload does not write its story again. */
+function openLink() {
+  if (!state.server || !location.hash) return;
+  const link = readLink(location.hash);
+  history.replaceState(null, "", location.pathname + location.search);
+  if (link) followLink(link);
+  else changed({ problem: { message: "This link is damaged. Part of it may have been cut off." } });
 }
 
-planners.addEventListener("change", ({ target }) => turnTo(target.value));
-
-run("Asking what is loaded…", async (signal) => {
-  const server = await ask("v1/models", null, signal);
-  const kinds = Object.keys(OPENERS).filter((kind) => server.models.some((model) => model.kind === kind));
-  if (kinds.length === 0) throw new Error("The server has no model loaded.");
-  for (const kind of kinds) OPENERS[kind](server);
-  planners.hidden = kinds.length < 2;
-  turnTo(kinds[0]);
-  return "";
-});
+/** A notice that offers something to do stays until it is dismissed. */
+function expireNotice() {
+  const { notice } = state;
+  if (!notice || notice === timed || notice.undo || notice.retry) return;
+  timed = notice;
+  setTimeout(() => state.notice === notice && changed({ notice: null }), NOTICE_SECONDS * 1000);
+}

@@ -1,6 +1,6 @@
 // The order in which a story is told, drawn against the order in which it happened.
 
-import { html, svg } from "./dom.js";
+import { h } from "../dom.js";
 
 const [TOLD, HAPPENED, HEIGHT, RADIUS] = [36, 116, 154, 12];
 const [LEAST_WIDTH, LEAST_GAP] = [300, 30];
@@ -13,25 +13,25 @@ export function timeline(order) {
   const middle = (TOLD + HAPPENED) / 2;
   const threads = times.map((number, place) => {
     const [from, to] = [x(number - 1), x(place)];
-    return svg(
+    return h(
       "g",
       { class: order[number - 2] },
-      svg("path", { d: `M${from},${TOLD} C${from},${middle} ${to},${middle} ${to},${HAPPENED}` }),
+      h("path", { d: `M${from},${TOLD} C${from},${middle} ${to},${middle} ${to},${HAPPENED}` }),
       bead(from, TOLD, number),
       bead(to, HAPPENED, number),
     );
   });
   const words = inWords(order, times);
-  const picture = svg(
+  const picture = h(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, width, role: "img", "aria-label": words },
-    svg("text", { class: "axis", x: 0, y: 12 }, "As it is told"),
-    svg("text", { class: "axis", x: 0, y: HEIGHT - 5 }, "As it happened, by the plan"),
+    h("text", { class: "axis", x: 0, y: 12 }, "As it is told"),
+    h("text", { class: "axis", x: 0, y: HEIGHT - 5 }, "As it happened, by the plan"),
     threads,
   );
-  const scrolls = width > LEAST_WIDTH ? { tabindex: 0, "data-key": "timeline" } : {};
+  const scrolls = width > LEAST_WIDTH ? { tabindex: 0 } : {};
   const guess = order.includes("after") && " A flashback is drawn before all that was told so far.";
-  return html("figure", { class: "timeline" }, html("div", scrolls, picture), html("figcaption", {}, words, guess));
+  return h("figure", { class: "timeline" }, h("div", scrolls, picture), h("figcaption", {}, words, guess));
 }
 
 /** A plan orders only neighbours. This is the plainest order in time that agrees with it. */
@@ -53,5 +53,5 @@ function inWords(order, times) {
 }
 
 function bead(x, y, number) {
-  return [svg("circle", { cx: x, cy: y, r: RADIUS }), svg("text", { x, y }, String(number))];
+  return [h("circle", { cx: x, cy: y, r: RADIUS }), h("text", { x, y }, String(number))];
 }
