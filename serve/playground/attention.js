@@ -1,10 +1,10 @@
 // Where the focus and the scroll go after a change. It is all that the state does not describe.
 
-import { state, streamingSheets } from "./state.js";
+import { state } from "./state.js";
 
 const REMEMBERED = 20;
 let focused = [];
-let before = {};
+let before = { ...state };
 
 addEventListener("focusin", ({ target }) => (focused = [target, ...focused].slice(0, REMEMBERED)));
 
@@ -16,14 +16,12 @@ export function guideAttention(draw) {
     heir.focus({ preventScroll: true });
   }
 
-  const { problem, editor, keyPrompt } = state;
-  const [streaming] = streamingSheets();
-  const shown = [state.opened[state.kind], ...state.compared].join();
+  const { problem, editor, keyPrompt, turns } = state;
   if (keyPrompt && keyPrompt !== before.keyPrompt) focus("key");
   else if (problem?.place && problem !== before.problem) focus(problem.place);
   else if (editor && editor !== before.editor) focus("edit-sentence");
-  else if (streaming ? streaming !== before.streaming : before.kind === state.kind && shown !== before.shown && !before.streaming && !state.notice?.undo) reveal();
-  before = { problem, editor, keyPrompt, streaming, shown, kind: state.server && state.kind };
+  else if (turns !== before.turns) reveal();
+  before = { problem, editor, keyPrompt, turns };
 }
 
 function focus(id) {

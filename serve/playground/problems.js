@@ -6,7 +6,7 @@ import { BLANK_FORM, state } from "./state.js";
 
 export const OPTIONS = ["banned_words", "seed", "temperature", "story_temperature", "guided"];
 
-/** A place is a field's id, or a sentence's, like `row-3`. Without one, it is shown in the status bar. */
+/** A place is a field's id. A problem without one is shown in the status bar. */
 export class Problem extends Error {
   constructor(place, message) {
     super(message);
@@ -32,12 +32,12 @@ export function reworded({ message, field }) {
   const [name, index] = (field ?? "").split(".");
   const isRow = ["sentences", "events", "phrases"].includes(name) && index;
   const isShown = name in BLANK_FORM && !["model", "input_kind"].includes(name);
-  const place = isRow ? `row-${Number(index) + 1}` : isShown ? name : null;
+  const [place, where] = [isShown ? name : null, isRow ? `Sentence ${Number(index) + 1}: ` : ""];
   for (const [pattern, reword, ownPlace] of REWORDINGS) {
     const found = pattern.exec(message);
-    if (found) return new Problem(ownPlace ?? place, reword(found[1]));
+    if (found) return new Problem(ownPlace ?? place, where + reword(found[1]));
   }
-  return new Problem(place, field ? message.replace(`${field}: `, "") : message);
+  return new Problem(place, message.replace(`${field}: `, where));
 }
 
 export function checkForm({ model, form }) {

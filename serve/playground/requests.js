@@ -31,9 +31,9 @@ export function requestFor({ model, form }, rows, planOnly) {
   if (sentences.slice(first).some(Boolean)) request.sentences = sentences;
   const banned = form.banned_words.split(",").map((word) => word.trim()).filter(Boolean);
   if (banned.length > 0) request.banned_words = banned;
-  // Wording is greedy by default, so unless events are sampled every seed would give one text.
-  const samplesEvents = model.kind === "bpot" && model.plans && steps.some((step, index) => !step && !sentences[index]);
-  if (!samplesEvents) request.story_temperature ??= WORDING_TEMPERATURE;
+  // Wording is greedy by default, so unless several events are sampled, seeds would give one text.
+  const open = steps.filter((step, index) => !step && !sentences[index]);
+  if (model.kind !== "bpot" || !model.plans || open.length < 2) request.story_temperature ??= WORDING_TEMPERATURE;
   return request;
 }
 

@@ -42,6 +42,7 @@ export const state = {
   problem: null, // {place, message, retry}
   notice: null, // {message, undo or retry}
   keyPrompt: null,
+  turns: 0, // How often the writer has turned to another story, which is then scrolled to.
 };
 
 const listeners = [];

@@ -4,23 +4,31 @@ import { BLANK_FORM, KINDS, changed, state } from "./state.js";
 
 const [WORKSPACE, VERSION] = ["analepsis.1.workspace", "analepsis.1.version."];
 const unsaved = new Set();
+let storedWorkspace = null;
 
 export function restore() {
-  const { kind, forms, opened, compared } = read(WORKSPACE) ?? {};
+  const { kind, forms, opened, compared } = attempt(() => JSON.parse(sessionStorage.getItem(WORKSPACE))) ?? read(WORKSPACE) ?? {};
   if (KINDS.includes(kind) && forms && opened && Array.isArray(compared)) {
     for (const each of KINDS) state.forms[each] = { ...structuredClone(BLANK_FORM), ...forms[each] };
     Object.assign(state, { kind, opened, compared });
   }
-  for (const key of attempt(() => Object.keys(localStorage)) ?? []) readVersion(key);
+  const keys = attempt(() => Object.keys(localStorage)) ?? [];
+  keys.filter((key) => key.startsWith(VERSION)).forEach(readVersion);
   addEventListener("storage", ({ key }) => {
-    if (key) readVersion(key);
+    if (!key?.startsWith(VERSION)) return;
+    readVersion(key);
     changed();
   });
 }
 
+/** A reload finds this tab's own form, and a new tab the one that was last used. */
 export function storeWorkspace() {
   const { kind, forms, opened, compared } = state;
-  attempt(() => localStorage.setItem(WORKSPACE, JSON.stringify({ kind, forms, opened, compared })));
+  const workspace = JSON.stringify({ kind, forms, opened, compared });
+  if (workspace === storedWorkspace) return;
+  storedWorkspace = workspace;
+  attempt(() => sessionStorage.setItem(WORKSPACE, workspace));
+  attempt(() => localStorage.setItem(WORKSPACE, workspace));
 }
 
 export function store(version) {
@@ -47,7 +55,6 @@ function storeUnsaved() {
 
 /** A damaged entry is left where it is, and not shown. */
 function readVersion(key) {
-  if (!key.startsWith(VERSION)) return;
   const version = read(key);
   const isWhole = version?.model && version.form && version.marks && Array.isArray(version.story?.sentences);
   const others = state.versions.filter(({ id }) => VERSION + id !== key);

@@ -103,6 +103,7 @@ def test_two_tabs_keep_each_others_versions_and_a_damaged_one_is_passed_over(wri
     expect(writer.page.locator(".version")).to_have_count(2)
     writer.ask("Write again")
     other.reload()
+    assert other.page.locator("#text").input_value() == "Bo sang."
     assert other.versions == ["3 Written again", "2 New story", "1 New story"]
 
 
@@ -181,7 +182,7 @@ def test_one_sentence_is_rewritten_and_the_others_stay(writer, planner):
 
 @pytest.mark.parametrize("end", ["stop", "disconnect"])
 def test_a_stream_that_ends_early_leaves_the_last_story(writer, end):
-    story = writer.write(OPENING)
+    story = writer.write(OPENING, story_temperature=1)
     writer.relay.hold(AFTER_TWO_SENTENCES)
     writer.press("Write again")
     expect(writer.page.get_by_role("status")).to_have_text("Writing sentence 3 of 5…")
@@ -214,7 +215,7 @@ def test_an_error_is_told_and_leaves_the_last_story(writer):
 
 
 def test_kept_sentences_stay_and_are_marked_until_they_are_released(writer):
-    first = writer.write(OPENING)
+    first = writer.write(OPENING, story_temperature=1)
     writer.press("Keep sentence 2", "Keep sentence 4")
     for name in ("Write again", "Write the story"):
         writer.ask(name)

@@ -70,4 +70,5 @@ export function latestFirst(versions) {
 /** A story that is being written goes on, and joins the versions when it is done. */
 function lookAway() {
   if (state.job) state.job.isWatched = false;
+  state.turns += 1;
 }

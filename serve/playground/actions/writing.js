@@ -137,7 +137,7 @@ function send(sheet, base, count, finish = () => {}) {
     // The story that it goes on from stays in sight until the new plan arrives.
     const story = (count === 1 && base?.story) || { sentences: [] };
     job.sheets = upTo(count).map(() => ({ ...sheet, story, isStale: true }));
-    changed();
+    changed({ turns: state.turns + 1 });
     const { stories, seed, request } = await fetchRanked(job, sheet);
     const written = stories.map((each, index) => ({ ...sheet, story: each, index, request: { ...request, seed } }));
     written.sort((one, other) => (other.story.critic ?? 0) - (one.story.critic ?? 0));
@@ -152,14 +152,14 @@ function send(sheet, base, count, finish = () => {}) {
 /** Alternatives are scored if the server's critic works, and are still written if it does not. */
 async function fetchRanked(job, { route, request }) {
   const { best_of: bestOf = 1, ...plain } = request;
-  const send = async (body) => ({ ...(await fetchStories(job, route, body)), request: body });
-  if (job.sheets.length === 1 || route.endsWith("plan")) return send(request);
-  if (state.lacksCritic) return send(plain);
+  const post = async (body) => ({ ...(await fetchStories(job, route, body)), request: body });
+  if (job.sheets.length === 1 || route.endsWith("plan")) return post(request);
+  if (state.lacksCritic) return post(plain);
   try {
-    return await send({ ...plain, best_of: bestOf });
+    return await post({ ...plain, best_of: bestOf });
   } catch (error) {
     if (![422, 500].includes(error.status)) throw error;
-    const answer = await send(plain);
+    const answer = await post(plain);
     state.lacksCritic = error.status === 422;
     return answer;
   }

@@ -27,6 +27,7 @@ export function form() {
     carrying(model),
     formField("length", "Sentences", { inputmode: "numeric", placeholder: model.length }),
     model.ordered && flashbacks(),
+    problemAt("flashbacks"),
     h(
       "div",
       { class: "buttons" },
@@ -92,13 +93,14 @@ function flashbacks() {
         `${sentencesAre(stuck)} kept, so this cannot change ${them}.`,
         button(`Release ${them}`, () => release(stuck), { class: "link" }),
       ),
-    problemAt("flashbacks"),
   );
 }
 
 function options(model) {
   const { guided, seed } = currentForm();
   const temperature = { inputmode: "decimal", placeholder: "usual" };
+  // What was typed for another model is still sent, so it stays in sight.
+  const option = (isUsed, name, ...rest) => (isUsed || currentForm()[name]) && formField(name, ...rest);
   const toggle = submitting(() => changed({ showsOptions: !state.showsOptions }));
   return h(
     "details",
@@ -107,9 +109,9 @@ function options(model) {
     h(
       "div",
       {},
-      model.writes && formField("banned_words", "Banned words", { wide: true, placeholder: "suddenly, very" }),
-      model.plans && formField("temperature", "Plot temperature", temperature),
-      model.writes && formField("story_temperature", "Wording temperature", temperature),
+      option(model.writes, "banned_words", "Banned words", { wide: true, placeholder: "suddenly, very" }),
+      option(model.plans, "temperature", "Plot temperature", temperature),
+      option(model.writes, "story_temperature", "Wording temperature", temperature),
       hint("A higher temperature takes more chances, and 0 takes none."),
       formField("seed", "Seed", { wide: true, inputmode: "numeric", placeholder: "a new one each time" }),
       canGuide(model) &&

@@ -5,7 +5,7 @@ import { openFork, rewrite } from "../actions/writing.js";
 import { h } from "../dom.js";
 import { eventInWords, flashbackOf, isOpening, isSameEvent, rowOf, stepInWords } from "../sheets.js";
 import { changed, state } from "../state.js";
-import { button, icon, problemAt } from "./controls.js";
+import { button, icon } from "./controls.js";
 import { editor } from "./editor.js";
 import { fork } from "./fork.js";
 
@@ -17,13 +17,12 @@ export function row(sheet, number, isBusy) {
   const classes = [flashbackOf(sheet, number)?.name, isKept && "kept", isPlanOnly && "planned"];
   return h(
     "li",
-    { id: `row-${number}`, class: classes.filter(Boolean).join(" ") },
+    { class: classes.filter(Boolean).join(" ") },
     !isPlanOnly && prose(sheet, number),
     h("div", { class: "under" }, stepOf(sheet, number), h("div", { class: "tools" }, tools(sheet, number, isBusy))),
     // A mark that this story did not follow is shown apart from what was written.
     kept && !isKept && pending("keep", "Kept for next time", kept.sentence),
     pin && !isSameEvent(pin, step) && pending("pin", kept ? "Pinned for when it is released" : "Pinned for next time", eventInWords(pin)),
-    problemAt(`row-${number}`),
     state.editor?.number === number && editor(sheet),
     state.fork?.number === number && fork(),
   );
