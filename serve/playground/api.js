@@ -87,7 +87,10 @@ async function* serverEvents(body) {
     pending = blocks.pop();
     for (const block of blocks) {
       const values = (field) =>
-        block.split(/\r?\n/).filter((line) => line.startsWith(field)).map((line) => line.slice(field.length));
+        block
+          .split(/\r?\n/)
+          .filter((line) => line.startsWith(field))
+          .map((line) => line.slice(field.length));
       const [[name], data] = [values("event:"), values("data:")];
       if (name && data.length) yield [name.trim(), JSON.parse(data.join("\n"))];
     }

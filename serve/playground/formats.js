@@ -49,7 +49,9 @@ export function readLink(hash) {
   const [, kind, action] = /^v1\/(\w+)\/(plan|story)$/.exec(fields.get("route")) ?? [];
   try {
     const request = JSON.parse(fields.get("request"));
-    return KINDS.includes(kind) && typeof request.text === "string" ? { kind, planOnly: action === "plan", request } : null;
+    return KINDS.includes(kind) && typeof request.text === "string"
+      ? { kind, planOnly: action === "plan", request }
+      : null;
   } catch {
     return null;
   }

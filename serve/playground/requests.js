@@ -29,7 +29,10 @@ export function requestFor({ model, form }, rows, planOnly) {
   }
 
   if (sentences.slice(first).some(Boolean)) request.sentences = sentences;
-  const banned = form.banned_words.split(",").map((word) => word.trim()).filter(Boolean);
+  const banned = form.banned_words
+    .split(",")
+    .map((word) => word.trim())
+    .filter(Boolean);
   if (banned.length > 0) request.banned_words = banned;
   // Wording is greedy by default, so unless several events are sampled, seeds would give one text.
   const open = steps.filter((step, index) => !step && !sentences[index]);

@@ -7,7 +7,8 @@ const unsaved = new Set();
 let storedWorkspace = null;
 
 export function restore() {
-  const { kind, forms, opened, compared } = attempt(() => JSON.parse(sessionStorage.getItem(WORKSPACE))) ?? read(WORKSPACE) ?? {};
+  const { kind, forms, opened, compared } =
+    attempt(() => JSON.parse(sessionStorage.getItem(WORKSPACE))) ?? read(WORKSPACE) ?? {};
   if (KINDS.includes(kind) && forms && opened && Array.isArray(compared)) {
     for (const each of KINDS) state.forms[each] = { ...structuredClone(BLANK_FORM), ...forms[each] };
     Object.assign(state, { kind, opened, compared });

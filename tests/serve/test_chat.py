@@ -3,6 +3,8 @@
 import openai
 import pytest
 
+pytestmark = pytest.mark.slow
+
 OPENING = "Ann’s door stuck."
 ASK = [{"role": "user", "content": OPENING}]
 

@@ -44,7 +44,7 @@ def test_a_story_with_a_flashback_by_keyboard(writer):
     assert asked.items() >= (wanted | {"flashbacks": [3]}).items()
     assert writer.curl()["stories"][0]["sentences"] == writer.sentences
     assert writer.sentences[0] == OPENING
-    expect(writer.page.get_by_role("img", name="the sentences run 3, 1, 2, 4.")).to_be_visible()
+    expect(writer.page.get_by_role("img", name="the sentences run 3, 1, 2, 4 in")).to_be_visible()
     expect(writer.button("Write the story")).to_be_focused()
 
 

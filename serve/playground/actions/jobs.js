@@ -48,7 +48,8 @@ export async function fetchStories(job, route, request) {
   }
   return stream(route, request, signal, (name, { index, number, text, ...plan }) => {
     const sheet = job.sheets[index];
-    if (name === "plan") Object.assign(sheet, { story: { ...plan, sentences: [...(request.sentences ?? [])] }, isStale: false });
+    if (name === "plan")
+      Object.assign(sheet, { story: { ...plan, sentences: [...(request.sentences ?? [])] }, isStale: false });
     else sheet.story.sentences[number - 1] = text;
     const next = Math.min((number ?? 0) + 1, lengthOf(sheet));
     job.doing = job.sheets.length > 1 ? "Writing the alternatives…" : `Writing sentence ${next} of ${lengthOf(sheet)}…`;

@@ -3,7 +3,10 @@
 import { changed } from "../state.js";
 
 export async function copy(what, text) {
-  const isCopied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+  const isCopied = await navigator.clipboard?.writeText(text).then(
+    () => true,
+    () => false,
+  );
   if (isCopied || copyBySelection(text)) changed({ notice: { message: `${what} is copied.` } });
   else changed({ problem: { message: "The browser does not allow copying. Download the story instead." } });
 }

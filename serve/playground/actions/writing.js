@@ -3,7 +3,18 @@
 import { ask } from "../api.js";
 import { Problem, checkForm } from "../problems.js";
 import { formFor, numberIn, requestFor, routeOf } from "../requests.js";
-import { isCorrection, isOpening, isWritten, lengthOf, noMarks, numbersIn, opens, rowOf, textOf, upTo } from "../sheets.js";
+import {
+  isCorrection,
+  isOpening,
+  isWritten,
+  lengthOf,
+  noMarks,
+  numbersIn,
+  opens,
+  rowOf,
+  textOf,
+  upTo,
+} from "../sheets.js";
 import { changed, currentForm, currentModel, currentSheet, modelsOf, openVersion, state } from "../state.js";
 import { changeMarks, saveEditor } from "./editing.js";
 import { checked, fetchStories, run } from "./jobs.js";
@@ -25,7 +36,10 @@ export function lengthAsked() {
   return currentForm().length.trim() ? numberIn(currentForm().length) : currentModel().length;
 }
 
-const action = (act) => (...given) => saveEditor() && checked(act)(...given);
+const action =
+  (act) =>
+  (...given) =>
+    saveEditor() && checked(act)(...given);
 
 /** Write from the form. */
 export const write = action(({ planOnly = false, n = 1 } = {}) => {
@@ -85,7 +99,9 @@ export const openFork = action((number) => {
 /** What comes before the branch stays, sentences and all. */
 export const branch = action((number, phrase) => {
   const [base, draft] = goingOn();
-  const rows = givenRows(base, draft).map((row, index) => (index < number - 1 ? row : (base.marks.kept[index + 1] ?? {})));
+  const rows = givenRows(base, draft).map((row, index) =>
+    index < number - 1 ? row : (base.marks.kept[index + 1] ?? {}),
+  );
   rows[number - 1] = { step: phrase };
   start({ ...draft, rows, base, origin: `Branched at ${number}`, planOnly: !isWritten(base) });
 });
@@ -105,7 +121,10 @@ export const followLink = action(({ kind, planOnly, request }) => {
 function goingOn() {
   const base = openVersion();
   const { text, input_kind, length, flashbacks } = base.form;
-  const own = { model: base.model, form: { ...currentForm(), model: base.model.name, text, input_kind, length, flashbacks } };
+  const own = {
+    model: base.model,
+    form: { ...currentForm(), model: base.model.name, text, input_kind, length, flashbacks },
+  };
   const draft = isSameStory(base) ? typedDraft() : own;
   checkForm(draft);
   return [base, draft];
@@ -170,7 +189,9 @@ function announce(versions, base, isWatched) {
   if (isWatched) show(first);
   if (isWatched && versions.length > 1) state.compared = versions.map(({ id }) => id);
   const isRepeat = versions.length === 1 && isWritten(first) && base && textOf(base) === textOf(first);
-  const why = first.form.seed.trim() ? "Clear the seed under Options" : "Try again, or raise a temperature under Options,";
+  const why = first.form.seed.trim()
+    ? "Clear the seed under Options"
+    : "Try again, or raise a temperature under Options,";
   if (isRepeat) state.notice = { message: `This came out the same. ${why} to get another.` };
   else state.notice = { message: `Version ${first.number} is ready.`, spoken: textOf(first), isQuiet: isWatched };
 }

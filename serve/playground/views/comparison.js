@@ -12,7 +12,12 @@ export function comparison(sheets) {
   const isBusy = !sheets[0].id;
   const numbers = upTo(Math.max(...sheets.map(lengthOf)));
   return [
-    h("div", { class: "heading" }, hint(isBusy ? "Alternatives…" : about(sheets)), !isBusy && button("Close", () => changed({ compared: [] }), { class: "link" })),
+    h(
+      "div",
+      { class: "heading" },
+      hint(isBusy ? "Alternatives…" : about(sheets)),
+      !isBusy && button("Close", () => changed({ compared: [] }), { class: "link" }),
+    ),
     h(
       "div",
       { class: "comparison", tabindex: 0, role: "group", "aria-label": "Versions side by side" },
@@ -20,7 +25,11 @@ export function comparison(sheets) {
         "table",
         {},
         h("thead", {}, h("tr", {}, sheets.map(heading))),
-        h("tbody", {}, numbers.map((number) => line(sheets, number))),
+        h(
+          "tbody",
+          {},
+          numbers.map((number) => line(sheets, number)),
+        ),
         !isBusy && h("tfoot", {}, h("tr", {}, sheets.map(choosing))),
       ),
     ),
@@ -31,13 +40,14 @@ function about(versions) {
   const areSiblings = versions.every(({ request }) => request.n > 1 && request.seed === versions[0].request.seed);
   const scores = versions.map(({ story }) => story.critic);
   if (areSiblings && scores.includes(undefined)) return "The critic is not available, so these are in no order.";
-  if (areSiblings && scores.every((score, place) => !(score > scores[place - 1]))) return "Ranked by the critic, best first.";
+  if (areSiblings && scores.every((score, place) => !(score > scores[place - 1])))
+    return "Ranked by the critic, best first.";
   return "Sentences that all of these share are grey.";
 }
 
 function heading(sheet) {
   const { critic } = sheet.story;
-  const score = critic !== undefined && `Critic ${critic.toLocaleString("en", { signDisplay: "always", maximumFractionDigits: 2 })}`;
+  const score = critic !== undefined && `Critic ${critic < 0 ? "−" : "+"}${Math.abs(critic).toFixed(2)}`;
   return h(
     "th",
     { scope: "col" },
@@ -53,7 +63,10 @@ function line(sheets, number) {
     h(
       "td",
       { class: flashbackOf(sheet, number)?.name },
-      number <= lengthOf(sheet) && [(!sheet.id || rowOf(sheet, number).sentence) && prose(sheet, number), stepOf(sheet, number)],
+      number <= lengthOf(sheet) && [
+        (!sheet.id || rowOf(sheet, number).sentence) && prose(sheet, number),
+        stepOf(sheet, number),
+      ],
     );
   return h("tr", { class: new Set(texts).size === 1 ? "same" : null }, sheets.map(cell));
 }

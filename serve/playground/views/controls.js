@@ -21,7 +21,11 @@ export function icon(name) {
 /** A button that is off is not `disabled`, since that would drop the keyboard's focus. */
 export function button(content, act, { isOff = false, label, ...attributes } = {}) {
   const onclick = () => void (isOff || act());
-  return h("button", { type: "button", onclick, "aria-label": label, "aria-disabled": isOff || null, ...attributes }, content);
+  return h(
+    "button",
+    { type: "button", onclick, "aria-label": label, "aria-disabled": isOff || null, ...attributes },
+    content,
+  );
 }
 
 /** A labelled input, with what is wrong with it underneath. Enter sends a textarea's form too. */
@@ -47,7 +51,9 @@ export function choice(type, text, checked, onchange, attributes = {}) {
 }
 
 export function problemAt(place) {
-  return state.problem?.place === place && h("p", { id: "problem", class: "problem", role: "alert" }, state.problem.message);
+  return (
+    state.problem?.place === place && h("p", { id: "problem", class: "problem", role: "alert" }, state.problem.message)
+  );
 }
 
 export const hint = (...content) => h("p", { class: "hint" }, content);

@@ -8,7 +8,8 @@ import { button, field, hint, submitting } from "./controls.js";
 
 export function editor(sheet) {
   const { number, hasEvent, typed } = state.editor;
-  const input = (name, label, attributes) => field(`edit-${name}`, label, typed[name], (value) => type(name, value), attributes);
+  const input = (name, label, attributes) =>
+    field(`edit-${name}`, label, typed[name], (value) => type(name, value), attributes);
   const [consequence, action] = outcome(sheet);
   return h(
     "form",
@@ -27,6 +28,7 @@ function outcome(sheet) {
   if (isOpening(sheet, number)) return ["The other sentences stay as they are.", "Save"];
   if (sentence !== null || !hasEvent) return ["Your words are kept until you release them.", "Save"];
   if (!event) return ["Put the sentence in your own words, or change its event for the model to write.", "Save"];
-  if (sheet.marks.kept[number]) return ["This sentence is kept, so it must be released to follow a new event.", "Release and pin"];
-  return ["The event is pinned. Rewrite the sentence, or write again, to see it followed.", "Pin"];
+  if (sheet.marks.kept[number])
+    return ["This sentence is kept, so it must be released to follow a new event.", "Release and pin"];
+  return ["The event will be pinned. Rewrite the sentence, or write again, to see it followed.", "Pin"];
 }

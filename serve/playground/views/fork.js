@@ -29,15 +29,27 @@ function blocked() {
 
 function choices() {
   const { number, choices: others, excluded } = state.fork;
-  const offered = others.map(({ phrase, words }) => button(phraseInWords(words), () => branch(number, phrase), { class: "branch" }));
+  const offered = others.map(({ phrase, words }) =>
+    button(phraseInWords(words), () => branch(number, phrase), { class: "branch" }),
+  );
   return [
-    hint(offered.length > 0 ? "What else could happen here, best first:" : "Nothing else can happen here. Try an earlier event."),
+    hint(
+      offered.length > 0
+        ? "What else could happen here, best first:"
+        : "Nothing else can happen here. Try an earlier event.",
+    ),
     h("div", { class: "chips" }, offered.slice(0, IN_SIGHT)),
     folded("more", offered.slice(IN_SIGHT)),
-    folded("ruled out by an earlier event", excluded.map((words) => h("s", {}, phraseInWords(words)))),
+    folded(
+      "ruled out by an earlier event",
+      excluded.map((words) => h("s", {}, phraseInWords(words))),
+    ),
   ];
 }
 
 function folded(what, items) {
-  return items.length > 0 && h("details", {}, h("summary", {}, `${items.length} ${what}`), h("div", { class: "chips" }, items));
+  return (
+    items.length > 0 &&
+    h("details", {}, h("summary", {}, `${items.length} ${what}`), h("div", { class: "chips" }, items))
+  );
 }

@@ -50,7 +50,8 @@ function modelChoice({ name: chosen, kind }) {
 }
 
 function inputChoice(chosen) {
-  const radio = (kind, text) => choice("radio", text, chosen === kind, () => setField("input_kind", kind), { name: "input" });
+  const radio = (kind, text) =>
+    choice("radio", text, chosen === kind, () => setField("input_kind", kind), { name: "input" });
   const radios = h("div", { class: "chips" }, radio("opening", "An opening"), radio("title", "A title"));
   return h("fieldset", {}, h("legend", {}, "Start from"), radios);
 }
@@ -115,7 +116,9 @@ function options(model) {
       hint("A higher temperature takes more chances, and 0 takes none."),
       formField("seed", "Seed", { wide: true, inputmode: "numeric", placeholder: "a new one each time" }),
       canGuide(model) &&
-        choice("checkbox", "Let the event graph choose among plans", guided, () => setField("guided", !guided), { id: "guided" }),
+        choice("checkbox", "Let the event graph choose among plans", guided, () => setField("guided", !guided), {
+          id: "guided",
+        }),
       problemAt("guided"),
     ),
   );

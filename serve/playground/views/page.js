@@ -10,15 +10,36 @@ import { story } from "./story.js";
 import { versions } from "./versions.js";
 
 const PLANNERS = {
-  bpot: ["Flashbacks", "BPOT", "Begin a story, and choose where it looks back. Then keep what you like, and rewrite the rest."],
-  graphplan: ["Branches", "GraphPlan", "Give a title to get a chain of events. Branch at any of them to see what else could happen."],
+  bpot: [
+    "Flashbacks",
+    "BPOT",
+    "Begin a story, and choose where it looks back. Then keep what you like, and rewrite the rest.",
+  ],
+  graphplan: [
+    "Branches",
+    "GraphPlan",
+    "Give a title to get a chain of events. Branch at any of them to see what else could happen.",
+  ],
 };
 
 export function page() {
   return [
-    h("header", {}, h("div", {}, h("h1", {}, "Analepsis"), h("p", {}, "Stories that are planned first and written second.")), state.server && planners()),
+    h(
+      "header",
+      {},
+      h("div", {}, h("h1", {}, "Analepsis"), h("p", {}, "Stories that are planned first and written second.")),
+      state.server && planners(),
+    ),
     state.keyPrompt && keyPrompt(),
-    h("main", { tabindex: -1 }, state.server && [form(), h("section", { id: "sheet", "aria-label": "The story", tabindex: -1 }, sheet()), versions()]),
+    h(
+      "main",
+      { tabindex: -1 },
+      state.server && [
+        form(),
+        h("section", { id: "sheet", "aria-label": "The story", tabindex: -1 }, sheet()),
+        versions(),
+      ],
+    ),
     status(),
   ];
 }
@@ -28,9 +49,17 @@ function planners() {
   const tab = (kind) => {
     const [name, method] = PLANNERS[kind];
     const onchange = () => saveEditor() && changed({ kind, compared: [], carries: null, fork: null });
-    return h("label", {}, h("input", { type: "radio", name: "planner", checked: kind === state.kind, onchange }), `${name} `, h("small", {}, method));
+    return h(
+      "label",
+      {},
+      h("input", { type: "radio", name: "planner", checked: kind === state.kind, onchange }),
+      `${name} `,
+      h("small", {}, method),
+    );
   };
-  return kinds.length > 1 && h("fieldset", { id: "planners" }, h("legend", { class: "unseen" }, "Planner"), kinds.map(tab));
+  return (
+    kinds.length > 1 && h("fieldset", { id: "planners" }, h("legend", { class: "unseen" }, "Planner"), kinds.map(tab))
+  );
 }
 
 function sheet() {

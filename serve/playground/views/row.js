@@ -22,7 +22,9 @@ export function row(sheet, number, isBusy) {
     h("div", { class: "under" }, stepOf(sheet, number), h("div", { class: "tools" }, tools(sheet, number, isBusy))),
     // A mark that this story did not follow is shown apart from what was written.
     kept && !isKept && pending("keep", "Kept for next time", kept.sentence),
-    pin && !isSameEvent(pin, step) && pending("pin", kept ? "Pinned for when it is released" : "Pinned for next time", eventInWords(pin)),
+    pin &&
+      !isSameEvent(pin, step) &&
+      pending("pin", kept ? "Pinned for when it is released" : "Pinned for next time", eventInWords(pin)),
     state.editor?.number === number && editor(sheet),
     state.fork?.number === number && fork(),
   );
@@ -40,7 +42,9 @@ export function prose(sheet, number) {
 
 export function stepOf(sheet, number) {
   const event = sheet.story.events?.[number - 1];
-  const words = event ? [event.arg0, " ", h("b", {}, event.verb), " ", event.arg1] : h("b", {}, stepInWords(sheet, number));
+  const words = event
+    ? [event.arg0, " ", h("b", {}, event.verb), " ", event.arg1]
+    : h("b", {}, stepInWords(sheet, number));
   return h("p", { class: "event", dir: "auto" }, words);
 }
 
@@ -58,7 +62,8 @@ function tools(sheet, number, isBusy) {
   const tool = (name, text, label, act, attributes) =>
     button([icon(name), text], act, { label: `${label} ${number}`, class: "tool", ...attributes });
   return [
-    isModels && (sentence || isKept) &&
+    isModels &&
+      (sentence || isKept) &&
       tool("keep", isKept ? "Kept" : "Keep", "Keep sentence", () => toggleKept(number), { "aria-pressed": isKept }),
     hasEvent &&
       tool("pin", isPinned ? "Pinned" : "Pin", "Pin event", () => togglePin(number), {
@@ -70,12 +75,15 @@ function tools(sheet, number, isBusy) {
         "aria-expanded": isForking,
         isOff: isBusy,
       }),
-    isModels && (sentence || isBusy) &&
+    isModels &&
+      (sentence || isBusy) &&
       tool("rewrite", "Rewrite", "Rewrite sentence", () => rewrite(number), {
         isOff: isBusy || isKept,
         title: isKept ? "Release this sentence first" : "Write this sentence again, and leave the others",
       }),
     (sentence || hasEvent) &&
-      tool("edit", "Edit", "Edit sentence", () => (isEditing ? closeEditor() : openEditor(number)), { "aria-expanded": isEditing }),
+      tool("edit", "Edit", "Edit sentence", () => (isEditing ? closeEditor() : openEditor(number)), {
+        "aria-expanded": isEditing,
+      }),
   ];
 }

@@ -14,7 +14,12 @@ export function status() {
   return h(
     "div",
     { id: "status", "data-state": name },
-    h("p", { role: "status" }, !problem && (notice?.message ?? job?.doing), notice?.spoken && h("span", { class: "unseen" }, ` ${notice.spoken}`)),
+    h(
+      "p",
+      { role: "status" },
+      !problem && (notice?.message ?? job?.doing),
+      notice?.spoken && h("span", { class: "unseen" }, ` ${notice.spoken}`),
+    ),
     h("p", { id: "error", role: "alert" }, problem?.message),
     retry && button("Try again", retry),
     undo && button("Undo", undo),

@@ -21,7 +21,7 @@ export function timeline(order) {
       bead(to, HAPPENED, number),
     );
   });
-  const words = inWords(order, times);
+  const words = `By the plan, the sentences run ${times.join(", ")} in time.`;
   const picture = h(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, width, role: "img", "aria-label": words },
@@ -30,7 +30,7 @@ export function timeline(order) {
     threads,
   );
   const scrolls = width > LEAST_WIDTH ? { tabindex: 0 } : {};
-  const guess = order.includes("after") && " A flashback is drawn before all that was told so far.";
+  const guess = " A flashback is drawn before all that was told so far.";
   return h("figure", { class: "timeline" }, h("div", scrolls, picture), h("figcaption", {}, words, guess));
 }
 
@@ -42,14 +42,6 @@ function inTime(order) {
     times.splice(place, 0, pair + 2);
   });
   return times;
-}
-
-function inWords(order, times) {
-  const open = order.flatMap((label, pair) => (label === "vague" ? [pair + 2] : []));
-  const told = order.includes("after")
-    ? `In time, the sentences run ${times.join(", ")}.`
-    : "The story is told in the order in which it happened.";
-  return open.length > 0 ? `${told} The time of ${open.join(", ")} is left open.` : told;
 }
 
 function bead(x, y, number) {

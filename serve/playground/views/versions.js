@@ -22,12 +22,20 @@ export function versions() {
       { class: "heading" },
       h("h2", {}, "Versions"),
       state.versions.length > 0 &&
-        button("Starred only", list(isStarredOnly ? "latest" : "starred"), { class: "tool", "aria-pressed": isStarredOnly }),
+        button("Starred only", list(isStarredOnly ? "latest" : "starred"), {
+          class: "tool",
+          "aria-pressed": isStarredOnly,
+        }),
     ),
     state.isUnsaved &&
-      h("p", { class: "problem", role: "alert" }, "This browser’s storage is full or blocked, so new versions will not survive a reload. Download them, or delete old ones."),
+      h(
+        "p",
+        { class: "problem", role: "alert" },
+        "This browser’s storage is full or blocked, so new versions will not survive a reload. Download them, or delete old ones.",
+      ),
     h("ol", {}, shown.map(item)),
-    all.length === 0 && hint(isStarredOnly ? "No version has a star." : "Every story that you write is saved here, in this browser."),
+    all.length === 0 &&
+      hint(isStarredOnly ? "No version has a star." : "Every story that you write is saved here, in this browser."),
     shown.length < all.length && button(`Show all ${all.length}`, list("all"), { class: "link" }),
   );
 }
@@ -53,7 +61,11 @@ function item(version) {
   const canOpen = modelsOf(model.kind).length > 0;
   // Without a model of its kind there is no form for a version, but it can still be read.
   const open = () => saveEditor() && (canOpen ? reopen(version) : changed({ compared: [id] }));
-  const summary = [h("span", { class: "name" }, h("b", {}, String(number)), ` ${origin}`), h("span", { class: "start", dir: "auto" }, request.text), h("span", { class: "rest", dir: "auto" }, rest(version))];
+  const summary = [
+    h("span", { class: "name" }, h("b", {}, String(number)), ` ${origin}`),
+    h("span", { class: "start", dir: "auto" }, request.text),
+    h("span", { class: "rest", dir: "auto" }, preview(version)),
+  ];
   return h(
     "li",
     { key: id, class: isOpen ? "open" : null },
@@ -71,7 +83,12 @@ function item(version) {
   );
 }
 
-function rest(version) {
-  if (isWritten(version)) return version.story.sentences.slice(Number(opens(version))).join(" ").slice(0, 200);
-  return upTo(lengthOf(version)).map((number) => stepInWords(version, number)).join(", ");
+/** Versions of one story share what was kept, so this starts where the model began to write. */
+function preview(version) {
+  if (!isWritten(version))
+    return upTo(lengthOf(version))
+      .map((number) => stepInWords(version, number))
+      .join(", ");
+  const first = Math.max(version.request.sentences?.indexOf(null) ?? 0, Number(opens(version)));
+  return version.story.sentences.slice(first).join(" ").slice(0, 200);
 }
