@@ -38,7 +38,12 @@ class HubModel:
         self, files: Mapping[str, Path | bytes], folders: Collection[str], private: bool
     ) -> Self:
         """Commit the files at once, and delete what else lies in the `folders`."""
-        from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+        from huggingface_hub import (
+            CommitOperation,
+            CommitOperationAdd,
+            CommitOperationDelete,
+            HfApi,
+        )
 
         api = HfApi()
         with self._explained("upload to"):
@@ -50,7 +55,7 @@ class HubModel:
             if MANIFEST not in present and present - {CARD, ATTRIBUTES}:
                 raise UserError(f"{self.uri} holds something else. Choose another repository.")
             stale = [name for name in present - files.keys() if name.split("/")[0] in folders]
-            operations = [
+            operations: list[CommitOperation] = [
                 *map(CommitOperationDelete, sorted(stale)),
                 *(CommitOperationAdd(name, content) for name, content in files.items()),
             ]

@@ -128,10 +128,11 @@ def story_body(body: Any, model: schemas.Model) -> tuple[schemas.Body, list[str]
         raise UserError(f"{model.name} is a {model.kind} model, which takes no {name}.", name)
     if len(body.messages) > 1:
         warnings.append("Only the last user message was read. The model takes no instructions.")
-    options = {name: getattr(body, name) for name in given} | {"model": model.name}
+    options = {name: getattr(body, name) for name in given}
+    options |= {"model": model.name, "text": _text(body.messages)}
     if body.temperature is not None:  # To an OpenAI client it means the wording too.
         options.setdefault("story_temperature", body.temperature)
-    return schema.model_construct(text=_text(body.messages), **options), warnings
+    return schema.model_construct(**options), warnings
 
 
 def _check_openai_fields(fields: dict[str, Any]) -> list[str]:

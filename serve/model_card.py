@@ -7,6 +7,7 @@ from pathlib import Path
 from huggingface_hub import ModelCardData
 from jinja2 import Template
 
+from planners.models.backbones import BART, GPT2
 from planners.models.manifest import Manifest
 
 TEMPLATE = Path(__file__).with_name("model_card.md.jinja")
@@ -25,8 +26,8 @@ def model_card(
 ) -> str:
     """The card of a model with these files, whose corpus has `counts` stories in each part."""
     config, is_bpot = manifest.config, manifest.kind == "bpot"
-    backbone = config.get("model") if is_bpot else config.get("writer", {}).get("model")
-    base = manifest.base_model or (None if config.get("init") else backbone)
+    writes = is_bpot or any(name.startswith("writer/") for name in files)
+    base = _base_model(manifest) if writes else None
     metadata = ModelCardData(
         language="en",
         library_name="analepsis",
@@ -45,7 +46,7 @@ def model_card(
         metadata=metadata.to_yaml(),
         manifest=manifest,
         repo=repo,
-        writes=is_bpot or any(name.startswith("writer/") for name in files),
+        writes=writes,
         settings={k: v for k, v in (shown | {"model": base}).items() if v is not None},
         figures=figures,
         counts=counts,
@@ -53,8 +54,19 @@ def model_card(
     )
 
 
+def _base_model(manifest: Manifest) -> str | None:
+    """The network that training began with. A run that went on from `init` does not record it."""
+    config = manifest.config
+    if manifest.base_model or config.get("init"):
+        return manifest.base_model
+    if manifest.kind == "bpot":
+        return config.get("model")
+    own = config.get("writer", {}).get("model")
+    return own or (GPT2 if config.get("model") == BART else config.get("model"))
+
+
 def _code(value: object) -> str:
-    """A user's text as inline HTML code, in which nothing is markup, even inside a table."""
+    """A user's text as inline code, in which nothing is markup, even inside a table."""
     text = " ".join(str(value).split())
     if re.fullmatch(r"[\w ./:@+-]+", text):
         return f"`{text}`"

@@ -23,6 +23,8 @@ from planners.results import NextPhrase, NextPhrases, Plan
 Pins = Sequence[int | None]
 
 TITLES_AT_ONCE = 64
+MAX_GRAPHS_FOR_CHOICES = 10
+"""For a length that few graphs can reach, `next` would otherwise try every node of them all."""
 TOPIC_WEIGHT = 0.5
 """The weight of a topic's log-probability, relative to input coherence, in choosing a graph."""
 
@@ -82,6 +84,7 @@ class Planner:
         path = [pin for pin in self._pins(phrases) if pin is not None]
         if not (topics := self._topics_with(text, path)):
             raise self._no_path(path)
+        topics = topics[:MAX_GRAPHS_FOR_CHOICES] if length else topics
         offers = (self._following(topic, path, length) for topic in topics)
         offered = set().union(*islice(filter(None, offers), self.settings.graphs))
         nodes = path + sorted(offered)
@@ -136,7 +139,8 @@ class Planner:
         if length is None:
             return set(nodes)
         # Those that clash stay, to be listed as excluded.
-        clashes = self.event_graphs.pair_scores(path + nodes)[1][: len(path), len(path) :].any(0)
+        exclusive = self.event_graphs.pair_scores(path + nodes)[1]
+        clashes = (row[: len(path)].any() for row in exclusive[len(path) :])
         rest = [None] * (length - len(path) - 1)
         pairs = zip(nodes, clashes, strict=True)
         return {n for n, clash in pairs if clash or self._any_path(topic, [*path, n, *rest])}

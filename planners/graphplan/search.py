@@ -36,6 +36,12 @@ class SearchGraph:
     def sparse(self) -> csr_array:
         return csr_array(self.edges).sorted_indices()
 
+    @cached_property
+    def bit_sets(self) -> tuple[list[int], list[int]]:
+        """For each node, its successors and the nodes that may share a plan with it, as bits."""
+        compatible = ~(self.exclusive | np.eye(len(self.starts), dtype=bool))
+        return _bit_sets(self.sparse.toarray()), _bit_sets(compatible)
+
     def successors(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each edge out of these nodes, which of them it leaves, and where it leads."""
         firsts, ends = self.sparse.indptr[nodes], self.sparse.indptr[nodes + 1]
@@ -72,23 +78,22 @@ def any_path(graph: SearchGraph, pins: Sequence[int | None]) -> list[int] | None
 
     A beam can fill with paths that all end in a repeat or an exclusive pair, and miss this one.
     """
-    allowed, steps = feasible(graph, pins), 0
-    firsts, ends = graph.sparse.indptr, graph.sparse.indices
+    allowed, steps = _bit_sets(feasible(graph, pins)), 0
+    successors, compatible = graph.bit_sets
 
-    def extend(path: list[int], nodes: np.ndarray, free: np.ndarray) -> list[int] | None:
+    def extend(path: list[int], nodes: int, free: int) -> list[int] | None:
         nonlocal steps
         if len(path) == len(pins):
             return path
-        for node in nodes[allowed[len(path), nodes] & free[nodes]].tolist():
-            if (steps := steps + 1) > MAX_STEPS:
-                break
-            still_free = free & ~graph.exclusive[node]
-            still_free[node] = False
-            if whole := extend([*path, node], ends[firsts[node] : firsts[node + 1]], still_free):
+        nodes &= allowed[len(path)] & free
+        while nodes and (steps := steps + 1) <= MAX_STEPS:
+            node = nodes.bit_length() - 1
+            nodes ^= 1 << node
+            if whole := extend([*path, node], successors[node], free & compatible[node]):
                 return whole
         return None
 
-    return extend([], np.arange(len(graph.starts)), np.ones(len(graph.starts), bool))
+    return extend([], allowed[0], (1 << len(successors)) - 1)
 
 
 def beam_search(
@@ -157,3 +162,7 @@ def _contending(titles: np.ndarray, handicaps: np.ndarray, beam: int) -> np.ndar
     is_first[1:] = (titles[1:] != titles[:-1]) | (handicaps[1:] != handicaps[:-1])
     places = _places(titles)
     return places[is_first][is_first.cumsum() - 1] < beam
+
+
+def _bit_sets(rows: np.ndarray) -> list[int]:
+    return [int.from_bytes(row, "little") for row in np.packbits(rows, axis=1, bitorder="little")]

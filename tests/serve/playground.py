@@ -12,7 +12,7 @@ from playwright.sync_api import Page, expect
 from tests.serve.relay import Relay, relayed
 
 WIDTH, PATIENCE = 360, 60_000
-SMALL_TARGETS = """() => [...document.querySelectorAll("button, a, input, select, textarea, summary")]
+SMALL_TARGETS = """[...document.querySelectorAll("button, a, input, select, textarea, summary")]
     .filter((control) => control.checkVisibility() && !control.closest("[data-state=idle]"))
     .filter((control) => Math.min(control.offsetWidth, control.offsetHeight) < 44)
     .map((control) => control.outerHTML)"""
