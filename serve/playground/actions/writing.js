@@ -164,7 +164,7 @@ function send(sheet, base, count, finish = () => {}) {
       finish(each);
       return addVersion(count > 1 ? { ...each, origin: `Alternative ${rank + 1} of ${count}` } : each);
     });
-    announce(versions, base, job.isWatched);
+    announce(versions, base, job.isWatched && sheet.model.kind === state.kind);
   });
 }
 
