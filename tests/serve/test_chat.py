@@ -1,7 +1,13 @@
 """The official `openai` client against a real server."""
 
+import asyncio
+
+import httpx2
 import openai
 import pytest
+
+from serve.chat import ChatAnswer
+from serve.errors import ApiError
 
 pytestmark = pytest.mark.slow
 
@@ -86,3 +92,20 @@ def test_what_is_not_supported_is_refused_by_name(client, fields, field, words):
         client.chat.completions.create(model="tiny", messages=ASK, extra_body=fields)
     assert refusal.value.status_code == (404 if field == "model" else 422)
     assert refusal.value.body["field"] == field and words in refusal.value.body["message"]
+
+
+def test_an_error_in_mid_stream_is_raised_by_the_client():
+    async def messages():
+        yield "plan", {"index": 0, "phrases": ["run"]}
+        raise ApiError(503, "The deadline passed.")
+
+    async def body():
+        return "".join([event async for event in ChatAnswer("tiny", 0, []).events(messages())])
+
+    answer = httpx2.Response(200, text=asyncio.run(body()))
+    replay = httpx2.Client(transport=httpx2.MockTransport(lambda _: answer))
+    client = openai.OpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=replay)
+    stream = client.chat.completions.create(model="tiny", messages=ASK, stream=True)
+    assert next(stream).choices[0].plan == {"phrases": ["run"]}
+    with pytest.raises(openai.APIError, match="The deadline passed"):
+        next(stream)

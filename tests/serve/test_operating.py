@@ -1,6 +1,5 @@
 """A server under load, failures and replacement."""
 
-import json
 import shutil
 import signal
 import subprocess
@@ -108,9 +107,6 @@ def test_a_key_a_deadline_and_replacing_a_model_without_dropping_a_request(
         late = LONG | {"guided": False, "beams": 4, "temperature": 0}
         assert server.call("v1/bpot/story", late, key).refused(503, None, "deadline of 8 s")
         assert server.call("v1/bpot/story", late | {"stream": True}, key).events[-1][0] == "error"
-        chat = {"messages": [{"role": "user", "content": late.pop("text")}], "stream": True}
-        *_, last = server.call("v1/chat/completions", late | chat, key).text.split("data: ")
-        assert "deadline" in json.loads(last)["error"]["message"]
 
         def keep_asking():
             while not done.wait(0.3):
