@@ -37,6 +37,8 @@ class Span:
     """If any are given, the likeliest of them replaces `closer`. Beam search ignores them."""
     hint: Sequence[int] = ()
     """Tokens that its text will probably hold, in this order. They only make decoding faster."""
+    is_cue: bool = False
+    """Whether it only prompts the next span. A beam's score leaves such given text out."""
 
     @property
     def least_tokens(self) -> int:

@@ -79,8 +79,9 @@ class Sketch(BaseModel):
     def blank(cls, order: Sequence[Order]) -> Self:
         return cls(events=[None] * (len(order) + 1), order=list(order))
 
-    def filled_from(self, others: Sequence[Event | None]) -> "Sketch":
-        """This sketch, with the other events where its own are open."""
+    def filled_from(self, other: "Sketch | Sequence[Event | None]") -> "Sketch":
+        """This sketch, with the other's events where its own are open."""
+        others = other.events if isinstance(other, Sketch) else other
         events = [own or new for own, new in zip(self.events, others, strict=True)]
         return Sketch(events=events, order=self.order)
 

@@ -105,4 +105,4 @@ class TextMarkup(Markup):
     def _cue(self, label: str, verb: str = "") -> Span:
         verb = "" if self.manifest.plan == "none" else verb
         tokens = self.vocabulary.literal(label) + self.vocabulary.encode(verb)
-        return Span(self._colon, segment=-1, given=tokens)
+        return Span(self._colon, segment=-1, given=tokens, is_cue=True)

@@ -136,8 +136,7 @@ def _best(
                 best = options.topk(count).indices.tolist()
         else:
             best = [forced]
-        # A cue belongs to no segment. The network never learns to write it, so it scores nothing.
-        scores = options[best].tolist() if row.span.segment >= 0 else [0.0]
+        scores = [0.0] if row.span.is_cue else options[best].tolist()
         for action, log_prob in zip(best, scores, strict=True):
             candidates.append((row.score + log_prob, parent, action, log_prob))
     for _, parent, action, log_prob in sorted(candidates, key=lambda c: -c[0])[:count]:
