@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from basics.disk import explain_full_disk
 from basics.errors import UserError
 
 
@@ -49,18 +50,25 @@ def check_new_file(path: Path, flag: str) -> None:
         raise UserError(f"{flag} takes a new file in a folder that exists, and {path} is not.")
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+def write_text(path: Path, text: str, replace: bool = True) -> None:
+    write_bytes(path, text.encode(), replace)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, replace: bool = True) -> None:
+    """Without `replace`, a file that has appeared at `path` since it was checked is left alone."""
     partial = _beside(path, "partial")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with explain_full_disk(path):
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            if not replace:
+                try:
+                    path.touch(exist_ok=False)
+                except FileExistsError:
+                    raise _set_aside(partial, path) from None
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -68,18 +76,51 @@ def write_bytes(path: Path, content: bytes) -> None:
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `path` if the block ends without an error."""
-    partial, old = _beside(path, "partial"), _beside(path, "old")
-    partial.mkdir(parents=True)
+    old = _beside(path, "old")
     try:
-        yield partial
-        if path.exists():
-            path.rename(old)
-        partial.rename(path)
+        with _partial_folder(path) as partial:
+            yield partial
+            if path.exists():
+                path.rename(old)
+            partial.rename(path)
     finally:
         if old.exists() and not path.exists():
             old.rename(path)
-        shutil.rmtree(partial, ignore_errors=True)
         shutil.rmtree(old, ignore_errors=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """As `whole_folder`, for a user's `--out`: it replaces nothing, however late that appeared."""
+    check_vacant(path := path.resolve())
+    with _partial_folder(path) as partial:
+        yield partial
+        try:
+            partial.rename(path)  # In one step, this fails on anything but an empty folder.
+        except OSError:
+            if is_vacant(path):
+                raise
+            raise _set_aside(partial, path) from None
+
+
+@contextmanager
+def _partial_folder(path: Path) -> Iterator[Path]:
+    partial = _beside(path, "partial")
+    try:
+        with explain_full_disk(path):
+            partial.mkdir(parents=True)
+            yield partial
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _set_aside(finished: Path, taken: Path) -> UserError:
+    """Keep work whose place another process has taken, and return the error that says so."""
+    kept = finished.rename(taken.with_stem(f"{taken.stem}-{uuid.uuid4().hex[:8]}"))
+    return UserError(
+        f"{taken} already exists: another process wrote it meanwhile, and it is left as it is. "
+        f"This command's result is in {kept}."
+    )
 
 
 def _beside(path: Path, role: str) -> Path:

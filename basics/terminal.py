@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,8 +15,19 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from basics.errors import Failure, UserError
 
+
+class _Console(Console):
+    """A closed terminal, a broken pipe or a log on a full disk loses messages, and never work."""
+
+    def _write_buffer(self) -> None:
+        try:
+            super()._write_buffer()
+        except OSError:
+            self._buffer.clear()
+
+
 # Markup and emoji codes are off, because messages quote users' text.
-console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+console = _Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 PLAIN_PROGRESS_SECONDS = 20
 
@@ -89,13 +100,16 @@ def redirect_output(log: Path) -> Iterator[None]:
     """
 
     def flush() -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):
+                stream.flush()
 
     with ExitStack() as undo:
         flush()
         if console.file is sys.__stderr__:
-            console.file = undo.enter_context(os.fdopen(os.dup(2), "w", errors="replace"))
+            # With no buffer, closing it has nothing to write to a terminal that may be gone.
+            terminal = io.TextIOWrapper(io.FileIO(os.dup(2), "w"), errors="replace")
+            console.file = undo.enter_context(terminal)
             undo.callback(setattr, console, "file", None)
         file = undo.enter_context(log.open("a"))
         for descriptor in (1, 2):

@@ -117,7 +117,8 @@ def evaluate(
     outcomes = outcomes_of(model, stories, options)
     if save:
         told = (outcome.written.story for outcome in outcomes if outcome.written)
-        write_text(save, "".join(story.model_dump_json() + "\n" for story in told if story))
+        lines = "".join(story.model_dump_json() + "\n" for story in told if story)
+        write_text(save, lines, replace=False)
     print(report(figures_with_critic(outcomes, critic, critic_limit), len(outcomes), as_json))
 
 
@@ -162,7 +163,7 @@ def compare(
     )
     comparison = compare_systems(a, b, options)
     if save:
-        write_text(save, comparison.model_dump_json() + "\n")
+        write_text(save, comparison.model_dump_json() + "\n", replace=False)
     print(show_comparison(comparison, as_json))
 
 

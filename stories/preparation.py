@@ -9,14 +9,15 @@ import math
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+from basics.disk import explain_full_disk
 from basics.errors import UserError, excerpt
-from basics.files import check_vacant, whole_folder, write_text
+from basics.files import new_folder, write_text
 from basics.seeds import derive
 from basics.terminal import progress, say
 from stories.annotation import Annotator
@@ -96,11 +97,10 @@ class Gathered:
         self, out: Path, annotator: Annotator, map_chunks: ChunkMap = map
     ) -> PreparationReport:
         """Annotate and write the corpus. `out` appears only once it is complete."""
-        check_vacant(out)
         self.spool.seek(0)
         pieces = chunks(map(Story.model_validate_json, self.spool))
         total, done = len(self.parts), 0
-        with whole_folder(out.resolve()) as folder, ExitStack() as stack:
+        with new_folder(out) as folder, ExitStack() as stack:
             files = {
                 part: stack.enter_context(part_file(folder, part).open("w", encoding="utf-8"))
                 for part in PARTS
@@ -137,17 +137,26 @@ def gather(sources: Sources) -> Iterator[Gathered]:
         {"split": "given"} if sources.parts else {"split": sources.split, "seed": sources.seed}
     )
     settings |= {"flashbacks": True} if sources.flashbacks else {}
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
-        gathered = Gathered(spool, PreparationReport(settings), sources.flashbacks)
-        for story, part in _select(sources, gathered.report):
-            spool.write(story.model_dump_json() + "\n")
-            gathered.parts.append(part)
-            gathered.unannotated += 0 if story.annotated else len(story.text)
+    with ExitStack() as stack:
+        with explain_full_disk(Path(tempfile.gettempdir())):
+            spool = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+            stack.callback(_discard, spool)
+            gathered = Gathered(spool, PreparationReport(settings), sources.flashbacks)
+            for story, part in _select(sources, gathered.report):
+                spool.write(story.model_dump_json() + "\n")
+                gathered.parts.append(part)
+                gathered.unannotated += 0 if story.annotated else len(story.text)
+            spool.flush()
         gathered.report.kept.update(gathered.parts)
         if not gathered.parts:
             reasons = " ".join(describe("Dropped", gathered.report.dropped))
             raise UserError(f"No story is left to use. {reasons}")
         yield gathered
+
+
+def _discard(spool: IO[str]) -> None:
+    with suppress(OSError):  # Closing tries once more to write what a full disk has refused.
+        spool.close()
 
 
 def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[Story, Part]]:

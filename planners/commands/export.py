@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from basics.files import check_vacant, whole_folder
+from basics.files import check_vacant, new_folder
 
 
 def export(
@@ -25,7 +25,7 @@ def export(
     check_vacant(out)
     from planners.models import backbones, lora
 
-    with whole_folder(out.resolve()) as folder:
+    with new_folder(out) as folder:
         for part in sorted(source.iterdir()):
             if (part / lora.CONFIG).is_file() or (part / "config.json").is_file():
                 network, tokenizer = backbones.load_backbone(str(part))

@@ -40,4 +40,4 @@ class CriticWeights(BaseModel):
         return validate(cls, read_versioned(path, FORMAT), f"{path} is not a critic: ")
 
     def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json() + "\n")
+        write_text(path, self.model_dump_json() + "\n", replace=False)

@@ -1,18 +1,17 @@
-"""Following a run from outside its learners: the progress bar, TensorBoard and warnings."""
+"""Following a run from outside its learners: the progress bar, the trackers and warnings."""
 
 import json
 import math
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from statistics import fmean
-
-from tensorboardX import SummaryWriter
 
 from basics.terminal import progress, say, warn
 from rl.config import Config
 from rl.runs.folder import Run
+from rl.runs.trackers import open_trackers
 
 StepMetrics = dict[str, float]
 
@@ -25,15 +24,13 @@ def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
     assert config.steps is not None
     offset = run.metrics.stat().st_size
     finished, plans = threading.Event(), TransportMonitor(config)
-
-    board = SummaryWriter(str(run.folder / "tensorboard"), purge_step=start + 1)
+    trackers = open_trackers(run.folder, start)
 
     def follow() -> None:
         actors = 0.0
         for line in _follow(run, offset, finished):
             step = int(line["step"])
-            for name, value in line.items() - {("step", step)}:
-                board.add_scalar(name, value, step)
+            trackers.log(step, {name: value for name, value in line.items() if name != "step"})
             loss = line.get("loss/story", line.get("loss/total", math.nan))
             show(_effort(config, step), f"step {step}/{config.steps}, loss {loss:.2f}")
             actors, before = line.get("rollout/actors", 0), actors
@@ -55,8 +52,7 @@ def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
         finally:
             finished.set()
             follower.join()
-            with suppress(OSError):
-                board.close()
+            trackers.close()
 
 
 def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[StepMetrics]:

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from basics.disk import explain_full_disk
 from basics.files import whole_folder, write_text
 from cluster.home import Home
 from planners.models.manifest import Manifest
 from rl.config import Config
 from rl.trainer.checkpoints import Checkpoint
-from rl.trainer.disk import explain_full_disk
 
 MODEL, INCOMING = "model", ".incoming"
 """The best model, and the folder in which a model or a checkpoint lies until it is complete."""
@@ -54,7 +54,7 @@ class CheckpointManager:
     def _incoming(self, commit: Callable[..., None], *arguments: object) -> Iterator[Path]:
         incoming = self.run / INCOMING
         try:
-            with explain_full_disk():
+            with explain_full_disk(self.run):
                 self.home.call(incoming.mkdir)
                 with self.home.staging_folder(incoming) as folder:
                     yield folder

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from basics.disk import explain_full_disk
 from basics.files import write_text
 from cluster.home import Home
-from rl.trainer.disk import explain_full_disk
 
 METRICS, SAMPLES, STOP = "metrics.jsonl", "samples.jsonl", ".stop"
 
@@ -27,7 +27,7 @@ class MetricsLogger:
     def log(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
         """Record a step. Values that are not finite are left out, since JSON cannot hold them."""
         finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        with explain_full_disk():
+        with explain_full_disk(self.run):
             for name, lines in {SAMPLES: samples, METRICS: [finite]}.items():
                 text = _as_json_lines({"step": step, **line} for line in lines)
                 self.home.call(_append, self.run / name, text)
@@ -48,9 +48,9 @@ class MetricsLogger:
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
-    """The records of a JSON Lines log, without a last line that was cut short."""
+    """The records of a JSON Lines log, without those that a crash has cut short or zeroed."""
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
+    return [json.loads(line) for line in lines if 0 not in line]
 
 
 def _append(path: Path, text: str) -> None:

@@ -24,7 +24,7 @@ from transformers import (
 )
 
 from basics.errors import UserError, excerpt
-from basics.files import check_vacant, read_versioned, whole_folder, write_text
+from basics.files import check_vacant, new_folder, read_versioned, write_text
 from basics.terminal import say
 from stories.story import ORDERS, Order, Story
 
@@ -83,7 +83,7 @@ def train(
         )
     targets = torch.tensor([ORDERS.index(label) for label in labels])
     tokenizer = _open(AutoTokenizer, encoder)
-    with whole_folder(out) as folder, torch.random.fork_rng(devices=[]):
+    with new_folder(out) as folder, torch.random.fork_rng(devices=[]):
         for seed in SEEDS:
             torch.manual_seed(seed)
             voter = _new_voter(encoder)
@@ -101,7 +101,6 @@ def train(
             "pairs": {order: labels.count(order) for order in ORDERS},
         }
         write_text(folder / "manifest.json", json.dumps(manifest, indent=2) + "\n")
-        check_vacant(out)
     return out
 
 

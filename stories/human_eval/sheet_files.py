@@ -10,7 +10,7 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.worksheet.datavalidation import DataValidation
 
-from basics.errors import UserError
+from basics.errors import Failure, UserError
 from basics.files import write_bytes, write_text
 from stories.human_eval.blinding import Sheet
 from stories.human_eval.criteria import BEST_RATING
@@ -37,10 +37,10 @@ def check_paths(out: Path, key: Path) -> None:
 def write_sheet(sheet: Sheet, path: Path, key: Path) -> None:
     _check_lengths(sheet)
     content = _xlsx(sheet) if path.suffix.lower() == ".xlsx" else _csv(sheet)
-    write_text(key, sheet.key.model_dump_json(indent=1) + "\n")
+    write_text(key, sheet.key.model_dump_json(indent=1) + "\n", replace=False)
     try:
-        write_bytes(path, content)
-    except OSError:
+        write_bytes(path, content, replace=False)
+    except (OSError, Failure):
         key.unlink()  # It would stand in the way of the next try.
         raise
 

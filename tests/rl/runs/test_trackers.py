@@ -1,0 +1,62 @@
+import struct
+import threading
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+
+from rl.runs import trackers
+from rl.runs.trackers import Trackers, open_trackers
+
+
+def events(run):
+    [file] = run.glob("tensorboard/events.*")
+    content = file.read_bytes()
+    while content:
+        [size] = struct.unpack("Q", content[:8])
+        yield Event.FromString(content[12 : 12 + size])
+        content = content[16 + size :]
+
+
+def test_tensorboard_gets_each_metric_and_is_told_where_a_run_resumes(tmp_path):
+    board = open_trackers(tmp_path, start=4)
+    board.log(5, {"loss/story": 2.5, "skipped": 1})
+    board.close()
+    _, restart, step = events(tmp_path)
+    assert (restart.step, restart.session_log.status) == (5, SessionLog.START)
+    values = {value.tag: value.simple_value for value in step.summary.value}
+    assert (step.step, values) == (5, {"loss/story": 2.5, "skipped": 1})
+
+
+class Recorder:
+    def __init__(self, at=None, fault=None):
+        self.steps, self.at, self.fault = [], at, fault
+
+    def open(self):
+        self._reach("open")
+        return self
+
+    def log(self, step, metrics):
+        self._reach("log")
+        self.steps.append(step)
+
+    def close(self):
+        self._reach("close")
+
+    def _reach(self, place):
+        if place == self.at:
+            self.fault()
+
+
+@pytest.mark.parametrize("at", ["open", "log", "close"])
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_tracker_that_fails_or_hangs_costs_one_warning(monkeypatch, capsys, at, hangs):
+    monkeypatch.setattr(trackers, "CLOSING_SECONDS", 0.3)
+    released, sound = threading.Event(), Recorder()
+    faulty = Recorder(at, released.wait if hangs else lambda: 1 / 0)
+    both = Trackers({"Sound": sound.open, "Faulty": faulty.open})
+    for step in range(100):
+        both.log(step, {"loss": 1.0})
+    both.close()
+    released.set()
+    [warning] = capsys.readouterr().err.splitlines()
+    assert warning.startswith("Warning: Faulty") and sound.steps == [*range(100)]
