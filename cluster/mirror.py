@@ -32,7 +32,8 @@ def mirrored(place: Path | str, resume: bool = False, dry_run: bool = False) -> 
         yield place
         return
     remote = Prefix(place)
-    if remote.list() and not resume:
+    # A start that is killed at once leaves only its log.
+    if not resume and not all(name.endswith(".log") for name in remote.list()):
         raise UserError(f"{place} already exists. Choose another --out, or --resume a run there.")
     remote.check_writable()
     mirror = Mirror(remote)

@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from basics.errors import Failure, UserError
-from basics.files import is_vacant
 from basics.settings import validate
 from basics.terminal import say
 from cluster.connection import connect
@@ -22,7 +21,7 @@ from rl.paths import absolute, downloaded
 from rl.runs.data import read_data
 from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
-from rl.runs.resume import EXECUTION, claim, destination, recipe_settings
+from rl.runs.resume import EXECUTION, claim, destination, recipe_settings, snapshot
 from stories.annotation import Annotator
 from tune import search_space
 from tune.state import FILE, SweepState
@@ -50,7 +49,7 @@ def run_sweep(
     with ExitStack() as stack:
         folder = stack.enter_context(mirrored(place, resume, dry_run))
         sweep = SweepFolder(folder, as_uri(place))
-        earlier = _earlier_state(sweep, resume)
+        found, earlier = snapshot(sweep), _earlier_state(sweep, resume)
         given = recipe_settings(recipe, resume) | dict(flatten(overrides))
         state = _requested_state(earlier, given, space, only)
         graph = {"graph": Run(folder / "graph").model} if state.builds_graph else {}
@@ -63,7 +62,7 @@ def run_sweep(
             training_trials.check_settings(config, state.builds_graph)
         say(f"Data: {state.settings.get('data', 'the bundled sample')}.")
         say(f"Code: {describe_code()}.")
-        log = stack.enter_context(claim(sweep, dry_run))
+        log = stack.enter_context(claim(sweep, found, dry_run))
         if config.ray:
             stack.enter_context(connect(log))
         if not state.planner_model:
@@ -110,7 +109,7 @@ def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
 def _earlier_state(sweep: SweepFolder, resume: bool) -> SweepState | None:
     if resume and not sweep.has_begun:
         raise UserError("There is no sweep to resume at that --out. Leave out --resume to start.")
-    if not resume and not is_vacant(sweep.folder):
+    if not resume and not sweep.is_vacant:
         raise UserError(f"{sweep} already exists. Choose another --out, or --resume a sweep there.")
     return SweepState.read(sweep.folder) if resume else None
 

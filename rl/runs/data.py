@@ -13,23 +13,22 @@ from stories.corpus import Corpus, fingerprint, is_prepared
 from stories.preparation import Gathered, Sources, gather, given_parts
 from stories.report import refuse_wrong_annotations
 
+READING = ("columns", "max_words")
+"""The keys that say how a raw corpus is read."""
+
 
 def read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> Gathered | None:
-    """Check the data, and read it if it still has to be prepared."""
+    """Check the data, and read it unless it is prepared or the run has a prepared copy of it."""
     path = Path(config.data) if config.data else None
-    if run.has_begun:
-        # The run's own prepared copy is enough, where the raw file is gone or is our sample.
-        own_copy = run.data.exists() and as_given(config).data == run.config().data
-        if not (own_copy and (path is None or not path.exists())):
-            if path and not path.exists():
-                raise UserError(f"{path} does not exist. Give the run's data with --data.")
-            if data_fingerprint(config) != run.facts()["data"]:
-                raise UserError(
-                    f"{as_given(config).data or 'The sample'} is not the data that {run} "
-                    f"was trained on: its hash is {data_fingerprint(config)}, not "
-                    f"{run.facts()['data']}. To go on with other data, start a new run with "
-                    f"init={run}/model."
-                )
+    if run.has_results and not has_same_data(config, run):
+        if path and not path.exists():
+            raise UserError(f"{path} does not exist. Give the run's data with --data.")
+        raise UserError(
+            f"{as_given(config).data or 'The sample'} is not the data that {run} was trained on: "
+            f"its hash is {data_fingerprint(config)}, not {run.facts()['data']}. To go on with "
+            f"other data, start a new run with init={run}/model."
+        )
+    if run.data.exists() and (run.has_results or _is_read_alike(config, run, bare_events)):
         return None
     if path and is_prepared(path):
         _ = Corpus(path).train
@@ -48,6 +47,24 @@ def read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> 
     if gathered.needs_annotation:
         Annotator().check()
     return gathered
+
+
+def has_same_data(config: Config, run: Run) -> bool:
+    """The run's own prepared copy is enough, where the raw file is gone or is our sample."""
+    if not run.has_begun:
+        return False
+    is_there = config.data is not None and Path(config.data).exists()
+    if not is_there and run.data.exists() and as_given(config).data == run.config().data:
+        return True
+    return (is_there or config.data is None) and data_fingerprint(config) == run.facts()["data"]
+
+
+def _is_read_alike(config: Config, run: Run, bare_events: bool) -> bool:
+    return (
+        has_same_data(config, run)
+        and bare_events == (run.facts()["kind"] == "pretrained")
+        and all(getattr(config, key) == getattr(run.config(), key) for key in READING)
+    )
 
 
 def data_fingerprint(config: Config) -> str:

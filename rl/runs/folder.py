@@ -19,6 +19,8 @@ from rl.trainer.logger import METRICS, SAMPLES, STOP, MetricsLogger, read_lines
 FORMAT = 2
 """Format 1 differs only in its checkpoints, which are DeepSpeed's own."""
 
+_LEFTOVERS = (".*.old-*", ".*.partial-*", ".ray-*", INCOMING, STOP, "checkpoints/.partial")
+
 
 @dataclass(frozen=True)
 class Run:
@@ -73,6 +75,28 @@ class Run:
         return (self.folder / "config.yaml").is_file() and (self.folder / "run.json").is_file()
 
     @property
+    def is_vacant(self) -> bool:
+        """Whether there is nothing here but what a start leaves that is killed at once."""
+        if not self.folder.is_dir():
+            return not self.folder.exists()
+        return set(self.folder.iterdir()) <= {self.log, *self._leftovers()}
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether a run was set up here and has learned nothing, so that any other may follow."""
+        try:
+            return "kind" in self.facts() and not self.has_results
+        except (OSError, UserError):
+            return False
+
+    @property
+    def has_results(self) -> bool:
+        made = self.model, self.planner, self.folder / "checkpoints"
+        if any(map(Path.exists, made)) or read_lines(self.metrics):
+            return True
+        return self.pretraining.has_begun and self.pretraining.has_results
+
+    @property
     def is_finished(self) -> bool:
         return self.has_begun and self.saved_step == self.config().steps
 
@@ -84,18 +108,24 @@ class Run:
     @contextmanager
     def initialise(self, config: Config, facts: dict[str, Any]) -> Iterator[None]:
         """Make this a run, with the `facts` that resuming checks, unless the block is refused."""
-        is_new, facts = not self.has_begun, self.facts() if self.has_begun else facts
+        is_new = self.is_vacant
         write_text(self.folder / "run.json", json.dumps(facts | {"format": FORMAT}) + "\n")
-        if not is_new:
-            yield
-            return
-        self.write_config(config)
+        if not self.has_results:
+            shutil.rmtree(self.pretraining.folder, ignore_errors=True)
+            self.write_config(config)
         try:
             yield
         except UserError:
-            (self.folder / "config.yaml").unlink()
-            (self.folder / "run.json").unlink()
+            if is_new:
+                shutil.rmtree(self.data, ignore_errors=True)
+                (self.folder / "config.yaml").unlink()
+                (self.folder / "run.json").unlink()
             raise
+
+    def discard_data(self) -> None:
+        """Renamed first, so that a kill leaves no half of a corpus."""
+        if self.data.exists():
+            shutil.rmtree(self.data.rename(self.folder / ".data.old-0"))
 
     def write_config(self, config: Config) -> None:
         write_text(self.folder / "config.yaml", as_given(config).to_yaml())
@@ -112,10 +142,14 @@ class Run:
         for old in self.folder.glob(".model.old-*"):
             if not self.model.exists():
                 old.rename(self.model)
-        for pattern in (".*.old-*", ".*.partial-*", ".ray-*", INCOMING, "checkpoints/.partial"):
-            for leftover in self.folder.glob(pattern):
+        for leftover in self._leftovers():
+            if leftover.is_dir():
                 shutil.rmtree(leftover, ignore_errors=True)
-        (self.folder / STOP).unlink(missing_ok=True)
+            else:
+                leftover.unlink()
+
+    def _leftovers(self) -> list[Path]:
+        return [path for pattern in _LEFTOVERS for path in self.folder.glob(pattern)]
 
     def rewind(self) -> int:
         """Drop what came after the last checkpoint, to be made again, and return its step."""

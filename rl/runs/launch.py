@@ -14,14 +14,14 @@ from cluster.placement import Placement
 from cluster.storage import as_uri
 from rl.config import Config
 from rl.paths import as_given, downloaded
-from rl.runs.data import data_fingerprint, read_data
+from rl.runs.data import data_fingerprint, has_same_data, read_data
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
 from rl.runs.provenance import describe_code
-from rl.runs.resume import claim, destination, resolve_config
+from rl.runs.resume import claim, destination, resolve_config, snapshot
 from rl.runs.spec import RunSpec
 from stories.annotation import Annotator
-from stories.corpus import Corpus
+from stories.corpus import Corpus, is_prepared
 from stories.preparation import Gathered
 
 
@@ -57,6 +57,7 @@ def launch(options: LaunchOptions) -> Path | str:
 
 
 def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
+    found = snapshot(run)
     kind, given = options.kind, resolve_config(options, run)
     config = downloaded(given)
     raw_data = read_data(config, run, stack, bare_events=kind == "pretrained")
@@ -68,12 +69,13 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     from rl.tasks.registry import task_class
 
     config = task_class(kind, config).check(config)
-    log = stack.enter_context(claim(run, options.dry_run))
+    log = stack.enter_context(claim(run, found, options.dry_run))
     learns = kind != "graphplan" or config.writer.steps != 0
     if config.ray and (learns or (raw_data and raw_data.is_worth_spreading)):
         stack.enter_context(connect(log))
     placement = place_run(config) if learns else None
-    facts = run.facts() if options.resume else {"kind": kind, "data": data_fingerprint(config)}
+    is_same = has_same_data(config, run)
+    facts = {"kind": kind, "data": run.facts()["data"] if is_same else data_fingerprint(config)}
     say(f"Data: {given.data or 'the bundled sample'} (hash {facts['data']}).")
     say(f"Code: {describe_code()}.")
     if placement:
@@ -89,12 +91,15 @@ def _prepare(checked: _CheckedRun) -> RunSpec:
     from rl.tasks.registry import task_class
 
     options, run, config, raw_data = checked.options, checked.run, checked.config, checked.raw_data
-    if raw_data:
-        mapper = map_on_cluster if config.ray and raw_data.is_worth_spreading else map
-        say(raw_data.write(run.data, Annotator(), mapper).summary())
-    corpus = Corpus(run.data if run.data.exists() else Path(str(config.data)))
+    given = Path(config.data or "")
+    if (raw_data or is_prepared(given)) and not (run.has_results or given.is_relative_to(run.data)):
+        run.discard_data()  # A start that came to nothing prepared it from other data.
     # This can take minutes. If anything but a user's mistake cuts it short, it can be resumed.
     with run.initialise(config, checked.facts):
+        if raw_data:
+            mapper = map_on_cluster if config.ray and raw_data.is_worth_spreading else map
+            say(raw_data.write(run.data, Annotator(), mapper).summary())
+        corpus = Corpus(run.data if run.data.exists() else given)
         config, manifest = task_class(options.kind, config).prepare(config, corpus, run.folder)
     return RunSpec(run, config, manifest, corpus.folder, options.until, options.parent)
 

@@ -2,23 +2,25 @@
 
 import fcntl
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from basics.disk import explain_full_disk
 from basics.errors import UserError
 from basics.files import is_vacant
 from basics.terminal import say
 from cluster.connection import output_location
+from cluster.copies import stamp
 from cluster.storage import as_uri, local
 from planners.models.manifest import Kind
 from rl.config import Config, configure, flatten
 from rl.paths import absolute
 from rl.recipes import read_recipe
+from rl.runs.data import READING
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
 
@@ -65,7 +67,7 @@ def resolve_config(options: LaunchOptions, run: Run) -> Config:
         config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
     if resume:
         _check_resume(kind, run, dict(flatten(earlier)), config)
-    elif not is_vacant(run.folder):
+    elif not (run.is_vacant or run.is_blank):
         advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"
         raise UserError(f"{run} already exists. {advice} another --out.")
     return config
@@ -84,7 +86,7 @@ def _check_resume(kind: Kind, run: Run, earlier: dict[str, Any], config: Config)
     checkpoint = run.checkpoints.last()
 
     # Before the first checkpoint, only a planner or a pretrained model can have been made.
-    early: tuple[str, ...] = ("seed", "planner.")
+    early: tuple[str, ...] = ("seed", "planner.", *READING) if run.has_results else ()
     if run.pretraining.saved_step:
         early += ("model", "plan", "mask_unit", "pretraining.")
     # The other commands pass over these, and store what they did instead.
@@ -116,38 +118,60 @@ def _check_resume(kind: Kind, run: Run, earlier: dict[str, Any], config: Config)
         raise UserError(f"{run} is at step {checkpoint.step}, past steps={config.steps}.")
 
 
+def snapshot(run: Run) -> dict[str, str]:
+    """The folder's state, to be taken before anything is read from it and given to `claim`."""
+    stamps = {}
+    for path in run.folder.glob("[!.]*"):
+        if path != run.log:
+            with suppress(FileNotFoundError):
+                stamps[path.name] = stamp(path)
+    return stamps
+
+
 @contextmanager
-def claim(run: Run, dry_run: bool) -> Iterator[Path]:
+def claim(run: Run, checked: dict[str, str], dry_run: bool) -> Iterator[Path]:
     """Hold the run against other processes, and yield its log file.
 
-    If the block ends before the run has begun, the folder is left as it was found.
+    The checks before this are slow, so the folder must still match the `snapshot` that was
+    `checked`. If the block ends before the run has begun, the folder is left as it was found.
     """
     if dry_run:
         with tempfile.NamedTemporaryFile() as log:
             yield Path(log.name)
         return
-    existed = run.folder.exists()
-    run.folder.mkdir(parents=True, exist_ok=True)
-    with lock(run):
-        try:
-            run.tidy()
-            yield run.log
-        finally:
-            run.tidy()
-            if not run.has_begun:
-                shutil.rmtree(run.data, ignore_errors=True)
-                run.log.unlink()
-                if not existed and is_vacant(run.folder):
-                    run.folder.rmdir()
+    with explain_full_disk(run.folder):
+        existed, had_log = run.folder.exists(), run.log.exists()
+        run.folder.mkdir(parents=True, exist_ok=True)
+        with _lock(run):
+            try:
+                if snapshot(run) != checked:
+                    raise UserError(
+                        f"Another process has written to {run} since this command started, and it "
+                        "is left as it is. Choose another --out, or --resume that run."
+                    )
+                run.tidy()
+                with ExitStack() as undo:
+                    undo.callback(run.tidy)
+                    yield run.log
+            finally:
+                if not (run.has_begun or had_log):
+                    run.log.unlink()
+                    if not existed and is_vacant(run.folder):
+                        run.folder.rmdir()
 
 
 @contextmanager
-def lock(run: Run) -> Iterator[None]:
+def _lock(run: Run) -> Iterator[None]:
+    busy = UserError(f"Another process is training in {run}.")
     with run.log.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(f"Another process is training in {run}.") from None
+            raise busy from None
         except OSError:
             pass  # Some network file systems have no locks.
+        if not os.fstat(
+            file.fileno()
+        ).st_nlink:  # Its last holder removed it, so it guards nothing.
+            raise busy
         yield
