@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: the step in hand is finished and saved first."""
+"""Ctrl-C, SIGTERM and a closed terminal: the step in hand is finished and saved first."""
 
 import signal
 import threading
@@ -28,7 +28,8 @@ def graceful_stop(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
 
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not is_nohup)):
                 before = signal.signal(number, handle)
                 undo.callback(signal.signal, number, before or signal.SIG_DFL)
         try:
@@ -37,5 +38,5 @@ def graceful_stop(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
             if not received:
                 raise
     if received:
-        is_term = received[0][0] == signal.SIGTERM
-        raise SystemExit(128 + signal.SIGTERM) if is_term else KeyboardInterrupt
+        first = received[0][0]
+        raise KeyboardInterrupt if first == signal.SIGINT else SystemExit(128 + first)

@@ -1,7 +1,9 @@
 """Signals, damaged checkpoints, full disks and losses that are not finite, in one process."""
 
 import errno
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,8 +15,10 @@ from safetensors.torch import load_file
 import analepsis as api
 from basics.errors import Failure
 from rl.runs.folder import Run
+from rl.runs.signals import graceful_stop
 from rl.tasks.bpot.task import BpotTask
 from rl.trainer import engine, trainer
+from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.logger import read_lines
 from rl.trainer.validation import Validation
 
@@ -32,6 +36,14 @@ def assert_same_end(run, other):
 
 def saved(run):
     return [checkpoint.step for checkpoint in Run(run).checkpoints.whole()]
+
+
+@pytest.fixture(autouse=True)
+def hangup():
+    """The tests may themselves run under nohup."""
+    before = signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
 
 
 @pytest.fixture
@@ -52,7 +64,8 @@ def at_step(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("number", "ending"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
+    ("number", "ending"),
+    [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt), (signal.SIGHUP, SystemExit)],
 )
 def test_a_signal_saves_the_step_in_hand(quick, trained_run, tmp_path, at_step, number, ending):
     handler = signal.getsignal(number)
@@ -63,12 +76,41 @@ def test_a_signal_saves_the_step_in_hand(quick, trained_run, tmp_path, at_step, 
     assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
 
 
-@pytest.mark.parametrize("harm", ["cut", "missing", "unreadable"])
+def test_nohup_keeps_a_run_going():
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    asked = []
+    with graceful_stop(lambda: asked.append(True) or True):
+        os.kill(os.getpid(), signal.SIGHUP)
+    assert not asked
+
+
+def zero(path, start=0, size=None):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(size or path.stat().st_size))
+
+
+def test_zeros_are_found_in_a_checkpoint_that_has_no_checksums(trained_run, tmp_path):
+    folder = shutil.copytree(Run(trained_run).checkpoints.last().folder, tmp_path / "step")
+    facts = json.loads((folder / "checkpoint.json").read_text())
+    facts.pop("checksums")
+    (folder / "checkpoint.json").write_text(json.dumps(facts))
+    assert Checkpoint.read(folder).step == 4
+    zero(folder / "exp_avg.safetensors")
+    assert Checkpoint.read(folder) is None
+
+
+@pytest.mark.parametrize("harm", ["cut", "missing", "unreadable", "zeroed", "a zeroed block"])
 def test_a_damaged_checkpoint_is_passed_over(quick, trained_run, tmp_path, capsys, harm):
     api.train(out=tmp_path, checkpoint_every=2, **quick)
     folder = Run(tmp_path).checkpoints.last().folder
     if harm == "cut":
         os.truncate(folder / "exp_avg.safetensors", 5000)
+    elif harm == "zeroed":
+        zero(folder / "weights.safetensors")
+        zero(tmp_path / "metrics.jsonl", (tmp_path / "metrics.jsonl").stat().st_size - 50, 40)
+    elif harm == "a zeroed block":
+        zero(folder / "weights.safetensors", 1 << 20, 4096)
     elif harm == "missing":
         (folder / "weights.safetensors").unlink()
     else:
@@ -94,6 +136,16 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(
             api.train(out=tmp_path, checkpoint_every=2, keep_checkpoints=1, **quick)
     assert saved(tmp_path) == [2] and not list(tmp_path.glob(".*"))
     assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
+
+
+def test_a_full_disk_is_named_when_the_tokenizer_meets_it(quick, tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise Exception("No space left on device (os error 28)")  # As `tokenizers` does.
+
+    monkeypatch.setattr("transformers.PreTrainedTokenizerBase.save_pretrained", refuse)
+    with pytest.raises(Failure, match=f"disk is full, so {tmp_path} cannot be written"):
+        api.train(out=tmp_path, **quick | {"steps": 1})
+    assert not (tmp_path / "model").exists()
 
 
 def test_the_last_checkpoints_and_the_best_are_kept(quick, tmp_path, monkeypatch):
