@@ -95,7 +95,7 @@ def _private() -> Iterator[None]:
             tempfile.TemporaryDirectory(prefix="ray-", dir=short, ignore_cleanup_errors=True)
         )
         own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), NODE_TYPES_VARIABLE: "{}"}
-        undo.enter_context(environment(PRIVATE | own))
+        undo.enter_context(environment(PRIVATE | own | _proxy_exceptions()))
         import ray
 
         # Both are read once, perhaps before we set their variables.
@@ -116,6 +116,13 @@ def _private() -> Iterator[None]:
         with environment(private_home(Path(folder))), chdir(Path(__file__).resolve().parent.parent):
             ray.init("local", include_dashboard=False, _temp_dir=folder)
         yield
+
+
+def _proxy_exceptions() -> dict[str, str]:
+    """Ray's processes call each other over HTTP, with its token. Downloads still need a proxy."""
+    given = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    hosts = given if given == "*" else ",".join(filter(None, (given, "127.0.0.1,localhost,::1")))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
 
 
 def private_home(folder: Path) -> dict[str, str]:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -85,6 +86,15 @@ def test_ctrl_c_ends_everything_and_the_run_resumes_to_the_same_weights(traced, 
         for folder in (tmp_path, traced[0] / "run")
     )
     torch.testing.assert_close(resumed, unbroken, atol=0, rtol=0)
+
+
+def test_a_proxy_gets_no_request(offline, tmp_path):
+    log = tmp_path / "requests"
+    proxy = [sys.executable, Path(__file__).with_name("proxy.py"), log]
+    settings = ["steps=2", "warmup=1", "batch_size=2", "valid_size=1"]
+    status, _, err = run([*offline, *proxy, *TRAIN, *settings, "--out", tmp_path / "run"])
+    assert status == 0, err
+    assert log.read_text().splitlines() == ["GET http://127.0.0.1:9/control HTTP/1.1"]
 
 
 def test_a_learners_error_is_told_without_a_traceback(offline, tmp_path):
