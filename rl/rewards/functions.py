@@ -1,7 +1,9 @@
 """Rewards beyond the paper's: GraphPlan's score, obeying the order, and users' own functions."""
 
+import inspect
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -17,6 +19,9 @@ from planners.graphplan.pipeline import GraphPlan
 from rl.config import MAIN_REWARDS, Config
 from stories.annotation import order_of
 from stories.story import Sketch, Story, obeys
+
+# What TRL, trlX and verl call a reward's first argument.
+_OTHER_TRAINERS = {"prompts", "completions", "samples", "data_source"}
 
 
 @dataclass(frozen=True)
@@ -120,4 +125,20 @@ def _imported(path: str) -> Callable[[RewardBatch], Any]:
         ) from error
     if not callable(function):
         raise UserError(f"The reward {path} is {excerpt(function)}, not a function.")
+    _check_signature(path, function)
     return function
+
+
+def _check_signature(path: str, function: Callable[..., Any]) -> None:
+    """A reward is first called after the warm-up, which is too late to find that it cannot be."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions have none.
+        return
+    with suppress(TypeError):
+        if _OTHER_TRAINERS.isdisjoint(signature.bind(None).arguments):
+            return
+    raise UserError(
+        f"The reward {path} takes {signature}, and is given one argument, a RewardBatch. "
+        "docs/rewards.md shows how to write one."
+    )

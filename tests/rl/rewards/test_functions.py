@@ -86,6 +86,18 @@ def test_a_reward_that_cannot_work_is_refused_at_once(analepsis, tmp_path, argum
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("parameters", ["prompts, completions, **rest", "completions, **rest", ""])
+def test_another_trainers_signature_is_refused_before_step_1(
+    analepsis, tmp_path, monkeypatch, parameters
+):
+    module = f"signature_{len(parameters)}"
+    (tmp_path / f"{module}.py").write_text(f"def short({parameters}):\n    return []\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = ["--recipe", "smoke", "ray=false", f"extra_rewards=[{module}:short]"]
+    result = analepsis("train", "--dry-run", "--out", tmp_path / "run", *settings)
+    assert result.refused(f"takes ({parameters})", "RewardBatch")
+
+
 @pytest.mark.slow
 def test_the_docs_example_runs_on_ray_workers(offline, tmp_path):
     page = DOCS.read_text()
