@@ -4,9 +4,8 @@ Both take pairs of a story and its reference, in lower case and with single spac
 """
 
 from collections.abc import Sequence
-from types import SimpleNamespace
 
-from rouge_score.rouge_scorer import RougeScorer  # type: ignore[import-untyped, unused-ignore]
+from rapidfuzz.distance import LCSseq
 from sacrebleu.metrics.bleu import BLEU
 
 from stories.metrics.intervals import Summed, Values
@@ -28,7 +27,7 @@ def bleu_3(pairs: Sequence[tuple[str, str]]) -> Summed:
 
 def rouge_l(pairs: Sequence[tuple[str, str]]) -> Summed:
     """The mean F-measure."""
-    # The library's own tokeniser would drop punctuation, and every letter outside a to z.
-    scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=str.split))
-    rows = [(scorer.score(reference, text)["rougeL"].fmeasure, 1) for text, reference in pairs]
+    # rouge-score gives the same values, but from a table with a cell for each pair of words.
+    words = ((text.split(), reference.split()) for text, reference in pairs)
+    rows = [(2 * LCSseq.similarity(a, b) / (len(a) + len(b) or 1), 1) for a, b in words]
     return Summed(rows, lambda sums: 100 * sums[0] / sums[1])
