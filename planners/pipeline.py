@@ -75,7 +75,13 @@ class StoryPipeline(ABC):
             raise UserError(f"There are {len(plans)} plans for {len(texts)} texts.")
         pairs = zip(texts, plans, strict=True)
         requests = [GenerationRequest.parse(self.manifest.kind, *pair, **options) for pair in pairs]
+        if warning := self.input_warning(requests):
+            warnings.warn(warning, stacklevel=3)
         return self.generate(self.prepare(requests))
+
+    def input_warning(self, requests: Sequence[GenerationRequest]) -> str | None:
+        """What to tell a user whose text is not of the kind that the model was trained on."""
+        return None
 
     def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
         """Check requests that share their options, and return one with a `plan` for each story."""

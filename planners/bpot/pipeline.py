@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import chain, islice
 
-from basics.errors import UserError
+from basics.errors import UserError, excerpt
 from basics.seeds import derive
+from planners.bpot.long_stories import write_in_windows
 from planners.bpot.model import Bpot
 from planners.bpot.sketches import requested_sketch
 from planners.constraints import has_stop
@@ -25,6 +26,15 @@ GUIDED_CANDIDATES = 8
 class BpotPipeline(StoryPipeline):
     def __init__(self, model: Bpot) -> None:
         self.model, self.manifest, self.device = model, model.manifest, model.story_model.device
+
+    def input_warning(self, requests: Sequence[GenerationRequest]) -> str | None:
+        titles = [each.text for each in requests if not (each.input_kind or has_stop(each.text))]
+        if self.manifest.input != "opening" or not titles:
+            return None
+        return (
+            f"{excerpt(titles[0])} looks like a title, and this model takes it for the story's "
+            "first sentence. Give it a whole sentence, or train a model with input=any."
+        )
 
     def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
         prepared, open_graph = [], lru_cache(GraphPlan.open)
@@ -101,7 +111,7 @@ class BpotPipeline(StoryPipeline):
         ]
 
     def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]:
-        written = self.model.write(requests, cache)
+        written = write_in_windows(self.model, requests, cache)
         return [
             Story(
                 prompt=None if request.input_kind == "opening" else request.typed_text,
@@ -109,7 +119,7 @@ class BpotPipeline(StoryPipeline):
                 events=[event for event in request.plan.events if event] or None,
                 order=request.plan.order if self.manifest.plan == "sketch" else None,
             )
-            for request, (sentences, _) in zip(requests, written, strict=True)
+            for request, sentences in zip(requests, written, strict=True)
         ]
 
     def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:

@@ -121,6 +121,8 @@ def generate(
 
     pipeline = load(model, device, precision)
     pipeline.critic = critic
+    if warning := pipeline.input_warning(requests):
+        warn(warning)
     for first in range(0, len(requests), INPUTS_AT_ONCE):
         prepared = pipeline.prepare(requests[first : first + INPUTS_AT_ONCE])
         _print(pipeline.generate(prepared), n, seed, as_json)

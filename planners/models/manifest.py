@@ -30,6 +30,8 @@ class Manifest(BaseModel):
     """What the model is given to start from."""
     length: int
     """The training stories' median number of sentences, capped: the default for new ones."""
+    longest: int | None = None
+    """The number of sentences that one training story in twenty reaches."""
     plan: PlanKind = "sketch"
     mask_unit: MaskUnit = "event"
     """BPOT's variants, as the configuration keys of these names describe them."""

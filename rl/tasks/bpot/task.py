@@ -63,6 +63,7 @@ class BpotTask(Task):
             kind="bpot",
             input=config.input or ("prompt" if has_prompts else "opening"),
             length=min(max(2, median_low(len(s.sentences) for s in stories)), MAX_USUAL_LENGTH),
+            longest=sorted(len(s.sentences) for s in stories)[len(stories) * 19 // 20],
             plan=config.plan,
             mask_unit=config.mask_unit,
             data_fingerprint=corpus.fingerprint,

@@ -86,6 +86,8 @@ def test_generate_follows_an_edited_plan_file_and_pins(analepsis, trained_run, t
         ({"beams": 2, "temperature": 1, "story_temperature": 1}, "temperature of 0"),
         ({"top_k": 5, "temperature": 0}, "temperature above 0"),
         ({"top_p": 0}, "top_p"),
+        ({"story_temperature": -1}, "^story_temperature must"),
+        ({"story_temperature": 1e-9}, "^story_temperature must"),
     ],
 )
 def test_a_wrong_edit_is_refused(model, options, words):

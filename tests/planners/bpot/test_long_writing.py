@@ -1,0 +1,66 @@
+"""Stories longer than the training ones, and text of the wrong kind."""
+
+import warnings
+from types import SimpleNamespace
+
+import pytest
+
+import analepsis as api
+from planners.bpot.model import Bpot
+from planners.bpot.pipeline import BpotPipeline
+from planners.request import GenerationRequest
+from stories.story import Event, Sketch
+
+ORDER = ["after" if number == 9 else "before" for number in range(2, 16)]
+PLAN = Sketch(events=[Event(arg0="Al", verb=f"did{n}") for n in range(1, 16)], order=ORDER)
+
+
+@pytest.fixture
+def forgetful(monkeypatch):
+    """A writer that, like a trained one, loses its place in more events than it has ever seen."""
+
+    def write(model, requests, cache):
+        for request in requests:
+            given, plan = request.typed_sentences or model.given(request), request.plan
+            skip = 2 if len(plan.events) > 5 else 0
+            told = [
+                f"Al {'had ' * (label == 'after')}{event.verb}."
+                for label, event in zip([None, *plan.order], plan.events, strict=True)
+            ]
+            yield [*given, *told[len(given) + skip :], *told[:skip]], None
+
+    monkeypatch.setattr(Bpot, "write", write)
+    monkeypatch.setattr("planners.pipeline.with_delivered_order", lambda stories: stories)
+
+
+@pytest.mark.parametrize("kept", [0, 7, 13])
+@pytest.mark.parametrize("input", ["opening", "prompt"])
+def test_each_sentence_of_a_long_story_tells_its_own_event(new_model, forgetful, input, kept):
+    expected = [f"Al {'had ' * (n == 9)}did{n}." for n in range(1, 16)]
+    expected[1:kept] = [sentence.replace(" ", "  ") for sentence in expected[1:kept]]
+    pipeline = BpotPipeline(new_model(input=input))
+    story = pipeline.write("Al did1.", PLAN, sentences=expected[:kept])
+    assert (story.sentences, story.flashbacks) == (expected, [9])
+
+
+def test_a_listener_hears_a_long_story_grow_from_its_start(tiny):
+    heard = []
+    listener = SimpleNamespace(on_plan=id, on_sentences=heard.append, is_cancelled=lambda: False)
+    plan = Sketch(events=PLAN.events[:7], order=ORDER[:6])
+    request = GenerationRequest.parse("bpot", "Al ran.", plan).replace(listener=listener)
+    pipeline = BpotPipeline(tiny)
+    [(story, _)] = pipeline.generate(pipeline.prepare([request]))
+    assert all(so_far == story.sentences[: len(so_far)] for so_far in heard)
+    assert heard == sorted(heard, key=len) and {*map(len, heard)} == {*range(1, 8)}
+
+
+def test_a_title_for_a_model_that_takes_openings_gets_a_warning(analepsis, trained_run):
+    model = api.load(trained_run)
+    assert model.manifest.longest == 5
+    with pytest.warns(UserWarning, match="'Lost keys' looks like a title"):
+        model.plan(["Al ran.", "Lost keys"], length=2)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        model.plan("“Al ran!”", length=2)
+        model.plan("Al ran and", length=2, input_kind="opening")
+    result = analepsis("generate", trained_run, "Lost keys", "--length", 2, "--plan-only")
+    assert result.status == 0 and "Warning: 'Lost keys' looks like a title" in result.err
