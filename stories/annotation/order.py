@@ -44,6 +44,10 @@ _HABIT = _any_of(f"always|usually|often|sometimes|every {_UNIT}|all the time")
 _TODAY = _any_of(f"today|tonight|now|this {_UNIT}")
 _YESTERDAY = _any_of(f"^(?:yesterday|last {_UNIT})")
 _ALREADY = _any_of("already|just|recently|never")
+_NO_SOONER = re.compile(
+    r"\b(?:(?:no sooner|hardly|scarcely|barely) had|(?:had|'d) no sooner"
+    r"|(?:had|'d) (?:hardly|scarcely|barely|only just|just)\b.*\b(?:when|than))\b"
+)
 
 
 @dataclass(frozen=True)
@@ -106,11 +110,22 @@ def _time_of(sentence: Doc) -> ClauseTime:
         words=words,
         past=finite.tag_ == "VBD" or clause.spelled_out(finite) in ("had", "could", "would"),
         # "Would have left" is no time at all, so the perfect must carry the tense.
-        perfect=perfect is not None and perfect == finite,
+        perfect=perfect is not None and perfect == finite and _looks_back(perfect, verb),
         state=ongoing or _is_state(verb),
         ongoing=ongoing,
         bygone=bool(_BACKWARD.search(words)) or _used_to(verb),
     )
+
+
+def _looks_back(perfect: Token, verb: Token) -> bool:
+    """Not in "No sooner had he gone than...", which tells what came next, nor in other inversions.
+
+    Those ask, suppose or compare: "Never had she seen such rain". "Not only had he lost it" tells.
+    """
+    text, subject = perfect.doc.text.lower(), clause.subject(verb)
+    if _NO_SOONER.search(text):
+        return False
+    return subject is None or subject.i < perfect.i or "not only" in text
 
 
 def _is_state(verb: Token) -> bool:
