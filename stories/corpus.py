@@ -47,6 +47,11 @@ class Corpus:
     def __post_init__(self) -> None:
         read_versioned(self.folder / REPORT, FORMAT)
 
+    @property
+    def window(self) -> int | None:
+        """The most words in a training story, if long ones were divided."""
+        return read_versioned(self.folder / REPORT, FORMAT).get("settings", {}).get("window")
+
     @cached_property
     def train(self) -> list[Story]:
         if stories := self._read("train"):

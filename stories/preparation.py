@@ -19,13 +19,14 @@ from basics.disk import explain_full_disk
 from basics.errors import UserError, excerpt
 from basics.files import new_folder, write_text
 from basics.seeds import derive
-from basics.terminal import progress, say
+from basics.terminal import progress
 from stories.annotation import Annotator
 from stories.corpus import PARTS, REPORT, Part, part_file
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
 from stories.report import PreparationReport, describe
 from stories.story import MADE_FLASHBACK, Story
+from stories.windows import windows
 
 ChunkMap = Callable[
     [Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]
@@ -33,10 +34,6 @@ ChunkMap = Callable[
 
 CHUNK_CHARACTERS = 100_000
 """The text in one unit of work, which takes about three seconds to parse."""
-
-_PART_NAMES: dict[str, Part] = {part: part for part in PARTS} | dict.fromkeys(
-    ("val", "validation", "dev"), "valid"
-)
 
 
 @dataclass(frozen=True)
@@ -53,24 +50,8 @@ class Sources:
     """Whether to add training stories that are retold with a flashback."""
     bare_events: bool = False
     """Whether a JSON record may have events and no text, as for pretraining."""
-
-
-def given_parts(folder: Path) -> dict[Part, list[Path]]:
-    """The files of each part, if the folder comes split, as with train.csv and dev.csv."""
-    parts: dict[Part, list[Path]] = {}
-    others = []
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        if part := _PART_NAMES.get(path.name.lower().split(".")[0]):
-            parts.setdefault(part, []).append(path)
-        elif path.name != REPORT and not path.name.startswith("."):
-            others.append(path.name)
-    if "train" not in parts or len(parts) == 1:
-        return {}
-    left_out = f" Not read: {', '.join(others)}." if others else ""
-    say(f"{folder} is already split, and that split is kept.{left_out}")
-    # `prepare` writes an empty file for a part that it has nothing for.
-    filled = {part: [p for p in parts.get(part, ()) if p.stat().st_size] for part in PARTS}
-    return {part: paths for part, paths in filled.items() if paths}
+    window: int | None = None
+    """Training stories with more words than this are divided into windows."""
 
 
 @dataclass
@@ -137,6 +118,7 @@ def gather(sources: Sources) -> Iterator[Gathered]:
         {"split": "given"} if sources.parts else {"split": sources.split, "seed": sources.seed}
     )
     settings |= {"flashbacks": True} if sources.flashbacks else {}
+    settings |= {"window": sources.window} if sources.window else {}
     with ExitStack() as stack:
         with explain_full_disk(Path(tempfile.gettempdir())):
             spool = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
@@ -191,7 +173,12 @@ def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[Story
         seen.setdefault(key, (part, found.file, found.line))
         if not looks_english(story.text):
             report.noticed.append(_note(found, "not English", excerpt(story.text)))
-        yield story.model_copy(update={"id": story.id or key}), part
+        report.preview.add(found)
+        story = story.model_copy(update={"id": story.id or key})
+        # Held-out stories stay whole, so that figures can be compared with or without windows.
+        pieces = windows(story, sources.window) if sources.window and part == "train" else [story]
+        report.added_windows += len(pieces) - 1
+        yield from ((piece, part) for piece in pieces)
 
 
 def identity(story: Story) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from basics.errors import UserError
 from stories.corpus import FORMAT, PARTS, Part
+from stories.preview import Preview
 from stories.readers import Skipped
 from stories.readers.records import BAD_ANNOTATION, BAD_ORDER
 from stories.story import ORDERS, Story
@@ -24,6 +25,8 @@ class PreparationReport:
     order: Counter[str] = field(default_factory=Counter)
     sentences: int = 0
     without_event: int = 0
+    preview: Preview = field(default_factory=Preview)
+    added_windows: int = 0
 
     def count_annotations(self, story: Story) -> None:
         self.order.update(story.order or ())
@@ -46,11 +49,12 @@ class PreparationReport:
         fields = {
             "format": FORMAT,
             "settings": self.settings,
-            "read": self.kept.total() + len(self.dropped),
+            "read": self.kept.total() - self.added_windows + len(self.dropped),
             "kept": {part: self.kept[part] for part in PARTS},
             "order_shares": self.shares(),
             "sentences": self.sentences,
             "share_without_event": round(self.without_event / self.sentences, 4),
+            "reading": self.preview.as_dict(),
             "warnings": listed(self.noticed),
             "dropped": listed(self.dropped),
         }
@@ -60,9 +64,10 @@ class PreparationReport:
         parts = ", ".join(f"{self.kept[part]:,} {part}" for part in PARTS)
         shares = ", ".join(f"{share:.1%} {label}" for label, share in self.shares().items())
         eventless = self.without_event / self.sentences
+        windows = f" Windows of long stories add {self.added_windows:,}." * bool(self.added_windows)
         return "\n".join(
             [
-                f"Kept {self.kept.total():,} stories: {parts}.",
+                f"Kept {self.kept.total():,} stories: {parts}.{windows}",
                 f"Order: {shares}. Sentences without an event: {eventless:.1%}.",
                 *describe("Dropped", self.dropped),
                 *describe("Warning: kept", self.noticed),

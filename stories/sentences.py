@@ -26,22 +26,40 @@ _SPEECH = re.compile(
     r"said|says|asked|asks|cried|shouted|yelled|screamed|exclaimed|replied|answered|whispered"
     r"|muttered|called|demanded|wondered"
 )
+# These tell who spoke only after a name: in `"Go!" She insisted on it.` a new sentence starts.
+_MANNER = re.compile(
+    r"(?:warn|add|answer|ask|bark|bellow|boast|call|chant|cheer|command|complain|croak|demand|echo"
+    r"|explain|gasp|groan|growl|grunt|hiss|holler|howl|insist|interrupt|moan|murmur|mutter|offer"
+    r"|order|plead|protest|repeat|respond|retort|roar|scold|scream|screech|shout|shriek|snarl|squeak"
+    r"|squeal|stammer|stutter|suggest|wail|whimper|whisper|yell|yelp)(?:s|ed)"
+    r"|(?:agree|announce|argue|continue|declare|enquire|grumble|inquire|joke|mumble|promise|tease"
+    r"|urge|whine)[sd]|begged|snapped|sobbed|cries|replies|thought|told"
+)
+_PLACEHOLDER = re.compile(r"\[[A-Z]+\]")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
 
 
 def split(text: str) -> list[str]:
     """The sentences of a text, with white space squeezed. A blank line always ends one."""
-    cased = text != text.lower()  # Without capitals, a lower-case word is no sign of going on.
+    # Without capitals, a lower-case word is no sign of going on. `[MALE]` stands in such text too.
+    cased = (written := _PLACEHOLDER.sub("", text)) != written.lower()
     sentences = []
     for paragraph in _BLANK_LINE.split(text):
         words, start = paragraph.split(), 0
         has_words = False
         for end, word in enumerate(words, start=1):
             has_words = has_words or _is_word(word)
+            if word[0] == "." and end > 1 and words[end - 2][-1] == ".":
+                word = ".." + word  # The end of an ellipsis that has spaces in it.
             if end == len(words) or (has_words and _breaks(word, words[end : end + 3], cased)):
                 sentences.append(" ".join(words[start:end]))
                 start, has_words = end, False
     return _attach_marks(sentences)
+
+
+def has_several(text: str) -> bool:
+    """Whether the text has more than one sentence, which its start is enough to tell."""
+    return len(split(text[:2000])) > 1
 
 
 def ends_sentence(text: str) -> bool:
@@ -72,7 +90,7 @@ def _breaks(word: str, following: list[str], cased: bool) -> bool:
             return after[:1].isupper() and ("." not in stem or stem.endswith(".m") or _opens(after))
         return _opens(after) and (after[0].isupper() or not cased)
     if bare.endswith(("..", "…")) and not closed:
-        return after[:1].isupper() or after != following[0]
+        return (after[:1].isupper() and after.split("'")[0] != "I") or after != following[0]
     if closed and after == following[0]:
         return not (cased and after[:1].islower()) and not _is_speech_tag(bare, following, cased)
     return True
@@ -82,8 +100,10 @@ def _is_speech_tag(quoted: str, following: list[str], cased: bool) -> bool:
     """Whether the words after a quotation say who spoke it, as in `"Stop!" Tom cried.`"""
     if cased and quoted.endswith(".") and not quoted.endswith(".."):
         return False
+    is_named = not (following[0][0].isupper() and _opens(following[0]))
     for word in following:
-        if _SPEECH.fullmatch(word.rstrip(".,;")):
+        verb = word.rstrip(".,;")
+        if _SPEECH.fullmatch(verb) or (is_named and _MANNER.fullmatch(verb)):
             return True
         if not word[-1].isalpha() and not _LEADING.fullmatch(_stem(word)):
             break

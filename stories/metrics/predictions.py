@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from basics.terminal import warn
 from stories.annotation import order_of
 from stories.metrics.measures import Prediction
+from stories.metrics.spelling import warn_of_other_spelling
 from stories.readers import StoryText
 from stories.story import Story
 
 
 def predictions_of(stories: Sequence[StoryText], skip_opening: bool) -> list[Prediction]:
+    warn_of_other_spelling(stories, [story.reference for story in stories if story.reference])
     gold = iter(_texts([story.reference for story in stories if story.reference], skip_opening))
     plans = [story.annotated for story in stories]
     found = iter(order_of(plan.sentences for plan in plans if plan and plan.order))

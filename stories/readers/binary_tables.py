@@ -1,9 +1,9 @@
-"""Open Excel workbooks and Parquet files as tables. Their libraries load only when needed."""
+"""Open Excel, Parquet and Arrow files as tables. Their libraries load only when needed."""
 
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,17 @@ from stories.readers.records import NotACorpus
 from stories.readers.tables import Table, TableRow
 from stories.readers.text_files import starts_with
 
+_PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+_BATCH_ROWS = 256
+
 
 def is_workbook(path: Path) -> bool:
     return starts_with(path, b"PK\x03\x04")
 
 
-def is_parquet(path: Path) -> bool:
-    return starts_with(path, b"PAR1")
+def is_arrow(path: Path) -> bool:
+    """Whether it is in any of the three formats that pyarrow reads."""
+    return any(starts_with(path, start) for start in (_PARQUET, _ARROW_FILE, _ARROW_STREAM))
 
 
 def open_workbook(path: Path) -> list[Table]:
@@ -36,8 +40,8 @@ def open_workbook(path: Path) -> list[Table]:
         raise UserError(f"{path} is damaged or truncated. Save it again as xlsx or CSV.") from None
 
 
-def open_parquet(path: Path) -> Table:
-    return Table(str(path), "parquet", _parquet_rows(path))
+def open_arrow(path: Path) -> Table:
+    return Table(str(path), "arrow", _arrow_rows(path))
 
 
 def _check_zip(path: Path) -> None:
@@ -62,17 +66,41 @@ def _tab(tab: Any, name: str) -> Table:
     return Table(name, "xlsx", [row for row in rows if row.width], tab.sheet_state != "visible")
 
 
-def _parquet_rows(path: Path) -> Iterator[TableRow]:
+def _arrow_rows(path: Path) -> Iterator[TableRow]:
+    import pyarrow
+
+    number = 0
+    try:
+        with pyarrow.memory_map(str(path)) as file:
+            names, batches = _batches(path, file)
+            yield TableRow(0, names)
+            for batch in batches:
+                batch.validate(full=True)  # Or a damaged file could crash the process.
+                for start in range(0, len(batch), _BATCH_ROWS):
+                    columns = batch.slice(start, _BATCH_ROWS).columns
+                    for row in zip(*(column.to_pylist() for column in columns), strict=True):
+                        yield TableRow(number := number + 1, list(map(_decoded, row)))
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError):
+        kind = "Parquet" if starts_with(path, _PARQUET) else "Arrow"
+        raise UserError(f"{path} is a truncated or damaged {kind} file. Copy it again.") from None
+
+
+def _batches(path: Path, file: Any) -> tuple[list[str], Iterable[Any]]:
+    import pyarrow.ipc
     import pyarrow.parquet
 
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            yield TableRow(0, file.schema_arrow.names)
-            number = 0
-            for batch in file.iter_batches(batch_size=256, use_threads=False):
-                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                    # Older writers store text as bytes.
-                    cells = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in row]
-                    yield TableRow(number := number + 1, cells)
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError):
-        raise UserError(f"{path} is a truncated or damaged Parquet file. Copy it again.") from None
+    if starts_with(path, _PARQUET):
+        table = pyarrow.parquet.ParquetFile(file)
+        groups = map(table.metadata.row_group, range(table.num_row_groups))
+        check_unpacking(file.size(), sum(group.total_byte_size for group in groups), str(path))
+        return table.schema_arrow.names, table.iter_batches(_BATCH_ROWS, use_threads=False)
+    if starts_with(path, _ARROW_FILE):
+        table = pyarrow.ipc.open_file(file)
+        return table.schema.names, map(table.get_batch, range(table.num_record_batches))
+    stream = pyarrow.ipc.open_stream(file)
+    return stream.schema.names, stream
+
+
+def _decoded(cell: object) -> object:
+    """Older writers store text as bytes."""
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else cell

@@ -7,29 +7,50 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from basics.errors import UserError, excerpt, suggest
+from stories.readers.cells import scalar_text
 
 Layout = dict[str, list[int]]
-"""The positions of each field's columns. Only `sentences` and `endings` have several."""
+"""The positions of each field's columns. Only `sentences`, `parts`, `endings` and `prompt` have
+several. `parts` are columns of running text, which make a story one after another."""
 
+_ROW_IDS = ["id", "uid", "uuid"]
 # If a header has several names for one field, the one that is listed first here wins.
 _NAMES = {
-    "id": ["id", "storyid", "inputstoryid", "uid", "uuid"],
+    "id": ["storyid", "inputstoryid", "taleid", "documentid", "docid", "storyname", *_ROW_IDS],
     "title": ["title", "storytitle", "headline"],
-    "prompt": ["prompt", "writingprompt", "wpsource"],
+    "prompt": ["prompt", "writingprompt", "wpsource", "instruction"],
     "story": ["story", "text", "storytext", "fullstory", "wptarget"],
     "sentences": ["sentences"],
     "events": ["events"],
     "order": ["order", "relations"],
     "phrases": ["phrases"],
+    "position": ["position", "seq", "sequence", "linenumber", "lineno", "lineid"],
     "answer": ["answerrightending"],
 }
-# These name the story only where nothing else does.
-_VAGUE_NAMES = ["body", "content", "completion", "response"]
+# These name the story only where nothing before them does.
+_LAST_RESORTS = [
+    ("story", ["body", "content", "completion", "response"]),
+    ("messages", ["messages", "conversations", "conversation", "chat", "turns"]),
+    ("story", ["storysection", "output", "sentence"]),
+]
+_SECTION = re.compile(
+    r"(?:section|chapter|part|page|paragraph|para|sentence|sent)(?:id|idx|index|no|num|number)?"
+)
 _NUMBERED = {
     "sentences": re.compile(r"(?:inputsentence|sentence|sent|line|s)(\d{1,5})"),
     "endings": re.compile(r"randomfifthsentencequiz(\d)"),
 }
-_CHOOSABLE = ["id", "title", "prompt", "story", "sentences", "events", "order", "phrases"]
+_CHOOSABLE = [
+    "id",
+    "title",
+    "prompt",
+    "story",
+    "sentences",
+    "section",
+    "events",
+    "order",
+    "phrases",
+]
 _RANGE = re.compile(r"(\d{1,5})-(\d{1,5})")
 _EXAMPLE = "as in --columns title=name,story=body or --columns title=2,sentences=3-7"
 
@@ -48,7 +69,11 @@ class ReadOptions:
     def passage(self) -> str | None:
         """What holds one story of a plain text file, if `--columns story=...` says so."""
         chosen = self.columns.get("story", [""])[0]
-        return chosen if chosen in ("line", "paragraph", "file") else None
+        return chosen if chosen in ("line", "paragraph", "heading", "file") else None
+
+    @property
+    def keeps_rows_apart(self) -> bool:
+        return self.columns.get("id") == []
 
     def names_any_of(self, names: Sequence[str]) -> bool:
         chosen = {name_key(column) for columns in self.columns.values() for column in columns}
@@ -67,8 +92,8 @@ class ReadOptions:
         taken = {position for positions in chosen.values() for position in positions}
         named = layout_by_name(tuple("" if at in taken else name for at, name in enumerate(names)))
         if has_text(chosen):
-            named = {name: at for name, at in named.items() if name not in ("story", "sentences")}
-        layout = named | chosen
+            named = {name: at for name, at in named.items() if not has_text({name: at})}
+        layout = {name: at for name, at in (named | chosen).items() if at}
         if len(rivals := [names[at] for at in layout.get("story", [])]) <= 1:
             return layout
         if self.verbatim:
@@ -90,7 +115,14 @@ def parse_columns(option: str | None) -> dict[str, list[str]]:
                 f"--columns has no field {excerpt(name)}. The fields are"
                 f" {', '.join(_CHOOSABLE)}.{suggest(name, _CHOOSABLE)}"
             )
-        columns[name] = _expand(value) if name == "sentences" else [value]
+        columns[name] = _expand(value) if name in ("sentences", "story") else [value]
+    if columns.get("id") == ["none"]:
+        columns["id"] = []
+    # A numbered column holds one sentence, and one such as `ending` may hold any number.
+    named = [key for key in columns.get("sentences", ()) if not key[-1:].isdigit()]
+    for name, are_parts in (("sentences", named), ("story", True)):
+        if are_parts and len(columns.get(name, ())) > 1:
+            columns["parts"] = columns.pop(name)
     return columns
 
 
@@ -107,23 +139,32 @@ def layout_by_name(names: tuple[str, ...]) -> Layout:
         numbered = sorted((int(match[1]), at) for match, at in matches if match)
         if len(numbered) > 1 or (numbered and not has_text(layout)):
             layout.setdefault(name, [at for _, at in numbered])
-    if not has_text(layout) and (vague := [at for at, k in enumerate(keys) if k in _VAGUE_NAMES]):
-        layout["story"] = vague
+    for name, known in _LAST_RESORTS:
+        if not has_text(layout) and (found := [at for at, k in enumerate(keys) if k in known]):
+            layout[name] = found if name == "story" else found[:1]
+    numbering = [at for at, key in enumerate(keys) if _SECTION.fullmatch(key)]
+    numbering = [at for at in numbering if at not in layout.get("story", ())]
+    layout |= {name: [at] for name, at in zip(("section", "position"), numbering, strict=False)}
+    if "input" in keys and "output" in keys:  # An instruction set may divide its prompt in two.
+        layout["prompt"] = [*layout.get("prompt", ()), keys.index("input")]
     if "sentences" in layout and "story" in layout:
         del layout["story"][1:]
     return layout
 
 
 def has_text(fields: Mapping[str, object]) -> bool:
-    return "story" in fields or "sentences" in fields
+    return any(name in fields for name in ("story", "sentences", "parts", "messages"))
 
 
 def pick(layout: Layout, cells: Sequence[object]) -> dict[str, object]:
     """A row's fields. Numbered columns give a tuple, which tells them from a list in one cell."""
-    return {
+    fields = {
         name: cells[positions[0]] if len(positions) == 1 else tuple(cells[at] for at in positions)
         for name, positions in layout.items()
     }
+    if isinstance(prompt := fields.get("prompt"), tuple):
+        fields["prompt"] = " ".join(map(scalar_text, prompt)).strip()
+    return fields
 
 
 def ambiguous(where: str, names: Sequence[str], guess: Layout) -> UserError:

@@ -1,36 +1,33 @@
 """Read a corpus to train on: clean the text of each record, and check its annotations."""
 
-import ast
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from basics.errors import UserError, excerpt
+from stories.readers.cells import cell_text, listed
 from stories.readers.columns import ReadOptions, has_text, parse_columns
 from stories.readers.formats import read_records
+from stories.readers.layouts import mostly
 from stories.readers.limits import STORY_CHARACTERS, STORY_SENTENCES
-from stories.readers.normalisation import clean, detokenise, is_tokenised, normalise
+from stories.readers.markers import remove_markers
+from stories.readers.normalisation import clean, detokenise, is_tokenised, normalise, unglue
 from stories.readers.records import (
     BAD_ANNOTATION,
     BAD_ORDER,
     MISSING_SENTENCE,
     NO_TEXT,
     NOT_A_STORY,
+    BadRecord,
     Found,
     RawRecord,
     Skipped,
 )
-from stories.sentences import split
-from stories.story import Event, Order, Story, parse_order
+from stories.sentences import has_several, split
+from stories.story import Event, Order, Story, parse_order, squeeze
 
-# What spreadsheets and data frames write into an empty cell.
-_PLACEHOLDERS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"})
 _EVERY_STOP = re.compile(r"(?<=[.!?]) |(?<=[.!?][\"']) ")
-
-
-class _BadRecord(Exception):
-    """One record is no story. The arguments are the reason and the detail of a `Skipped`."""
 
 
 def read(
@@ -47,44 +44,57 @@ def read(
 
 def to_story(record: RawRecord) -> Found | Skipped:
     try:
-        return Found(_story(record), record.file, record.line)
-    except _BadRecord as bad:
+        return Found(_story(record), record.file, record.line, record.assumed)
+    except BadRecord as bad:
         return Skipped(bad.args[0], bad.args[1], record.file, record.line)
 
 
 def story_field(record: RawRecord) -> object:
     """The field that holds the text, which should be a string or a list of sentences."""
-    return _listed(record.fields.get("sentences")) or _listed(record.fields.get("story"))
+    fields = record.fields
+    given = (listed(fields.get(name)) for name in ("sentences", "parts", "story", "messages"))
+    text = next(filter(None, given), listed(fields.get("story")))
+    if isinstance(text, tuple):  # Each of several columns may hold a list.
+        cells = map(listed, text)
+        return tuple(chain.from_iterable(c if isinstance(c, list) else [c] for c in cells))
+    if isinstance(text, list) and len(text) == 1 and "sentences" not in fields:
+        return text[0]
+    return text
 
 
 def _story(record: RawRecord) -> Story:
     fields, where = record.fields, f"{record.file}, line {record.line}"
     text = story_field(record)
     title, prompt = cell_text(fields.get("title")), cell_text(fields.get("prompt"))
-    STORY_CHARACTERS.check(max(len(title), len(prompt), _length(text)), where)
+    check_size(text, title, prompt, where)
     events, order = _events(fields.get("events")), _order(fields.get("order"))
     phrases = _phrases(fields.get("phrases"))
+    expected = len(events) if events else len(order) + 1 if order else None
 
     if not has_text(fields):  # Bare events get sentences that only spell them out.
         text = [f"{event.arg0} {event.verb} {event.arg1}".strip() + "." for event in events or []]
         phrases = phrases or []
-    if record.tokenised or (isinstance(text, str) and any(map(is_tokenised, (text, prompt)))):
-        title, prompt = detokenise(title), detokenise(prompt)
-        text = list(map(detokenise, text)) if isinstance(text, list) else detokenise(str(text))
-    if isinstance(text, str):
-        expected = len(events) if events else len(order) + 1 if order else None
-        sentences = _split(normalise(cell_text(text)), expected)
+    pieces = [cell_text(text)] if isinstance(text, str) else _given_sentences(text)
+    is_running = isinstance(text, str) or _is_running_text(pieces, fields, expected)
+    # Sentences that come with their annotations are kept as they were annotated.
+    if is_running or expected is None:
+        is_penn = record.tokenised or mostly(pieces, is_tokenised)
+        is_penn = is_penn or (is_running and is_tokenised(prompt))
+        tidy = (lambda text: detokenise(remove_markers(text))) if is_penn else remove_markers
+        title, prompt, pieces = tidy(title), tidy(prompt), list(map(tidy, pieces))
+    if is_running:
+        sentences = _split(unglue(normalise("\n\n".join(pieces))), expected)
     else:
-        sentences = _given_sentences(text)
+        sentences = list(filter(None, map(squeeze, pieces)))
     if not any(character.isalpha() for sentence in sentences for character in sentence):
-        raise _BadRecord(NO_TEXT, "There are no words where the story should be.")
+        raise BadRecord(NO_TEXT, "There are no words where the story should be.")
     sentences += _right_ending(fields)
     STORY_SENTENCES.check(count := len(sentences), where)
 
     if events and len(events) != count:
-        raise _BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(events)} events.")
+        raise BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(events)} events.")
     if order and len(order) != count - 1:
-        raise _BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(order)} order labels.")
+        raise BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(order)} order labels.")
     return Story(
         id=clean(cell_text(fields.get("id"))) or None,
         title=clean(title) or None,
@@ -94,6 +104,20 @@ def _story(record: RawRecord) -> Story:
         order=order if order or count == 1 else None,
         phrases=phrases,
     )
+
+
+def check_size(text: object, title: str, prompt: str, where: str) -> None:
+    items = text if isinstance(text, list | tuple) else [text]
+    length = sum(len(item) for item in items if isinstance(item, str))
+    STORY_CHARACTERS.check(max(len(title), len(prompt), length), where)
+    STORY_SENTENCES.check(len(items), where)
+
+
+def _is_running_text(pieces: list[str], fields: Mapping[str, object], expected: int | None) -> bool:
+    """Whether a list holds paragraphs. One that is named as sentences is taken at its word."""
+    if fields.get("sentences") or expected == len(pieces):
+        return False
+    return "parts" in fields or 2 * sum(map(has_several, pieces)) >= len(pieces)
 
 
 def _split(text: str, expected: int | None) -> list[str]:
@@ -109,11 +133,11 @@ def _given_sentences(value: object) -> list[str]:
     if value is None:
         return []
     if not isinstance(value, list | tuple) or any(isinstance(item, list | dict) for item in value):
-        raise _BadRecord(NOT_A_STORY, f"{excerpt(value)} is neither text nor a list of sentences.")
+        raise BadRecord(NOT_A_STORY, f"{excerpt(value)} is neither text nor a list of sentences.")
     sentences = [clean(cell_text(item)) for item in value]
     present = [sentence for sentence in sentences if sentence]
     if isinstance(value, tuple) and sentences[: len(present)] != present:
-        raise _BadRecord(MISSING_SENTENCE, f"Sentence {sentences.index('') + 1} is empty.")
+        raise BadRecord(MISSING_SENTENCE, f"Sentence {sentences.index('') + 1} is empty.")
     return present
 
 
@@ -123,7 +147,7 @@ def _right_ending(fields: Mapping[str, object]) -> list[str]:
     if not isinstance(endings, tuple):
         return []
     if answer not in ("1", "2") or not (ending := clean(cell_text(endings[int(answer) - 1]))):
-        raise _BadRecord(MISSING_SENTENCE, "The row does not say which ending is the right one.")
+        raise BadRecord(MISSING_SENTENCE, "The row does not say which ending is the right one.")
     return [ending]
 
 
@@ -144,12 +168,12 @@ def _event(item: object) -> Event:
         or not all(isinstance(part, str | None) for part in parts)
         or (isinstance(item, dict) and item.keys().isdisjoint(names))
     ):
-        raise _BadRecord(BAD_ANNOTATION, f"{excerpt(item)} is not an event: [verb, arg0, arg1].")
+        raise BadRecord(BAD_ANNOTATION, f"{excerpt(item)} is not an event: [verb, arg0, arg1].")
     return Event(**{name: clean(part or "") for name, part in zip(names, parts, strict=True)})
 
 
 def _order(value: object) -> list[Order] | None:
-    value = _listed(value)
+    value = listed(value)
     if not isinstance(value, list | dict):
         # A number in a column named "order" sorts the rows, and is no annotation.
         if not (words := re.findall(r"[^\W\d_]+", cell_text(value))):
@@ -158,49 +182,20 @@ def _order(value: object) -> list[Order] | None:
     try:
         return [parse_order(label) for label in _annotation(value, "order") or []]
     except UserError as error:
-        raise _BadRecord(BAD_ORDER, str(error)) from None
+        raise BadRecord(BAD_ORDER, str(error)) from None
 
 
 def _phrases(value: object) -> list[str] | None:
     items = _annotation(value, "phrases")
     if items is not None and not all(isinstance(item, str) for item in items):
-        raise _BadRecord(BAD_ANNOTATION, f"The phrases {excerpt(items)} are not all text.")
+        raise BadRecord(BAD_ANNOTATION, f"The phrases {excerpt(items)} are not all text.")
     return None if items is None else [clean(str(item)) for item in items]
 
 
 def _annotation(value: object, name: str) -> list[object] | None:
-    value = _listed(value)
+    value = listed(value)
     if isinstance(value, list):
         return value
     if isinstance(value, dict) or cell_text(value).strip():
-        raise _BadRecord(BAD_ANNOTATION, f"The {name} field holds {excerpt(value)}, not a list.")
+        raise BadRecord(BAD_ANNOTATION, f"The {name} field holds {excerpt(value)}, not a list.")
     return None
-
-
-def _listed(value: object) -> object:
-    """The list that a cell spells out, in JSON or as pandas writes it, or else the value."""
-    if not isinstance(value, str) or not re.match(r"\s*\[\s*[\[\]{(\"']", value):
-        return value
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            parsed = parse(value.strip())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-        if isinstance(parsed, list):
-            return parsed
-    return value
-
-
-def cell_text(value: object) -> str:
-    """A cell as text: spreadsheets turn the title 1984 into a number, and the id 7 into 7.0."""
-    if isinstance(value, list | dict):
-        raise _BadRecord(NOT_A_STORY, f"{excerpt(value)} stands where text should be.")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = "" if value is None else str(value)
-    return "" if text.strip() in _PLACEHOLDERS else text
-
-
-def _length(text: object) -> int:
-    items = text if isinstance(text, list | tuple) else [text]
-    return sum(len(item) for item in items if isinstance(item, str))

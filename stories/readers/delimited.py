@@ -25,6 +25,8 @@ def is_table(file: TextFile, options: ReadOptions) -> bool:
     """Go by the suffix, or else by the content: spreadsheets also save tables as `.txt`."""
     if suffix(file.path) in (".csv", ".tsv"):
         return True
+    if suffix(file.path) in (".md", ".markdown"):
+        return False
     if options.passage or is_plan_and_write(file):  # Its keywords may have tabs between them.
         return False
     delimiter = _commonest_delimiter(file.head)

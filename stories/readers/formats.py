@@ -8,20 +8,33 @@ from pathlib import Path
 
 from basics.errors import UserError
 from stories.corpus import PARTS, REPORT, part_file
-from stories.readers import binary_tables, delimited, json_files, plain, releases, tables
+from stories.readers import (
+    binary_tables,
+    books,
+    delimited,
+    json_files,
+    markdown,
+    plain,
+    releases,
+    tables,
+)
+from stories.readers.chats import read_chats
 from stories.readers.columns import ReadOptions
 from stories.readers.records import NOT_A_CORPUS, NotACorpus, Records, Skipped
+from stories.readers.rows import join_rows
 from stories.readers.text_files import TextFile, suffix
 
 _CORPUS_SUFFIXES = frozenset(
     {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".txt", ".text", ".md"}
     | {".wp_source", ".wp_target", ".train", ".dev", ".valid", ".test", ""}
+    | {".arrow", ".feather", ".markdown"}
 )
 # Hidden files, what Office and macOS leave behind, and the documents that come with a corpus.
 _OTHER_NAMES = re.compile(
     r"\.|~\$|__macosx|(?:readme|licen[cs]e|copying|changelog|makefile|citation)(?:\.|$)",
     re.IGNORECASE,
 )
+_BOOKKEEPING = re.compile(r"dataset_(?:infos?|dict)\.json|state\.json|cache-\w+\.arrow")
 
 
 def read_records(paths: Sequence[Path], options: ReadOptions) -> Records:
@@ -36,6 +49,17 @@ def read_records(paths: Sequence[Path], options: ReadOptions) -> Records:
     return (record for path in paths for record in _read_path(path, options, pairs_read))
 
 
+def is_corpus_name(path: Path) -> bool:
+    return not _OTHER_NAMES.match(path.name) and suffix(path) in _CORPUS_SUFFIXES
+
+
+def is_bookkeeping(path: Path) -> bool:
+    """Whether it is one of the files that `datasets` keeps beside a dataset's own."""
+    return bool(_BOOKKEEPING.fullmatch(path.name)) and (
+        path.name.startswith("dataset_") or path.with_name("dataset_info.json").exists()
+    )
+
+
 def _read_path(path: Path, options: ReadOptions, pairs_read: set[Path]) -> Records:
     with _readable(path):
         yield from (_read_folder if path.is_dir() else _read_file)(path, options, pairs_read)
@@ -45,27 +69,36 @@ def _read_file(path: Path, options: ReadOptions, pairs_read: set[Path]) -> Recor
     if not options.verbatim and (pair := releases.writing_prompts_pair(path)):
         return releases.read_writing_prompts(*pair, pairs_read)
     if binary_tables.is_workbook(path):
-        return tables.read_workbook(binary_tables.open_workbook(path), str(path), options)
-    if binary_tables.is_parquet(path):
-        return tables.read_table(binary_tables.open_parquet(path), options)
-    file = TextFile(path)
-    if json_files.is_json(file):
-        return json_files.read_json(file, options)
-    if delimited.is_table(file, options):
+        rows = tables.read_workbook(binary_tables.open_workbook(path), str(path), options)
+    elif binary_tables.is_arrow(path):
+        rows = tables.read_table(binary_tables.open_arrow(path), options)
+    elif json_files.is_json(file := TextFile(path)):
+        rows = json_files.read_json(file, options)
+    elif delimited.is_table(file, options):
         delimiter = delimited.find_delimiter(file, options)
-        return tables.read_table(delimited.open_table(file, delimiter), options)
+        rows = tables.read_table(delimited.open_table(file, delimiter), options)
+    else:
+        return _read_text(file, options)
+    return read_chats(join_rows(rows, options), options)
+
+
+def _read_text(file: TextFile, options: ReadOptions) -> Records:
     if options.verbatim:
         return plain.read_every_line(file)
     if releases.is_plan_and_write(file):
         return releases.read_plan_and_write(file)
-    return plain.read_passages(file, options)
+    if markdown.is_markdown(file):
+        return markdown.read_markdown(file, options)
+    if books.is_book(file, options):
+        return books.read_book(file, options)
+    return plain.read_lines(file.lines(), file.head, file.name, options)
 
 
 def _read_folder(folder: Path, options: ReadOptions, pairs_read: set[Path]) -> Records:
     corpora = 0
     for path in _walk(folder):
         try:
-            if _OTHER_NAMES.match(path.name) or suffix(path) not in _CORPUS_SUFFIXES:
+            if not is_corpus_name(path):
                 raise NotACorpus("Its name is not that of a file of stories.")
             if not path.is_file():
                 raise NotACorpus("It is not a regular file.")
@@ -75,7 +108,7 @@ def _read_folder(folder: Path, options: ReadOptions, pairs_read: set[Path]) -> R
             yield Skipped(NOT_A_CORPUS, str(error), str(path), 1)
     if not corpora:
         raise UserError(
-            f"{folder} holds no stories. Give a folder of text, CSV, xlsx, Parquet or JSON files."
+            f"{folder} holds no stories. Give a folder of text, Markdown, table or JSON files."
         )
 
 
@@ -89,7 +122,7 @@ def _walk(folder: Path, parents: frozenset[Path] = frozenset()) -> Iterator[Path
     for path in sorted(folder.iterdir(), key=_natural_order):
         if path.is_dir() and path.resolve() not in parents and not _OTHER_NAMES.match(path.name):
             yield from _walk(path, parents)
-        else:
+        elif not is_bookkeeping(path):
             yield path
 
 

@@ -3,18 +3,23 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from basics.errors import UserError, excerpt
+from stories.readers.chats import turns_in
 from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
+from stories.readers.json_tables import as_table
 from stories.readers.limits import JSON_DEPTH, JSON_OBJECT, RECORD_CHARACTERS
 from stories.readers.records import BROKEN_JSON, NO_TEXT, NotACorpus, RawRecord, Records, Skipped
+from stories.readers.tables import read_table
 from stories.readers.text_files import TextFile, suffix
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:"|\{\s*"|\[\s*["\[]))')
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
 _LAST_COMMA = re.compile(r",(?=\s*\]\s*\Z)")
+_BY_COLUMN = "Each item is read as a story. --columns story=file reads them as parts of one."
 # Not strict, because people paste tabs and line breaks into strings.
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -58,7 +63,17 @@ def _read_lines(file: TextFile, options: ReadOptions) -> Records:
 
 
 def _read_document(file: TextFile, options: ReadOptions) -> Records:
-    items = [item for value in _values(file) for item in _unwrap(value, options)]
+    values = list(_values(file))
+    if options.passage == "file":
+        options = replace(
+            options, columns={k: v for k, v in options.columns.items() if k != "story"}
+        )
+    elif len(values) == 1 and (table := as_table(values[0], file.name, options)):
+        assumed = _BY_COLUMN if isinstance(values[0], dict) and len(values[0]) == 1 else None
+        for row in read_table(table, options):
+            yield replace(row, assumed=assumed) if isinstance(row, RawRecord) else row
+        return
+    items = [item for value in values for item in _unwrap(value, options)]
     if not items:
         raise NotACorpus(f"{file.name} is an empty list, so it holds no stories.")
     for number, item in enumerate(items, start=1):
@@ -84,9 +99,9 @@ def _values(file: TextFile) -> Iterator[object]:
 
 
 def _unwrap(value: object, options: ReadOptions) -> list[object]:
-    """The items of a list, of `{"stories": [...]}`, or of an object with a story for each id."""
+    """The items of a list, of `{"stories": [...]}`, or of an object with a story for each key."""
     if not isinstance(value, dict):
-        return value if isinstance(value, list) else [value]
+        return value if isinstance(value, list) and not turns_in(value) else [value]
     if _is_story(value, options) or (options.verbatim and {"seed", "stories"} <= value.keys()):
         return [value]
     for key in ("stories", "data"):
@@ -97,7 +112,7 @@ def _unwrap(value: object, options: ReadOptions) -> list[object]:
         return stories
     if value and all(_is_story(inner, options) for inner in value.values()):
         return [{"id": key} | inner for key, inner in value.items()]
-    return [value]
+    return list(value.values()) if value and all(map(str.isdecimal, value)) else [value]
 
 
 def _is_story(value: object, options: ReadOptions) -> bool:
@@ -122,7 +137,8 @@ def _read_item(item: object, file: str, line: int, options: ReadOptions) -> Reco
             if has_text(layout) or (options.bare_events and "events" in layout):
                 yield RawRecord(pick(layout, list(item.values())), file, line)
             else:
-                fix = "Rename its key to 'text'." if options.verbatim else "Use --columns story=KEY"
+                fix = "Use --columns story=KEY, or story=KEY+KEY if it is in parts."
+                fix = "Rename its key to 'text'." if options.verbatim else fix
                 detail = f"None of the keys {excerpt(list(item))} names a story. {fix}"
                 yield Skipped(NO_TEXT, detail, file, line)
         case _:

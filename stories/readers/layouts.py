@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from statistics import mean
+from typing import TypeVar
 
 from stories.readers.columns import Layout, ambiguous
 from stories.readers.limits import STORY_CHARACTERS
 from stories.readers.records import NotACorpus
 from stories.sentences import ends_sentence, split
+
+T = TypeVar("T")
 
 _LONGEST_TITLE_WORDS = 8
 _STORY_TO_PROMPT = 3
@@ -23,14 +26,16 @@ def guess_layout(
     rows: Sequence[Sequence[str]], names: Sequence[str], known: Layout, file: str
 ) -> Layout:
     """Complete `known` from sample rows, or refuse if two readings are as good as each other."""
-    taken = {at for positions in known.values() for at in positions}
+    # A column named `section` or `paragraph` may hold the text itself, and not its number.
+    numbers = [known.get("section"), known.get("position")]
+    taken = {at for positions in known.values() if positions not in numbers for at in positions}
     columns = {
         at: cells
         for at in range(len(names))
         if at not in taken
         if (cells := [row[at][: STORY_CHARACTERS.most] for row in rows if any(row[at : at + 1])])
     }
-    prose = [at for at, cells in columns.items() if _mostly(cells, is_prose)]
+    prose = [at for at, cells in columns.items() if mostly(cells, is_prose)]
     if not prose:
         raise NotACorpus(
             f"{file} has no column that reads as stories. Name one, as in --columns story=1"
@@ -40,7 +45,7 @@ def guess_layout(
         return layout
 
     others = [at for at in columns if at not in prose]
-    ids = [at for at in others if _mostly(columns[at], _IDENTIFIER.fullmatch)]
+    ids = [at for at in others if mostly(columns[at], _IDENTIFIER.fullmatch)]
     titles = [at for at in others if at not in ids]
     if len(titles) > 1 and "title" not in known:
         raise ambiguous(file, names, {"title": titles[:1]} | layout)
@@ -54,7 +59,7 @@ def _text_columns(prose: dict[int, list[str]], names: Sequence[str], file: str) 
     if len(positions) == 1:
         return {"story": positions}
     adjacent = positions[-1] - positions[0] == len(positions) - 1
-    if adjacent and all(_mostly(cells, _is_one_sentence) for cells in prose.values()):
+    if adjacent and all(mostly(cells, _is_one_sentence) for cells in prose.values()):
         if len(positions) == 2:
             raise ambiguous(file, names, {"sentences": positions})
         return {"sentences": positions}
@@ -71,5 +76,5 @@ def _is_one_sentence(cell: str) -> bool:
     return len(split(cell)) == 1
 
 
-def _mostly(cells: Sequence[str], holds: Callable[[str], object]) -> bool:
+def mostly(cells: Sequence[T], holds: Callable[[T], object]) -> bool:
     return 2 * sum(bool(holds(cell)) for cell in cells) > len(cells)

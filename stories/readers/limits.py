@@ -21,11 +21,14 @@ class Limit:
         return UserError(f"{where}: the {self.subject} is past the limit of {limit}. {self.remedy}")
 
 
-_SPLIT = "Split it into shorter stories, or remove it."
+_SPLIT = "Split it or remove it. If it is several stories, --columns can say how they are laid out."
 _ONE_EACH = "Put each story on a line or row of its own."
 
 STORY_CHARACTERS = Limit("story", 200_000, "characters", _SPLIT)
 STORY_SENTENCES = Limit("story", 10_000, "sentences", _SPLIT)
+JOINED_ROWS = Limit(
+    "story that these rows make", 200_000, "characters", "--columns id=none keeps each row apart."
+)
 RECORD_CHARACTERS = Limit("record", 2_000_000, "characters", _ONE_EACH)
 COLUMNS = Limit("row", 20_000, "columns", _ONE_EACH)
 JSON_OBJECT = Limit("JSON object", 100_000_000, "characters", "Save it as JSON Lines.")

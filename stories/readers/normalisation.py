@@ -14,10 +14,13 @@ _INVISIBLE = re.compile(
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _CLITIC = r"(?:s|t|m|d|re|ve|ll)\b"
+_SIGNS = (" .", " ,", " !", " ?", " '", " ’", " n't", "`` ", "[ ", "<newline>")
 _TOKENISED = re.compile(
     r"(?:^|\W )<newline>|(?<!`)`` |\[ [A-Z]{2,4} \]"
-    rf"|\w(?: n't\b| '{_CLITIC} | ’ {_CLITIC}| \.\s*$)"
+    rf"|[\w\]](?: n't\b| '{_CLITIC} | ’ {_CLITIC}| \.\s*$)"
 )
+_DETACHED_STOP = re.compile(r"(?<=[\w\]]) [.,!?](?!\S| \.)")
+_ATTACHED_STOP = re.compile(r"(?<=[\w\]])[.,!?](?!\w)")
 _DETOKENISE = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
@@ -25,10 +28,11 @@ _DETOKENISE = [
         (r"& ?amp ?;", "&"),
         (r"& ?lt ?;", "<"),
         (r"& ?gt ?;", ">"),
-        (rf"(?<=\w) ['’] ?(?={_CLITIC})", "'"),
+        (rf"(?<=[\w\]]) ['’] ?(?={_CLITIC})", "'"),
         (r"(?<=\w) (?=n['’]t\b)", ""),
         (r"\b(gon|wan) na\b", r"\1na"),
         (r"\bgot ta\b", "gotta"),
+        (r'(?<!\S)" ([^"\n]+) "(?!\S)', r'"\1"'),
         (r"`` ?|“ ", '"'),
         (r" ?''(?!')| ”", '"'),
         (r"[`‘] ", "'"),
@@ -38,6 +42,14 @@ _DETOKENISE = [
         (r"(?<=http:) |(?<=https:) ", ""),
     )
 ]
+
+_JOINER = re.compile(r"""([.!?]["']?) ?(?:\*{4,}+|\*{3}(?=\w)|\|++|[#@~_]{2,}+) ?""")
+_GLUED = re.compile(r"""[.!?]["']*+(?:[A-Z][a-z]|[AI][ '])""")
+# An address is matched only to be passed over.
+_GLUED_STOP = re.compile(
+    r"(?:https?:|www\.)\S+|(?<=[^\s.][^\W_A-Z]|\w[)\]])(\.|[!?]++)"
+    r"(?=(?!Com\b|Net\b)[A-Z][a-z]|[AI][ '])"
+)
 
 
 def normalise(text: str) -> str:
@@ -53,9 +65,29 @@ def clean(text: str) -> str:
     return squeeze(normalise(text))
 
 
+def unglue(text: str) -> str:
+    """Part sentences that have a mark such as `****` between them, or no space."""
+    text = _JOINER.sub("\\1\n\n", text)
+    if not _GLUED.search(text):
+        return text
+    parts = [_GLUED_STOP.sub(lambda m: m[0] + " " * bool(m[1]), part) for part in text.split('"')]
+    for at in range(1, len(parts)):
+        if parts[at - 1].endswith((".", "!", "?")) and parts[at][:1].isupper():
+            if at % 2:  # This quotation mark opens, so the space goes before it.
+                parts[at - 1] += " "
+            else:
+                parts[at] = " " + parts[at]
+    return '"'.join(parts)
+
+
 def is_tokenised(text: str) -> bool:
     """Whether the text has marks that only a Penn Treebank tokeniser leaves, such as `did n't`."""
-    return bool(_TOKENISED.search(text))
+    if not any(sign in text for sign in _SIGNS):  # Most text is spared the slow patterns.
+        return False
+    if _TOKENISED.search(text):
+        return True
+    detached = len(_DETACHED_STOP.findall(text))
+    return detached > 1 and detached > len(_ATTACHED_STOP.findall(text))
 
 
 def detokenise(text: str) -> str:

@@ -14,6 +14,7 @@ BAD_ORDER = "bad order label"
 BAD_ANNOTATION = "bad annotation"
 NOT_A_STORY = "not a story"
 NOT_A_CORPUS = "not a corpus"
+FRONT_MATTER = "front or back matter"
 TRAILING_BLANK = "blank line at the end"
 
 
@@ -28,6 +29,8 @@ class RawRecord:
     """Whether the format is known to hold tokenised text."""
     guessed: bool = False
     """Whether the fields were told apart by what they hold, because no header names them."""
+    assumed: str | None = None
+    """If the file can be read in several ways: which was taken, and the option that settles it."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Found:
     story: Story
     file: str
     line: int
+    assumed: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class Skipped:
 
 
 Records = Iterator[RawRecord | Skipped]
+
+
+class BadRecord(Exception):
+    """One record is no story. The arguments are the reason and the detail of a `Skipped`."""
 
 
 class NotACorpus(UserError):

@@ -43,7 +43,7 @@ class TableRow:
 @dataclass(frozen=True)
 class Table:
     name: str
-    format: Literal["csv", "xlsx", "parquet"]
+    format: Literal["csv", "xlsx", "arrow", "json"]
     rows: Iterable[TableRow]
     hidden: bool = False
 
@@ -123,7 +123,7 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
 
 def _is_padding(row: TableRow, table: Table, options: ReadOptions) -> bool:
     """Spreadsheets pad tables with blank rows. Elsewhere, a blank may be an empty story."""
-    is_empty_story = options.verbatim and (len(row.cells) == 1 or table.format == "parquet")
+    is_empty_story = options.verbatim and (len(row.cells) == 1 or table.format in ("arrow", "json"))
     return bool(row.cells) and not any(row.texts) and not is_empty_story
 
 

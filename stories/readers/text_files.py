@@ -22,7 +22,7 @@ _WITHOUT_BOM = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # What UTF-8 looks like when it is read as Windows-1252, such as "cafÃ©" and "itâ€™s".
 _CONTINUATION = bytes(range(0x80, 0xC0)).decode("cp1252", "ignore")
-_MOJIBAKE = re.compile(f"[Â-ÅÎ-Ñ][{_CONTINUATION}]|[â-åïð][{_CONTINUATION}]{{2}}")
+MOJIBAKE = re.compile(f"[Â-ÅÎ-Ñ][{_CONTINUATION}]|[â-åïð][{_CONTINUATION}]{{2}}")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -76,7 +76,7 @@ class TextFile:
 
     def _checked(self, text: str) -> str:
         """Refuse text that mixes encodings, and point to its first byte that is not UTF-8."""
-        signs = (_UNDECODED, _MOJIBAKE) if self._encoding == "cp1252" else (_UNDECODED,)
+        signs = (_UNDECODED, MOJIBAKE) if self._encoding == "cp1252" else (_UNDECODED,)
         if text.isascii() or not any(sign.search(text) for sign in signs):
             return text
         with self._open("utf_8") as file:

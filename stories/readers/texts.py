@@ -12,10 +12,20 @@ from pathlib import Path
 from basics.errors import UserError, excerpt
 from basics.terminal import warn
 from stories.readers.binary_tables import is_workbook
+from stories.readers.cells import scalar_text
 from stories.readers.columns import ReadOptions
-from stories.readers.corpora import cell_text, story_field, to_story
+from stories.readers.corpora import check_size, story_field, to_story
 from stories.readers.formats import read_records
-from stories.readers.records import NO_TEXT, NOT_A_CORPUS, TRAILING_BLANK, Found, RawRecord, Skipped
+from stories.readers.limits import STORY_SENTENCES
+from stories.readers.records import (
+    FRONT_MATTER,
+    NO_TEXT,
+    NOT_A_CORPUS,
+    TRAILING_BLANK,
+    Found,
+    RawRecord,
+    Skipped,
+)
 from stories.sentences import split
 from stories.story import Story
 
@@ -108,7 +118,7 @@ def _read(path: Path) -> tuple[list[StoryText], list[StoryText]]:
             texts.append(_verbatim(record) if verbatim else _cleaned(record))
         elif record.reason == TRAILING_BLANK:
             blanks.append(StoryText("", record.file, record.line))
-        elif record.reason != NOT_A_CORPUS:
+        elif record.reason not in (NOT_A_CORPUS, FRONT_MATTER):
             raise _refusal(record)
     return texts, blanks
 
@@ -120,6 +130,10 @@ def _verbatim(record: RawRecord) -> StoryText:
     if "endings" in fields:
         return replace(_cleaned(record), annotated=None)
     given, annotated = story_field(record), None
+    title, prompt = scalar_text(fields.get("title")), scalar_text(fields.get("prompt"))
+    check_size(given, title, prompt, where)
+    if isinstance(given, str) and len(given) > 2 * STORY_SENTENCES.most:
+        STORY_SENTENCES.check(len(split(given)), where)
     is_split = isinstance(given, list | tuple)
     parts = [_text(part, where) for part in (given if isinstance(given, list | tuple) else [given])]
     if fields.get("events") or fields.get("order"):
@@ -129,8 +143,7 @@ def _verbatim(record: RawRecord) -> StoryText:
         if annotated and is_split:
             annotated.sentences = parts
     content = parts if is_split else parts[0]
-    title, prompt = _input(fields.get("title")), _input(fields.get("prompt"))
-    return StoryText(content, record.file, record.line, title, prompt, annotated)
+    return StoryText(content, record.file, record.line, title or None, prompt or None, annotated)
 
 
 def _cleaned(record: RawRecord) -> StoryText:
@@ -140,10 +153,6 @@ def _cleaned(record: RawRecord) -> StoryText:
         case Skipped() as skipped if skipped.reason != NO_TEXT:
             raise _refusal(skipped)
     return StoryText("", record.file, record.line)
-
-
-def _input(value: object) -> str | None:
-    return None if isinstance(value, list | dict) else cell_text(value).strip() or None
 
 
 def _text(value: object, where: str) -> str:

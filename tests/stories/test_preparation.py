@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from basics.errors import UserError
 from stories.annotation import Annotator
 from stories.corpus import PARTS, Corpus
 from stories.metrics.text import verbs_used
@@ -101,6 +102,20 @@ def test_a_folder_of_named_parts_stays_split(analepsis, records, stories, tmp_pa
     assert "Not read: README" in result.err
     analepsis("prepare", tmp_path / "out", "--out", tmp_path / "again")
     assert parts_of(tmp_path / "again") == parts_of(tmp_path / "out")
+
+
+def test_the_later_of_two_prepares_replaces_nothing(analepsis, records, stories, tmp_path):
+    out = tmp_path / "out"
+
+    def overtaken(annotator, chunks):
+        analepsis("prepare", records("b.jsonl", stories[:3]), "--out", out)
+        return map(annotator, chunks)
+
+    (tmp_path / "a.csv").write_text(f"{HEADER}1,Keys,{KEYS}")
+    with gather(Sources([tmp_path / "a.csv"])) as slow, pytest.raises(UserError, match="meanwhile"):
+        slow.write(out, Annotator(), overtaken)
+    assert set(parts_of(out)) == {story.id for story in stories[:3]}
+    assert [set(parts_of(kept)) for kept in tmp_path.glob("out-*")] == [{"1"}]
 
 
 def test_an_interrupted_prepare_leaves_nothing(tmp_path):

@@ -16,6 +16,8 @@ STORIES = [
     ["It cost $3.50 at No. 7.", "She said no.", "Nobody paid."],
     ['"Stop!" she cried.', '"Why?" Tom asked.', '"Because."', "He stopped."],
     ['She yelled "Run!"', "They ran.", "(It was late.)", "Nobody saw."],
+    ['"Mind the gap!" Ada urged.', "He jumped."],
+    ["He was . . . not sure.", "Nobody was."],
     ["He waited... and waited.", "Nothing came."],
     ["She typed <mask> ; then </s> too.", "<after> was next."],
 ]
@@ -30,6 +32,19 @@ def test_splits_at_the_ends_of_sentences_only(sentences):
 def test_lower_cased_text_splits_the_same(sentences):
     lower = [sentence.lower() for sentence in sentences]
     assert split(" ".join(lower)) == lower
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ['"Ann . . . are you up?" whispered the boy.', "She was."],
+        ['"I... I forgot," he said.', "He waited . . .", "Nothing came."],
+        ['Al cried, "Go!"', "She insisted on staying."],
+    ],
+    ids=lambda story: story[0],
+)
+def test_capitals_settle_ellipses_and_dialogue(sentences):
+    assert split(" ".join(sentences)) == sentences
 
 
 def test_a_blank_line_ends_a_sentence_and_a_wrapped_line_does_not():

@@ -1,0 +1,83 @@
+"""Stories in chat and instruction sets: the assistant tells one, and the user's turn prompts it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import cycle
+
+from stories.readers.cells import listed, scalar_text
+from stories.readers.columns import ReadOptions
+from stories.readers.records import NO_TEXT, NOT_A_STORY, RawRecord, Records, Skipped
+
+Turn = tuple[str, str]
+"""Who speaks (`system`, `user` or `assistant`), and the text."""
+
+_ROLES = (
+    dict.fromkeys(("system", "developer", "tool"), "system")
+    | dict.fromkeys(("user", "human", "prompter"), "user")
+    | dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "ai"), "assistant")
+)
+_ROLE_KEYS, _TEXT_KEYS = ("role", "from", "speaker"), ("content", "value", "text", "parts")
+
+
+def read_chats(records: Records, options: ReadOptions) -> Records:
+    """Records that hold a chat become its stories, and the others pass."""
+    for record in records:
+        if isinstance(record, RawRecord) and (turns := _turns_of(record)):
+            yield from _stories(record, turns, options)
+        else:
+            yield record
+
+
+def turns_in(value: object) -> list[Turn]:
+    """The turns of a list of messages, or none if it is something else."""
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        return []
+    found = [list(_turns_in_message(item)) for item in value]
+    return [turn for turns in found for turn in turns] if all(found) else []
+
+
+def _turns_of(record: RawRecord) -> list[Turn]:
+    fields = record.fields
+    reply = listed(fields.get("messages", fields.get("story")))
+    if isinstance(reply, dict) and all(isinstance(column, list) for column in reply.values()):
+        # Older releases of `datasets` store a list of objects as an object of lists.
+        reply = [dict(zip(reply, row, strict=True)) for row in zip(*reply.values(), strict=False)]
+    # TRL's sets divide the turns between `prompt` and `completion`.
+    asking, replying = turns_in(listed(fields.get("prompt"))), turns_in(reply)
+    if not replying and isinstance(reply, list) and "messages" in fields:
+        return list(zip(cycle(("user", "assistant")), map(_text, reply)))
+    return asking + (replying or [("assistant", _text(reply))] * bool(asking))
+
+
+def _turns_in_message(message: dict[str, object]) -> Iterator[Turn]:
+    role = next((message[key] for key in _ROLE_KEYS if key in message), None)
+    # Without a role, it may be an exchange: {"human": ..., "assistant": ...}.
+    for name, said in message.items() if role is None else [(role, message)]:
+        if known := _ROLES.get(str(name).strip().lower()):
+            yield known, _text(said)
+
+
+def _text(content: object) -> str:
+    if isinstance(content, dict):
+        return _text(next((content[key] for key in _TEXT_KEYS if key in content), None))
+    return "\n\n".join(map(_text, content)) if isinstance(content, list) else scalar_text(content)
+
+
+def _stories(record: RawRecord, turns: list[Turn], options: ReadOptions) -> Records:
+    """A system's output has one story a row, so only its last reply counts."""
+    prompt, replies = scalar_text(record.fields.get("prompt")), []
+    for role, text in turns:
+        if role == "user":
+            prompt = text
+        elif role == "assistant":
+            replies.append((prompt, text))
+    if not replies:
+        yield Skipped(NO_TEXT, "The chat has no turn by the assistant.", record.file, record.line)
+    longest = max((len(text) for _, text in replies), default=0)
+    others = {name: value for name, value in record.fields.items() if name != "messages"}
+    for prompt, text in replies[-1:] if options.verbatim else replies:
+        if options.verbatim or 2 * len(text) >= longest:
+            yield replace(record, fields=others | {"prompt": prompt, "story": text})
+        else:
+            detail = "The reply is under half as long as the chat's longest, so it is small talk."
+            yield Skipped(NOT_A_STORY, detail, record.file, record.line)

@@ -1,0 +1,82 @@
+"""Notice that a corpus comes split, from the names of its files and folders."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from basics.terminal import say, warn
+from stories.corpus import PARTS, REPORT, Part
+from stories.readers.formats import is_bookkeeping, is_corpus_name
+
+_PARTS: dict[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev", "eval"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_DEEPEST, _NAMES_SHOWN = 4, 8
+
+
+def given_parts(paths: Sequence[Path]) -> dict[Part, list[Path]]:
+    """The files and folders of each part, as with `dev.csv`, `roc_val.txt` or `test/`."""
+    is_folder = len(paths) == 1 and paths[0].is_dir()
+    found = list(_named(sorted(paths[0].iterdir()) if is_folder else paths, is_folder * _DEEPEST))
+    # Among a story a file, `night_train.txt` and `the_test.txt` are only titles.
+    unnamed = [path for part, path in found if not part and is_corpus_name(path)]
+    if 2 * len(unnamed) >= len(found):
+        found = [(part if _is_exact(path) else None, path) for part, path in found]
+    named = {part for part, _ in found if part}
+    if len(named) < 2:
+        return {}
+    if "train" not in named:
+        warn("The files are named as valid and test, and none as train, so they are split anew.")
+        return {}
+    others = [path for part, path in found if not part]
+    names = ", ".join(p.name for p in others[:_NAMES_SHOWN]) + ", ..." * (
+        len(others) > _NAMES_SHOWN
+    )
+    rest = f" {'Not read' if is_folder else 'Added to train'}: {names}." if others else ""
+    say(
+        f"{paths[0] if is_folder else 'The corpus'} is already split, and that split is kept "
+        f"(`prepare --split` makes another).{rest}"
+    )
+    parts: dict[Part, list[Path]] = {part: [] for part in PARTS}
+    for part, path in found:
+        # `prepare` writes an empty file for a part that it has nothing for.
+        if (part or not is_folder) and not (path.is_file() and not path.stat().st_size):
+            parts[part or "train"].append(path)
+    return {part: files for part, files in parts.items() if files}
+
+
+def part_named(name: str) -> Part | None:
+    return _PARTS.get(name.lower())
+
+
+def _named(paths: Sequence[Path], depth: int) -> Iterator[tuple[Part | None, Path]]:
+    for path in paths:
+        if path.name == REPORT or path.name.startswith(".") or is_bookkeeping(path):
+            continue
+        part = _part_of(path)
+        if depth and path.is_dir() and not _is_exact(path):
+            inner = list(_named(sorted(path.iterdir()), depth - 1))
+            if not part or len({own for own, _ in inner if own}) > 1:
+                yield from inner
+                continue
+        yield part, path
+
+
+def _part_of(path: Path) -> Part | None:
+    """The last such word counts: `cloze_test_val.csv` is the Story Cloze Test's validation set."""
+    if _is_exact(path):
+        return _PARTS[_stem(path)]
+    words = map(str.lower, reversed(_WORD.findall(path.name)))
+    part = next((_PARTS[word] for word in words if word in _PARTS), None)
+    return part if path.is_dir() or is_corpus_name(path) else None
+
+
+def _is_exact(path: Path) -> bool:
+    return _stem(path) in _PARTS and path.suffix not in (".py", ".sh", ".log", ".ipynb")
+
+
+def _stem(path: Path) -> str:
+    return path.name.lower().split(".")[0]

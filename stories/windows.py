@@ -1,0 +1,36 @@
+"""Divide a long story into windows of whole sentences, so that a model learns from all of it."""
+
+from stories.story import Story
+
+
+def windows(story: Story, most_words: int) -> list[Story]:
+    """The sentence before a window opens it, or is its prompt if the story is told from one.
+
+    A window has a sentence to learn however long that is, and every sentence is learned once.
+    """
+    words = [len(sentence.split()) for sentence in story.sentences]
+    if sum(words) <= most_words:
+        return [story]
+    overlap = int(story.prompt is None)
+    found, new = [], overlap
+    while new < len(words):
+        start, end = new - overlap, new + 1
+        size = sum(words[start:end])
+        while end < len(words) and (size := size + words[end]) <= most_words:
+            end += 1
+        found.append((start, end))
+        new = end
+    return [_window(story, *span) for span in found] if len(found) > 1 else [story]
+
+
+def _window(story: Story, start: int, end: int) -> Story:
+    return Story(
+        id=f"{story.id}+from-{start + 1}" if start else story.id,
+        title=story.title,
+        prompt=story.sentences[start - 1] if start and story.prompt else story.prompt,
+        sentences=story.sentences[start:end],
+        events=story.events and story.events[start:end],
+        order=story.order and story.order[start : end - 1],
+        # Phrases do not line up with sentences, so any are found again.
+        phrases=None if story.phrases else story.phrases,
+    )
