@@ -11,6 +11,7 @@ import typer
 
 from basics.errors import UserError
 from cluster.hub import hub_model
+from cluster.hub_datasets import dataset_uri, download_dataset
 from cluster.storage import as_uri, local
 from stories.commands import Columns, EventsOption, OrderModelOption, SrlArchive
 
@@ -20,6 +21,8 @@ MODEL_PARAMETERS = ("model", "graph", "a", "b")
 Given = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="This part of an already split corpus.")
 ]
+DATA_PARAMETERS = ("data", "files", "train", "valid", "test")
+"""The commands' parameters in which `hf://` names a dataset."""
 
 
 def prepare(
@@ -42,6 +45,10 @@ def prepare(
     events: EventsOption = "spacy",
     srl_archive: SrlArchive = None,
     order: OrderModelOption = None,
+    window: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="WORDS", help="Divide longer training stories into windows."),
+    ] = None,
 ) -> None:
     """Annotate a corpus, remove its duplicates and split it."""
     from basics.files import check_vacant
@@ -51,23 +58,32 @@ def prepare(
     from cluster.mirror import mirrored
     from stories.annotation import Annotator
     from stories.corpus import PARTS
-    from stories.preparation import Sources, gather, given_parts
+    from stories.preparation import Sources, gather
+    from stories.readers import given_parts
 
     parts = {part: paths for part, paths in zip(PARTS, (train, valid, test), strict=True) if paths}
     if bool(files) == bool(parts):
         raise UserError("Give either FILE... to split, or --train, --valid and --test files.")
     if parts and split:
         raise UserError("--split has no effect on --train, --valid and --test; leave it out.")
-    if files and len(files) == 1 and not split:
-        parts = given_parts(files[0])
+    if files and not split:
+        parts = given_parts(files)
     annotator = Annotator(events, order, srl_archive)
     sources = Sources(
-        files or (), parts, columns, split or Sources.split, seed, max_words, flashbacks
+        files or (),
+        parts,
+        columns,
+        split or Sources.split,
+        seed,
+        max_words,
+        flashbacks,
+        window=window,
     )
     with ExitStack() as stack:
         folder = stack.enter_context(mirrored(output_location(out)))
         check_vacant(folder)
         gathered = stack.enter_context(gather(sources))
+        gathered.report.preview.show()
         if gathered.needs_annotation or flashbacks:
             annotator.check()
         if spread := gathered.is_worth_spreading:
@@ -80,9 +96,11 @@ def prepare(
 
 
 def with_s3_inputs(command: Callable[..., None], writes_to_s3: bool = False) -> Callable[..., None]:
-    """The command, with each `s3://` path and `hf://` model among its inputs downloaded first."""
+    """The command, with each `s3://` or `hf://` URI among its inputs downloaded first."""
 
     def staged(name: str, value: object) -> object:
+        if name not in ("out", "save") and (uri := dataset_uri(value, name in DATA_PARAMETERS)):
+            return download_dataset(uri)
         if isinstance(value, list):
             return [staged(name, each) for each in value]
         if name in MODEL_PARAMETERS and (model := hub_model(value)):

@@ -1,6 +1,7 @@
 """The Python functions that train and open models, which `analepsis` exports."""
 
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from planners import loading
 from planners.models.manifest import Kind
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
+from stories.in_memory import save_corpus
 
 
 def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
@@ -23,7 +25,7 @@ def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any
 
 def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Path | str]:
     def function(
-        data: str | Path | None = None,
+        data: Any = None,
         out: str | Path | None = None,
         recipe: str | Path | None = None,
         resume: bool = False,
@@ -33,13 +35,16 @@ def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Pat
         """Returns the run folder, which `analepsis.load` opens.
 
         Args:
-            data: A prepared folder or a raw corpus; without it, the bundled sample.
+            data: A prepared folder or a raw corpus, by path or URI; or a `datasets` dataset, a
+                DataFrame or a list of stories. Without it, the bundled sample.
             out: The run folder; without it, a new one. An `s3://` URI comes back as it is.
             recipe: A bundled recipe's name, or a YAML file.
             resume: Continue the run in `out` from its last checkpoint.
             dry_run: Check everything and print the settings, without training.
             overrides: Configuration keys, which win over the recipe's.
         """
+        if data is not None and not isinstance(data, str | PathLike):
+            data = save_corpus(data)
         overrides |= {"data": data} if data else {}
         return launch(
             LaunchOptions(kind, overrides, out=out, recipe=recipe, resume=resume, dry_run=dry_run)

@@ -67,6 +67,8 @@ class Config(Section):
     """Settles an ambiguous raw table, as `prepare --columns` does."""
     max_words: int | None = Field(None, ge=1)
     """Longer stories are dropped from a raw corpus, as by `prepare --max-words`."""
+    window: int | None = Field(None, ge=1)
+    """Training stories with more words are divided into windows, as by `prepare --window`."""
     model: str = "facebook/bart-base"
     """The backbone: a Hugging Face encoder-decoder or causal model, by name or folder. `tiny` and
     `tiny-causal` are small random ones."""

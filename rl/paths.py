@@ -5,10 +5,12 @@ from pathlib import Path
 
 from cluster.copies import origin
 from cluster.home import Home
+from cluster.hub_datasets import dataset_uri, download_dataset
 from cluster.storage import as_uri, local
 from rl.config import Config, configure, flatten
 
-PATHS = ("data", "init", "graph", "pretraining.data")
+DATA = ("data", "pretraining.data")
+PATHS = (*DATA, "init", "graph")
 MODELS = ("model", "writer.model", "planner.encoder")
 """Folders, or else Hugging Face names."""
 
@@ -17,6 +19,8 @@ def absolute(config: Config) -> Config:
     """Workers run in another folder."""
 
     def settle(key: str, place: str) -> object:
+        if uri := dataset_uri(place, is_data=key in DATA):
+            return uri
         path = Path(place).expanduser()
         is_path = key in PATHS or (path / "config.json").is_file()
         return as_uri(place) or (path.resolve() if is_path else place)
@@ -25,7 +29,12 @@ def absolute(config: Config) -> Config:
 
 
 def downloaded(config: Config) -> Config:
-    return _mapped(config, lambda _, place: local(place) if as_uri(place) else place)
+    def download(key: str, place: str) -> object:
+        if uri := dataset_uri(place, is_data=key in DATA):
+            return download_dataset(uri)
+        return local(place) if as_uri(place) else place
+
+    return _mapped(config, download)
 
 
 def fetched(config: Config, home: Home) -> Config:

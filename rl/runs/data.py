@@ -10,11 +10,12 @@ from rl.runs.folder import Run
 from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, fingerprint, is_prepared
-from stories.preparation import Gathered, Sources, gather, given_parts
+from stories.preparation import Gathered, Sources, gather
+from stories.readers import given_parts
 from stories.report import refuse_wrong_annotations
 
-READING = ("columns", "max_words")
-"""The keys that say how a raw corpus is read."""
+READING = ("columns", "max_words", "window")
+"""The keys that say how the run's own corpus is made."""
 
 
 def read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> Gathered | None:
@@ -30,23 +31,32 @@ def read_data(config: Config, run: Run, stack: ExitStack, bare_events: bool) -> 
         )
     if run.data.exists() and (run.has_results or _is_read_alike(config, run, bare_events)):
         return None
-    if path and is_prepared(path):
+    if path and is_ready(config):
         _ = Corpus(path).train
         return None
 
     files = [path] if path else sample.files()
     sources = Sources(
         files,
-        given_parts(path) if path else {},
+        given_parts([path]) if path else {},
         config.columns,
         max_words=config.max_words,
         bare_events=bare_events,
+        window=config.window,
     )
     gathered = stack.enter_context(gather(sources))
     refuse_wrong_annotations(gathered.report.dropped)
+    if path:
+        gathered.report.preview.show()
     if gathered.needs_annotation:
         Annotator().check()
     return gathered
+
+
+def is_ready(config: Config) -> bool:
+    """Whether the data can be trained on as it is, with no copy in the run."""
+    path = Path(config.data or "")
+    return bool(config.data) and is_prepared(path) and config.window in (None, Corpus(path).window)
 
 
 def has_same_data(config: Config, run: Run) -> bool:

@@ -24,27 +24,30 @@ from stories.annotation import Annotator
 from stories.corpus import Corpus, is_prepared
 from stories.metrics.intervals import Figure
 from stories.metrics.measures import figures_of
-from stories.readers import Found, read
+from stories.readers import Found, given_parts, read
 from stories.story import Story
 
 CHUNK = 32
 
 
 def held_out(data: Path | None, split: str, limit: int | None, columns: str | None) -> list[Story]:
-    """A prepared folder's split, a raw file whole, or else the bundled sample."""
+    """A folder's split if it has one, a raw file whole, or else the bundled sample."""
     if data is None:
         return sample.stories()[:limit]
-    if is_prepared(data):
+    is_split = is_prepared(data)
+    if is_split:
         stories = getattr(Corpus(data), split)[:limit]
     else:
-        rows = list(islice(read([data], columns), limit))
+        parts: dict[Any, list[Path]] = given_parts([data])
+        is_split = bool(parts)
+        rows = list(islice(read(parts.get(split, []) if parts else [data], columns), limit))
         stories = Annotator()([row.story for row in rows if isinstance(row, Found)])
         if stories and len(stories) < len(rows):
             warn(
                 f"{len(rows) - len(stories):,} rows hold no story; `analepsis prepare` lists them."
             )
     if not stories:
-        where = f"The {split} split of {data}" if is_prepared(data) else data
+        where = f"The {split} split of {data}" if is_split else data
         raise UserError(f"{where} has no stories. Give other data, or another --split.")
     return stories
 

@@ -14,14 +14,14 @@ from cluster.placement import Placement
 from cluster.storage import as_uri
 from rl.config import Config
 from rl.paths import as_given, downloaded
-from rl.runs.data import data_fingerprint, has_same_data, read_data
+from rl.runs.data import data_fingerprint, has_same_data, is_ready, read_data
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
 from rl.runs.provenance import describe_code
 from rl.runs.resume import claim, destination, resolve_config, snapshot
 from rl.runs.spec import RunSpec
 from stories.annotation import Annotator
-from stories.corpus import Corpus, is_prepared
+from stories.corpus import Corpus
 from stories.preparation import Gathered
 
 
@@ -92,7 +92,7 @@ def _prepare(checked: _CheckedRun) -> RunSpec:
 
     options, run, config, raw_data = checked.options, checked.run, checked.config, checked.raw_data
     given = Path(config.data or "")
-    if (raw_data or is_prepared(given)) and not (run.has_results or given.is_relative_to(run.data)):
+    if (raw_data or is_ready(config)) and not (run.has_results or given.is_relative_to(run.data)):
         run.discard_data()  # A start that came to nothing prepared it from other data.
     # This can take minutes. If anything but a user's mistake cuts it short, it can be resumed.
     with run.initialise(config, checked.facts):

@@ -29,6 +29,7 @@ from rl.algorithms.losses import Loss, supervised_loss
 from rl.config import Config
 from rl.paths import as_given
 from rl.rollout.engine import RolloutRequest
+from rl.tasks.cuts import warn_of_cuts
 from rl.tasks.epochs import Epochs
 from rl.trainer.batch import Sequences, TrainBatch
 from rl.trainer.checkpoint_manager import MODEL, CheckpointManager
@@ -73,7 +74,8 @@ class WriterTask(Task):
             built = EventGraphs.build(stories, corpus.valid, config.planner, config.seed)
             with whole_folder(planner) as folder:
                 built.save(folder)
-        measures = EventGraphs.load(planner).measures
+        graphs = EventGraphs.load(planner)
+        measures = graphs.measures
         say(
             f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
             f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
@@ -89,6 +91,8 @@ class WriterTask(Task):
             config = config.where_unset(
                 steps=math.ceil(config.epochs * len(stories) / config.batch_size)
             )
+            writer = PlanWriter.load(_backbone(config))
+            warn_of_cuts(stories, lambda story: writer.request_for(story, graphs.lexicon).sentences)
         manifest = Manifest(
             kind="graphplan",
             input="title",

@@ -26,6 +26,7 @@ from rl.rewards.likelihood import sentence_losses
 from rl.rollout.engine import RolloutRequest
 from rl.tasks.bpot.rollouts import Example, roll_out
 from rl.tasks.bpot.validation import predict, summarise
+from rl.tasks.cuts import warn_of_cuts
 from rl.tasks.epochs import Epochs
 from rl.tasks.initial_model import check_initial_model, initial_model
 from rl.trainer.batch import Sequences, TrainBatch
@@ -78,6 +79,7 @@ class BpotTask(Task):
         )
         if unusable := len(stories) - len(task.epochs.stories):
             warn(f"{unusable:,} training stories are left out. Each needs {_needs(task.model)}.")
+        warn_of_cuts(task.epochs.stories, lambda story: task.model.cut(story).sentences)
         if task.valid is task.epochs.stories:
             warn("There are no validation stories, so training stories stand in for them.")
         if config.objective != "supervised" and (config.warmup or 0) >= steps:
