@@ -31,6 +31,15 @@ def scalar_text(value: object) -> str:
     return "" if isinstance(value, list | dict) else cell_text(value).strip()
 
 
+def whole_number(value: object) -> int | None:
+    """The number in a cell, which a spreadsheet may have saved as 2.0 or 2.00E+00."""
+    try:
+        number = float(scalar_text(value))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
+
+
 def listed(value: object) -> object:
     """The list that a cell spells out, as JSON, Python or NumPy write one, or else the value."""
     if not isinstance(value, str) or not _LIST.match(value):

@@ -1,21 +1,19 @@
 """Stories in chat and instruction sets: the assistant tells one, and the user's turn prompts it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle
 
 from stories.readers.cells import listed, scalar_text
-from stories.readers.columns import ReadOptions
+from stories.readers.columns import ReadOptions, name_key
 from stories.readers.records import NO_TEXT, NOT_A_STORY, RawRecord, Records, Skipped
 
 Turn = tuple[str, str]
-"""Who speaks (`system`, `user` or `assistant`), and the text."""
+"""Who speaks (`user`, `assistant` or `other`), and the text."""
 
-_ROLES = (
-    dict.fromkeys(("system", "developer", "tool"), "system")
-    | dict.fromkeys(("user", "human", "prompter"), "user")
-    | dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "ai"), "assistant")
-)
+_ROLES = {
+    **dict.fromkeys(("user", "human", "prompter"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "ai"), "assistant"),
+}
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from", "speaker"), ("content", "value", "text", "parts")
 
 
@@ -32,8 +30,9 @@ def turns_in(value: object) -> list[Turn]:
     """The turns of a list of messages, or none if it is something else."""
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         return []
-    found = [list(_turns_in_message(item)) for item in value]
-    return [turn for turns in found for turn in turns] if all(found) else []
+    found = [_turns_in_message(item) for item in value]
+    turns = [turn for turns in found for turn in turns]
+    return turns if all(found) and any(role != "other" for role, _ in turns) else []
 
 
 def _turns_of(record: RawRecord) -> list[Turn]:
@@ -45,16 +44,19 @@ def _turns_of(record: RawRecord) -> list[Turn]:
     # TRL's sets divide the turns between `prompt` and `completion`.
     asking, replying = turns_in(listed(fields.get("prompt"))), turns_in(reply)
     if not replying and isinstance(reply, list) and "messages" in fields:
-        return list(zip(cycle(("user", "assistant")), map(_text, reply)))
+        are_plain = all(isinstance(turn, str) for turn in reply)
+        return list(
+            zip(cycle(("user", "assistant") if are_plain else ["other"]), map(_text, reply))
+        )
     return asking + (replying or [("assistant", _text(reply))] * bool(asking))
 
 
-def _turns_in_message(message: dict[str, object]) -> Iterator[Turn]:
-    role = next((message[key] for key in _ROLE_KEYS if key in message), None)
+def _turns_in_message(message: dict[str, object]) -> list[Turn]:
+    if role := next((message[key] for key in _ROLE_KEYS if key in message), None):
+        return [(_ROLES.get(name_key(str(role)), "other"), _text(message))]
     # Without a role, it may be an exchange: {"human": ..., "assistant": ...}.
-    for name, said in message.items() if role is None else [(role, message)]:
-        if known := _ROLES.get(str(name).strip().lower()):
-            yield known, _text(said)
+    turns = [(_ROLES.get(name_key(name), "other"), _text(said)) for name, said in message.items()]
+    return turns if sorted(role for role, _ in turns) == ["assistant", "user"] else []
 
 
 def _text(content: object) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -182,7 +183,7 @@ def ambiguous(where: str, names: Sequence[str], guess: Layout) -> UserError:
 
 def name_key(name: str) -> str:
     """A name without its case, spaces and punctuation, which is how names are compared."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def _expand(value: str) -> list[str]:

@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from basics.errors import UserError, excerpt
-from stories.readers.cells import cell_text, listed
-from stories.readers.columns import ReadOptions, has_text, parse_columns
+from stories.readers.cells import cell_text, listed, whole_number
+from stories.readers.columns import ReadOptions, has_text, name_key, parse_columns
 from stories.readers.formats import read_records
 from stories.readers.layouts import mostly
 from stories.readers.limits import STORY_CHARACTERS, STORY_SENTENCES
@@ -143,10 +143,10 @@ def _given_sentences(value: object) -> list[str]:
 
 def _right_ending(fields: Mapping[str, object]) -> list[str]:
     """Story Cloze gives four sentences, two endings, and the number of the right one."""
-    endings, answer = fields.get("endings"), cell_text(fields.get("answer")).strip()
+    endings, answer = fields.get("endings"), whole_number(fields.get("answer")) or 0
     if not isinstance(endings, tuple):
         return []
-    if answer not in ("1", "2") or not (ending := clean(cell_text(endings[int(answer) - 1]))):
+    if answer not in (1, 2) or not (ending := clean(cell_text(endings[answer - 1]))):
         raise BadRecord(MISSING_SENTENCE, "The row does not say which ending is the right one.")
     return [ending]
 
@@ -179,8 +179,9 @@ def _order(value: object) -> list[Order] | None:
         if not (words := re.findall(r"[^\W\d_]+", cell_text(value))):
             return None
         value = words
+    labels = _annotation(value, "order") or []
     try:
-        return [parse_order(label) for label in _annotation(value, "order") or []]
+        return [parse_order(name_key(each) if isinstance(each, str) else each) for each in labels]
     except UserError as error:
         raise BadRecord(BAD_ORDER, str(error)) from None
 

@@ -18,7 +18,9 @@ from stories.readers.text_files import TextFile, suffix
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:"|\{\s*"|\[\s*["\[]))')
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff]")
-_LAST_COMMA = re.compile(r",(?=\s*\]\s*\Z)")
+# Comments and trailing commas, which people type. A string is matched only to be passed over.
+_TYPED = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|//.*|,(?=\s*+[\]}])')
+_MAY_BE_TYPED = re.compile(r"(?<![:/])//|,\s*+[\]}]")
 _BY_COLUMN = "Each item is read as a story. --columns story=file reads them as parts of one."
 # Not strict, because people paste tabs and line breaks into strings.
 _DECODER = json.JSONDecoder(strict=False)
@@ -37,7 +39,7 @@ def read_json(file: TextFile, options: ReadOptions) -> Records:
 
 def _is_json_lines(file: TextFile) -> bool:
     """Go by the content where it tells, since each kind is often given the other's suffix."""
-    lines = list(islice(filter(None, map(str.strip, file.head.split("\n"))), 2))
+    lines = list(islice(filter(None, map(str.strip, _standard(file.head).split("\n"))), 2))
     if not lines or lines[0] in ("[", "{") or re.match(r"\[\s*\{", lines[0]):
         return False
     if suffix(file.path) in _LINES_SUFFIXES:
@@ -51,10 +53,10 @@ def _is_json_lines(file: TextFile) -> bool:
 
 def _read_lines(file: TextFile, options: ReadOptions) -> Records:
     for number, line in file.lines():
-        if not line.strip():
+        if not (text := _standard(line).strip()):
             continue
         try:
-            item = _DECODER.decode(line.strip().removesuffix(","))
+            item = _DECODER.decode(text.removesuffix(","))
         except ValueError as error:
             detail = f"{getattr(error, 'msg', error)}: {excerpt(line.strip())}"
             yield Skipped(BROKEN_JSON, detail, file.name, number)
@@ -84,7 +86,7 @@ def _read_document(file: TextFile, options: ReadOptions) -> Records:
 
 def _values(file: TextFile) -> Iterator[object]:
     """The top-level values. `jq` and `cat` write several, one after another."""
-    text, end = _LAST_COMMA.sub("", file.read()), 0
+    text, end = _standard(file.read()), 0
     while start := _NEXT_VALUE.search(text, end):
         try:
             value, end = _DECODER.raw_decode(text, start.start())
@@ -96,6 +98,10 @@ def _values(file: TextFile) -> Iterator[object]:
         if isinstance(value, dict):
             JSON_OBJECT.check(end - start.start(), file.name)
         yield value
+
+
+def _standard(text: str) -> str:
+    return _TYPED.sub(lambda part: part[1] or "", text) if _MAY_BE_TYPED.search(text) else text
 
 
 def _unwrap(value: object, options: ReadOptions) -> list[object]:

@@ -34,7 +34,9 @@ def _columns(document: dict[str, Any], options: ReadOptions) -> dict[str, list[o
     is_named = has_text(layout) or options.names_any_of(names)
     if all(isinstance(column, dict) for column in document.values()):
         labels = list(dict.fromkeys(chain.from_iterable(document.values())))
-        if not (is_named or all(map(str.isdecimal, labels))):
+        if all(map(str.isdecimal, labels)):
+            labels.sort(key=lambda label: (len(label), label))
+        elif not is_named:
             return {}
         return {name: list(map(column.get, labels)) for name, column in document.items()}
 

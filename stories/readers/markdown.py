@@ -60,7 +60,7 @@ def _pieces(lines: Iterator[NumberedLine]) -> Iterator[tuple[int, str]]:
 
 def _blocks(first_line: int, source: str) -> Iterator[Block]:
     items: list[Block] = []
-    for opening, token in pairwise(_PARSER.parse(source)):
+    for opening, token in pairwise(_PARSER.parse(source.replace("\xa0", " "))):
         line = first_line + (token.map or [0])[0]
         if token.type == "code_block":  # Writers indent paragraphs, and mean no code by it.
             yield Block(line, _plain(_PARSER.parseInline(token.content)[0]))

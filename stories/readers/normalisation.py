@@ -82,6 +82,7 @@ def unglue(text: str) -> str:
 
 def is_tokenised(text: str) -> bool:
     """Whether the text has marks that only a Penn Treebank tokeniser leaves, such as `did n't`."""
+    text = text.replace("\xa0", " ")
     if not any(sign in text for sign in _SIGNS):  # Most text is spared the slow patterns.
         return False
     if _TOKENISED.search(text):

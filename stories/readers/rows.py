@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby, islice, pairwise
 
-from stories.readers.cells import listed, scalar_text
+from stories.readers.cells import listed, scalar_text, whole_number
 from stories.readers.columns import ReadOptions
 from stories.readers.limits import JOINED_ROWS
 from stories.readers.records import RawRecord, Records, Skipped
@@ -19,7 +19,7 @@ _BY_SECTION = f"Rows with section numbers that count up are read as one story. {
 def join_rows(records: Records, options: ReadOptions) -> Records:
     sample = list(islice(records, SAMPLE_ROWS))
     parts = [record for record in sample if isinstance(record, RawRecord) and _is_part(record)]
-    records = chain(sample, records)
+    parts, records = list(filter(_text, parts)), chain(sample, records)
     if options.verbatim or options.keeps_rows_apart:
         yield from records
     elif _are_sections(parts):
@@ -105,8 +105,7 @@ def _place(row: RawRecord) -> tuple[int, ...]:
 
 
 def _number(row: RawRecord, name: str) -> int | None:
-    text = scalar_text(row.fields.get(name)).removesuffix(".0")
-    return int(text) if text.isdecimal() and len(text) < 20 else None
+    return whole_number(row.fields[name]) if name in row.fields else None
 
 
 def _first(rows: Iterable[RawRecord], name: str) -> str:

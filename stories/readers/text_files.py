@@ -23,6 +23,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 # What UTF-8 looks like when it is read as Windows-1252, such as "cafÃ©" and "itâ€™s".
 _CONTINUATION = bytes(range(0x80, 0xC0)).decode("cp1252", "ignore")
 MOJIBAKE = re.compile(f"[Â-ÅÎ-Ñ][{_CONTINUATION}]|[â-åïð][{_CONTINUATION}]{{2}}")
+_FENCE = re.compile(r"^```\w*[ \t]*$\n?", re.MULTILINE)
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -37,6 +38,9 @@ class TextFile:
         self._encoding = _encoding_of(self._sample())
         with self._open(self._encoding) as file:
             self.head = file.read(_HEAD_SIZE).lstrip("\ufeff")
+        # Text that was copied from a chat or a web page often keeps its code fence.
+        self._is_fenced = bool(_FENCE.match(self.head.lstrip())) and suffix(path) != ".md"
+        self.head = self._unfenced(self.head)
         if not self.head.strip() and len(self.head) < _HEAD_SIZE:
             raise NotACorpus(f"{path} is empty. Check that it is the right file.")
         if _is_binary(self.head):
@@ -51,11 +55,15 @@ class TextFile:
             for number, line in enumerate(lines, start=1):
                 RECORD_CHARACTERS.check(len(line), f"{self.name}, line {number}")
                 # Files joined with `cat` have a byte order mark at each seam.
-                yield number, self._checked(line).lstrip("\ufeff")
+                if text := self._unfenced(self._checked(line).lstrip("\ufeff")):
+                    yield number, text
 
     def read(self) -> str:
         with self._open(self._encoding) as file:
-            return self._checked(file.read())
+            return self._unfenced(self._checked(file.read()).lstrip("\ufeff"), "\n")
+
+    def _unfenced(self, text: str, filler: str = "") -> str:
+        return _FENCE.sub(filler, text) if self._is_fenced else text
 
     def _open(self, encoding: str) -> io.TextIOWrapper:
         errors = "surrogateescape" if encoding in ("utf_8", "cp1252") else "replace"

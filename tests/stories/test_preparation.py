@@ -42,7 +42,7 @@ def test_annotate_prints_every_story_in_order(analepsis, tmp_path):
         "prompt": None,
         "sentences": KEYS.split(","),
         "events": [
-            {"arg0": "Mia", "verb": "not open", "arg1": "her door"},
+            {"arg0": "Mia", "verb": "could not open", "arg1": "her door"},
             {"arg0": "She", "verb": "had left", "arg1": "her keys"},
         ],
         "order": ["after"],

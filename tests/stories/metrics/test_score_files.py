@@ -4,12 +4,9 @@ import json
 import openpyxl
 import pyarrow.parquet
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from basics.errors import UserError
-from stories.commands import score
-from stories.metrics.predictions import read_predictions
+from stories.metrics.predictions import predictions_of
 from stories.readers import read_texts
 
 # Tokenised, empty, repeated and curly: all that the corpus readers would change.
@@ -36,6 +33,10 @@ def file(tmp_path):
         return tmp_path / name
 
     return write
+
+
+def read_predictions(path, references, skip_opening):
+    return predictions_of(read_texts(path, references), skip_opening)
 
 
 def texts(path, skip_opening=False):
@@ -152,13 +153,11 @@ def test_a_bad_file_is_refused_and_never_scored_in_part(file, name, content, mes
         read_predictions(file(name, content), file("b.txt", "A.\nB.\n"), False)
 
 
-def test_the_command_scores_what_generate_prints(file):
-    app = typer.Typer()
-    app.command()(score)
+def test_the_command_scores_what_generate_prints(analepsis, file):
     path = file("a.jsonl", lines([{"stories": [FLASHBACK] * 2, "seed": 0}]))
     gold = file("b.txt", "Another start. She had left her keys at work. She cried.")
     options = [str(path), "--references", str(gold), "--skip-opening"]
-    found = json.loads(CliRunner().invoke(app, [*options, "--json"]).stdout)
+    found = json.loads(analepsis("score", *options, "--json").out)
     expected = {"stories": 2, "bleu_3": 100, "rouge_l": 100, "length": 9, "faithfulness": 50}
     assert found.items() >= (expected | {"labeller_after_accuracy": 50}).items()
-    assert "not by people" in CliRunner().invoke(app, options).stdout
+    assert "not by people" in analepsis("score", *options).out

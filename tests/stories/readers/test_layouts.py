@@ -170,6 +170,36 @@ def test_each_story_in_a_longer_chat_has_its_own_prompt(reading):
     assert keys.story == Story(prompt="Keys?", sentences=KEYS) and rain.story.prompt == "Rain?"
 
 
+def test_a_key_that_is_also_a_role_makes_no_chat(told):
+    records = [
+        {"model": "gpt2", "user": "ann", "text": KEYS_TEXT},
+        {"from": "Bo", "text": RAIN_TEXT},
+    ]
+    assert told("a.json", json.dumps(records)) == [KEYS, RAIN]
+
+
+def test_a_turn_by_anyone_else_is_neither_prompt_nor_story(reading):
+    chat = turns("Keys?", KEYS_TEXT, names=("User.", "ASSISTANT"))
+    [found] = reading(
+        "a.jsonl", as_lines([{"messages": [{"role": "judge", "content": "7"}, *chat]}])
+    )
+    assert found.story == Story(prompt="Keys?", sentences=KEYS)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '// mine\n{{"data": [{{"text": "{}",}}, "{}", ],}}'),
+        ("a.jsonl", '// mine\n{{"text": "{}", "url": "//a, ]"}}\n{{"text": "{}",}}'),
+        ("a.json", '```json\n["{}", "{}"]\n```'),
+        ("a.csv", '```csv\nsection,text\n3,"{}"\n7,"{}"\n```\n'),
+        ("a.txt", "```\n{}\n{}\n```\n"),
+    ],
+)
+def test_what_typing_and_pasting_leave_in_a_file(told, name, text):
+    assert told(name, text.format(KEYS_TEXT, RAIN_TEXT)) == [KEYS, RAIN]
+
+
 @pytest.mark.parametrize("form", ["stream", "feather"])
 @settings(seeded, max_examples=6)
 @given(corpora())
@@ -312,6 +342,7 @@ def test_rows_that_share_an_id_are_one_story(stories, key, numbered, by_sentence
     ("header", "keys", "expected"),
     [
         ("section", [1, 2, 3], [KEYS + RAIN + KEYS]),
+        ("section", ["1.0", "2.00E+00", "３"], [KEYS + RAIN + KEYS]),
         ("section", [1, 2, 1], [KEYS + RAIN, KEYS]),
         ("section", [4, 9, 2], [KEYS, RAIN, KEYS]),
         ("id", [1, 1, 2], [KEYS + RAIN, KEYS]),
@@ -324,6 +355,11 @@ def test_which_rows_are_joined(told, header, keys, expected):
     text = as_csv([[header, "text"], *zip(keys, [KEYS_TEXT, RAIN_TEXT, KEYS_TEXT], strict=True)])
     assert told("a.csv", text) == expected
     assert told("a.csv", text, "id=none") == [KEYS, RAIN, KEYS]
+
+
+def test_a_row_without_text_does_not_hide_the_sections_under_it(told):
+    text = as_csv([["section", "text"], ["(number)", ""], [1, KEYS_TEXT], [2, RAIN_TEXT]])
+    assert told("a.csv", text) == ["no text", KEYS + RAIN]
 
 
 def test_a_section_repeated_for_each_question_is_told_once_and_a_refrain_twice(told):
@@ -348,6 +384,7 @@ def test_sentences_joined_by_a_mark_or_by_nothing(stories, joiner):
             'He left.|"Why?" she said.|"Stay."|Then he came.',
         ),
         ("See www.shop.Example today. It costs 3.50 in the U.S.A. now.", None),
+        ("[MALE]\xa0's\xa0dog\xa0ran\xa0.", "[MALE]'s dog ran."),
         ("It was f****ing cold. So **very** cold.", None),
         (
             "[MALE] 's dog ran , fast ! it met [FEMALE] !",
