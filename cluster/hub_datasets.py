@@ -21,8 +21,7 @@ def dataset_uri(place: object, is_data: bool) -> str | None:
 
 def download_dataset(uri: str) -> Path:
     """The files are kept as they are, because `datasets` would take each line of text for a row."""
-    from huggingface_hub import HfApi, hf_hub_download
-    from huggingface_hub.utils import parse_hf_uri
+    from huggingface_hub import HfApi, hf_hub_download, parse_hf_uri
 
     with _explained(uri):
         place = parse_hf_uri(uri)

@@ -11,7 +11,7 @@ TEXTS = [f"Mia lost {count} keys. She looked all day. They were in the door." fo
 
 
 def warnings_about(folder, content):
-    (folder / "a.txt").write_bytes(content.encode() if isinstance(content, str) else content)
+    (folder / "a.txt").write_text(content)
     with gather(Sources([folder / "a.txt"])) as gathered:
         return gathered.report.preview.as_dict()["warnings"]
 
@@ -40,7 +40,10 @@ def test_prepare_shows_the_first_story_the_spread_and_what_it_assumed(analepsis,
         ("\n".join(f"<|tale|> {text}" for text in TEXTS), "Markup recurs: '<|tale|>' in 4 of 4"),
         ("\n".join(f"[INST] Go. [/INST] {text}" for text in TEXTS), "'[INST]' in 4"),
         ("\n".join(f"{text}\\nIt ended." for text in TEXTS), "Markup recurs"),
-        ("книга лежала дома. мама читала.".encode("cp1251"), "bytes that are not text"),
+        (
+            "книга лежала дома. мама читала.".encode("cp1251").decode("cp1252"),
+            "bytes that are not text",
+        ),
         ("\n".join([*TEXTS, base64.b64encode(bytes(range(90))).decode()]), "1 of 5 stories hold"),
         ("\n".join([*TEXTS, "It\ufffds late. Go home."]), "a.txt:5"),
     ],
