@@ -65,7 +65,10 @@ def _read_lines(file: TextFile, options: ReadOptions) -> Records:
 
 
 def _read_document(file: TextFile, options: ReadOptions) -> Records:
-    values = list(_values(file))
+    try:
+        values = list(_values(file.read(), file.name))
+    except UserError:  # Mending is far slower than parsing, so it comes second.
+        values = list(_values(_standard(file.read()), file.name))
     if options.passage == "file":
         options = replace(
             options, columns={k: v for k, v in options.columns.items() if k != "story"}
@@ -84,19 +87,19 @@ def _read_document(file: TextFile, options: ReadOptions) -> Records:
         yield from _read_item(item, file.name, number, options)
 
 
-def _values(file: TextFile) -> Iterator[object]:
+def _values(text: str, name: str) -> Iterator[object]:
     """The top-level values. `jq` and `cat` write several, one after another."""
-    text, end = _standard(file.read()), 0
+    end = 0
     while start := _NEXT_VALUE.search(text, end):
         try:
             value, end = _DECODER.raw_decode(text, start.start())
         except ValueError as error:
             raise UserError(
-                f"{file.name}, line {getattr(error, 'lineno', 1)}: the JSON is broken or truncated"
+                f"{name}, line {getattr(error, 'lineno', 1)}: the JSON is broken or truncated"
                 f" ({getattr(error, 'msg', error)}). Correct it there, or copy the file again."
             ) from None
         if isinstance(value, dict):
-            JSON_OBJECT.check(end - start.start(), file.name)
+            JSON_OBJECT.check(end - start.start(), name)
         yield value
 
 

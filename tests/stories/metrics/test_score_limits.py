@@ -66,3 +66,11 @@ def test_a_systems_rows_are_never_joined_and_its_chats_give_their_last_reply(tmp
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     found = [story.after_opening for story in read_texts(tmp_path / "a.jsonl")]
     assert found == ["", "Oh.", "We left."]
+
+
+@pytest.mark.slow
+def test_the_longest_story_is_scored_against_a_reference(analepsis, stories, tmp_path):
+    text = (" ".join(story.text for story in stories) * 3)[:190_000]
+    (tmp_path / "a.txt").write_text(text)
+    result = analepsis("score", tmp_path / "a.txt", "--references", tmp_path / "a.txt", "--json")
+    assert len(text) == 190_000 and json.loads(result.out)["rouge_l"] == 100
