@@ -8,7 +8,6 @@ the last sentence so far. A causal model needs none of this, since each sentence
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from pydantic import BaseModel
 
@@ -18,6 +17,7 @@ from planners.decoding import PrefixCache
 from planners.models.backbones import is_causal
 from planners.models.manifest import MAX_USUAL_LENGTH
 from planners.request import MAX_LENGTH, GenerationRequest, StreamListener
+from planners.sequences import with_given
 from stories.readers.normalisation import clean
 from stories.story import Sketch
 
@@ -27,14 +27,15 @@ def write_in_windows(
 ) -> list[list[str]]:
     """The sentences of each request's plan. A story of a usual length is one window."""
     stories = [list(request.typed_sentences or model.given(request)) for request in requests]
+    lengths = [len(request.plan.events) for request in requests]
     pending = list(range(len(requests)))
     while pending:
         windows = [_next_window(model, requests[at], stories[at]) for at in pending]
         written = model.write([request for _, request in windows], cache)
         for at, (start, _), (sentences, _) in zip(pending, windows, written, strict=True):
             stories[at][start : start + len(sentences)] = sentences
-        pending = [at for at in pending if _done(stories[at]) < len(requests[at].plan.events)]
-    return stories
+        pending = [at for at in pending if len(_so_far(stories[at])) < lengths[at]]
+    return list(map(_so_far, stories))
 
 
 def _window_size(model: Bpot) -> int:
@@ -47,13 +48,13 @@ def _window_size(model: Bpot) -> int:
 
 
 def _next_window(
-    model: Bpot, request: GenerationRequest, story: list[str]
+    model: Bpot, request: GenerationRequest, story: list[str | None]
 ) -> tuple[int, GenerationRequest]:
     """The index of the window's first sentence, and the request that writes it."""
     size, plan = _window_size(model), request.plan
     if len(plan.events) <= size:
         return 0, request
-    start = max(0, min(_done(story) - 1, len(plan.events) - size))
+    start = max(0, min(len(_so_far(story)) - 1, len(plan.events) - size))
     end, first = start + size, model.requested_input(request).first
     given = [sentence and clean(sentence) for sentence in story[start:end]]
     return start, request.replace(
@@ -62,12 +63,12 @@ def _next_window(
         typed_sentences=story[start:end],
         plan=Sketch(events=plan.events[start:end], order=plan.order[start : end - 1]),
         seed=derive(request.seed, "window", start),
-        listener=request.listener and _Continued(request.listener, story[:start]),
+        listener=request.listener and _Continued(request.listener, _so_far(story[:start])),
     )
 
 
-def _done(story: list[str]) -> int:
-    return len(list(takewhile(bool, story)))
+def _so_far(story: list[str | None]) -> list[str]:
+    return with_given(story, [])
 
 
 @dataclass

@@ -11,13 +11,13 @@ MEASURED = 200
 """Tokenising a large corpus takes hours, so the share is estimated from this many stories."""
 
 
-def warn_of_cuts(stories: Sequence[Story], kept_of: Callable[[Story], Sequence[str]]) -> None:
-    """`kept_of` gives the sentences of a story that fit the model."""
+def warn_of_cuts(stories: Sequence[Story], fitting: Callable[[Story], int]) -> None:
+    """`fitting` tells how many of a story's first sentences the model has room for."""
     sizes = [sum(map(len, story.sentences)) for story in stories]
     weights = Counter(dict(enumerate(sizes)))
     if len(stories) > MEASURED:
         weights = Counter(random.Random(0).choices(range(len(stories)), sizes, k=MEASURED))
-    kept = {at: kept_of(stories[at]) for at in weights}
+    kept = {at: stories[at].sentences[: fitting(stories[at])] for at in weights}
     lost = {at: 1 - sum(map(len, kept[at])) / sizes[at] for at in weights if sizes[at]}
     if not (cut := [at for at, share in lost.items() if share]):
         return

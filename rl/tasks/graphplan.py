@@ -92,7 +92,7 @@ class WriterTask(Task):
                 steps=math.ceil(config.epochs * len(stories) / config.batch_size)
             )
             writer = PlanWriter.load(_backbone(config))
-            warn_of_cuts(stories, lambda story: writer.request_for(story, graphs.lexicon).sentences)
+            warn_of_cuts(stories, lambda story: len(writer.request_for(story, graphs.lexicon).cues))
         manifest = Manifest(
             kind="graphplan",
             input="title",

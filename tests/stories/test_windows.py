@@ -55,10 +55,10 @@ def test_only_training_stories_are_divided(analepsis, tmp_path):
 @pytest.mark.parametrize("copies", [1, 500])
 def test_the_share_that_is_cut_is_one_of_text_and_not_of_stories(capsys, copies):
     stories = [Story(sentences=["Go on."] * length) for length in (5, 5, 5, 5, 80)] * copies
-    warn_of_cuts(stories, lambda story: story.sentences[:20])
+    warn_of_cuts(stories, lambda story: 20)
     share = int(re.search(r"About (\d+)%", capsys.readouterr().err)[1])
     assert share == pytest.approx(60, abs=0 if copies == 1 else 6)
-    warn_of_cuts(stories, lambda story: story.sentences)
+    warn_of_cuts(stories, lambda story: len(story.sentences))
     assert not capsys.readouterr().err
 
 

@@ -79,7 +79,7 @@ class BpotTask(Task):
         )
         if unusable := len(stories) - len(task.epochs.stories):
             warn(f"{unusable:,} training stories are left out. Each needs {_needs(task.model)}.")
-        warn_of_cuts(task.epochs.stories, lambda story: task.model.cut(story).sentences)
+        warn_of_cuts(task.epochs.stories, lambda story: len(task.model.cut(story).sentences))
         if task.valid is task.epochs.stories:
             warn("There are no validation stories, so training stories stand in for them.")
         if config.objective != "supervised" and (config.warmup or 0) >= steps:

@@ -43,6 +43,13 @@ def test_each_sentence_of_a_long_story_tells_its_own_event(new_model, forgetful,
     assert (story.sentences, story.flashbacks) == (expected, [9])
 
 
+def test_one_sentence_of_a_long_story_is_written_between_kept_ones(tiny):
+    kept = [None if number == 8 else f"Al did{number}." for number in range(1, 16)]
+    plan = Sketch(events=PLAN.events, order=["before"] * 14)
+    sentences = BpotPipeline(tiny).write(kept[0], plan, sentences=kept).sentences
+    assert sentences[7] and [*sentences[:7], None, *sentences[8:]] == kept
+
+
 def test_a_listener_hears_a_long_story_grow_from_its_start(tiny):
     heard = []
     listener = SimpleNamespace(on_plan=id, on_sentences=heard.append, is_cancelled=lambda: False)
