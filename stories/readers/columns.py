@@ -25,6 +25,7 @@ _NAMES = {
     "events": ["events"],
     "order": ["order", "relations"],
     "phrases": ["phrases"],
+    "rating": ["rating"],
     "position": ["position", "seq", "sequence", "linenumber", "lineno", "lineid"],
     "answer": ["answerrightending"],
 }
