@@ -14,7 +14,7 @@ from stories.annotation.flashbacks import make_flashbacks
 from stories.human_eval.answers import read_judges
 from stories.human_eval.key import SheetKey
 from stories.readers import read_texts
-from stories.readers.columns import ReadOptions, name_key
+from stories.readers.columns import ReadOptions
 from stories.readers.formats import read_records
 from stories.readers.records import RawRecord
 from stories.story import MADE_FLASHBACK, Story
@@ -34,7 +34,7 @@ def read_ratings(path: Path) -> list[Rated]:
 
 
 def _rating(record: RawRecord) -> float:
-    given = next((v for key, v in record.fields.items() if name_key(key) == "rating"), None)
+    given = record.fields.get("rating")
     try:
         if math.isfinite(rating := float(str(given).replace(",", "."))):
             return rating

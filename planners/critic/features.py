@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from planners.critic.reader import Reading
 from stories.metrics.intervals import ngrams
 from stories.metrics.text import stem, words
 
 RECENT, REMEMBERED = 4, 20
-"""How many sentences back a repeated word counts, and how many a repeated phrase or meaning."""
+"""How many sentences back a repeated word counts, and how many a repeated phrase or sentence."""
 SHORT, LONG = 7, 15
 """The range of words a sentence in which length costs nothing."""
 _FUNCTION_WORDS = frozenset(
@@ -41,28 +40,21 @@ def features(sentences: Sequence[str], readings: Sequence[Reading]) -> tuple[lis
 
 
 def _likelihood(reading: Reading, earlier: Sequence[Reading]) -> dict[str, float]:
+    """Coherence is how much likelier the story makes a token than its sentence alone does.
+
+    Bland filler is likely anywhere, and gains nothing. A repeated token gains the most, so it
+    counts apart.
+    """
     own, alone = reading
-    log_probs = own.log_probs.clamp(min=-14)
-    # Pointwise mutual information: how much more likely the story makes each token.
     gain = (own.log_probs - alone.log_probs).clamp(-5, 5)
-    is_new = torch.ones_like(gain, dtype=torch.bool)
-    similarity = torch.zeros(1)
-    if earlier:
-        is_new = ~torch.isin(own.tokens, torch.cat([each.alone.tokens for each in earlier]))
-        others = torch.stack([each.alone.state for each in earlier])
-        similarity = functional.cosine_similarity(alone.state[None], others)
+    is_old = torch.isin(own.tokens, torch.cat([own.tokens[:0], *(r.alone.tokens for r in earlier)]))
     values = {
-        "likelihood": log_probs.mean(),
-        "worst_token": log_probs.min(),
-        "entropy": own.entropy.mean(),
-        "surprises": (log_probs + own.entropy < -2).float().mean(),
-        "coherence_of_new_tokens": (gain * is_new).mean(),
-        "coherence_of_old_tokens": (gain * ~is_new).mean(),
-        "incoherence": gain.clamp(max=0).mean(),
-        "best_link": (gain * is_new).max(),
-        "nearest_meaning": similarity.max() if earlier else torch.tensor(0.7),
+        "likelihood": own.log_probs.clamp(min=-14),
+        "entropy": own.entropy,
+        "coherence_of_new_tokens": gain * ~is_old,
+        "coherence_of_old_tokens": gain * is_old,
     }
-    return {name: float(value) for name, value in values.items()}
+    return {name: float(value.mean()) for name, value in values.items()}
 
 
 def _repeats(said: list[str], earlier: list[list[str]]) -> dict[str, float]:
@@ -76,13 +68,11 @@ def _repeats(said: list[str], earlier: list[list[str]]) -> dict[str, float]:
     recent = contents[-RECENT:]
     return {
         "repeated_words": repeated(1, said, earlier[-RECENT:]),
-        "repeated_content": repeated(1, content, recent),
         "repeated_within": repeated(1, content, ()),
         "repeated_2grams": repeated(2, said, earlier[-RECENT:]),
         "repeated_3grams": repeated(3, said, earlier),
         "restated": max(overlaps, default=0.0) ** 2,
         "echoes": min(sum(sum(word in each for each in recent) > 1 for word in {*content}), 3),
-        "new_content": min(len({*content}.difference(*recent)), 5),
     }
 
 

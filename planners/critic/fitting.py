@@ -29,10 +29,10 @@ class Rated(NamedTuple):
 class Penalties(NamedTuple):
     """The weight of each term of the fit, beside that of the ratings. Chosen on held-out folds."""
 
-    pairs: float = 2.0
+    pairs: float = 1.5
     ties: float = 0.3
-    features: float = 0.003
-    probe: float = 0.3
+    features: float = 0.01
+    probe: float = 1.2
 
 
 PENALTIES = Penalties()
