@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from basics.errors import UserError
     from planners.results import Plan
     from rl.api import graphplan, load, pretrain, train
-    from rl.rewards.functions import RewardBatch
+    from rl.rewards.batch import RewardBatch
     from stories.story import Event, Sketch, Story
 
 __all__ = [
@@ -30,7 +30,7 @@ __all__ = [
 _MODULES = {
     "Event": "stories.story",
     "Plan": "planners.results",
-    "RewardBatch": "rl.rewards.functions",
+    "RewardBatch": "rl.rewards.batch",
     "Sketch": "stories.story",
     "Story": "stories.story",
     "UserError": "basics.errors",

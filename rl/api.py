@@ -8,6 +8,7 @@ from typing import Any
 from cluster.storage import local_model
 from planners import loading
 from planners.models.manifest import Kind
+from rl.rewards.passed import by_name
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from stories.in_memory import save_corpus
@@ -41,13 +42,15 @@ def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Pat
             recipe: A bundled recipe's name, or a YAML file.
             resume: Continue the run in `out` from its last checkpoint.
             dry_run: Check everything and print the settings, without training.
-            overrides: Configuration keys, which win over the recipe's.
+            overrides: Configuration keys that win over the recipe's. A reward may be a function.
         """
         if data is not None and not isinstance(data, str | PathLike):
             data = save_corpus(data)
         overrides |= {"data": data} if data else {}
         return launch(
-            LaunchOptions(kind, overrides, out=out, recipe=recipe, resume=resume, dry_run=dry_run)
+            LaunchOptions(
+                kind, by_name(overrides), out=out, recipe=recipe, resume=resume, dry_run=dry_run
+            )
         )
 
     function.__name__ = function.__qualname__ = name

@@ -12,31 +12,45 @@ from basics.settings import Section
 from planners.graphplan.settings import DECAY, PlannerSettings, WriterSettings
 from planners.models.manifest import Decoding, MaskUnit, PlanKind
 from planners.models.settings import LoraSettings
+from rl.defaults import our_key, with_defaults
 
 MAIN_REWARDS = ("ot", "sentence", "story")
+BUNDLED_REWARDS = ("critic", "order", "faithful", "length", "diversity", "graph", "likelihood")
 
 
-def _named_or_imported(*names: str) -> AfterValidator:
-    def check(value: str) -> str:
-        parts = value.replace(":", ".", 1).split(".")
-        if value not in names and not (len(parts) > 1 and all(map(str.isidentifier, parts))):
-            raise UserError(
-                f"{excerpt(value)} is none of {', '.join(map(repr, names))}, nor the import path "
-                f"of a function, like my_rewards:brevity.{suggest(value, names)}"
-            )
-        return value
+def _main_reward(value: str) -> str:
+    parts = value.replace(":", ".", 1).split(".")
+    if value not in MAIN_REWARDS and not (len(parts) > 1 and all(map(str.isidentifier, parts))):
+        raise UserError(
+            f"{excerpt(value)} is none of {', '.join(map(repr, MAIN_REWARDS))}, nor the import "
+            f"path of a function, like my_rewards:brevity.{suggest(value, MAIN_REWARDS)}"
+        )
+    return value
 
-    return AfterValidator(check)
+
+def _as_list(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value
 
 
 class WeightedReward(Section):
-    name: Annotated[str, _named_or_imported("graph", "order")]
+    name: str
+    """A bundled reward, a Hugging Face classifier, or the import path of a function."""
     weight: float = 1.0
+    label: str | None = Field(None, exclude_if=lambda label: label is None)
+    """The classifier's label whose probability is the reward. Unset: its last."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_a_name(cls, entry: object) -> object:
-        return {"name": entry} if isinstance(entry, str) else entry
+        return {"name": entry.strip()} if isinstance(entry, str) else entry
+
+
+RewardList = Annotated[list[WeightedReward], BeforeValidator(_as_list)]
+Tracker = Literal["tensorboard", "wandb", "mlflow"]
+DEFAULT_REWARDS = [
+    *(WeightedReward(name=name) for name in ("critic", "order", "faithful", "length")),
+    WeightedReward(name="diversity", weight=0.5),
+]
 
 
 class PretrainingSettings(Section):
@@ -114,32 +128,41 @@ class Config(Section):
     reveal: float = Field(0.1, ge=0, le=1)
     """The chance that the sketch model is shown an event, so that it can plan toward one."""
 
-    objective: Literal["supervised", "weighted", "policy_gradient"] = "policy_gradient"
-    """How the sketch model learns."""
-    reward: Annotated[str, _named_or_imported(*MAIN_REWARDS)] = "ot"
-    """How sentence losses are assigned to events: `ot`, `sentence` or `story`. Or the import path
-    of your own function."""
-    warmup: int | None = Field(None, ge=0)
-    """Purely supervised steps to start with. Unset: 3/4 of them for `policy_gradient`, else 0."""
+    objective: Literal["supervised", "weighted", "policy_gradient", "grpo"] = "supervised"
+    """How the model learns. `grpo` rewards the written stories; the middle two are the paper's."""
+    rewards: RewardList | None = None
+    """What `grpo` maximises, as in `[critic, {name: order, weight: 2}]`. A name alone weighs 1."""
+    kl: float = Field(0.02, ge=0)
+    """The weight of the penalty that holds `grpo` near its supervised start: TRL's `beta`."""
+    critic: str | None = None
+    """The critic behind the `critic` reward: a bundled one's name, or a file."""
+    reward: Annotated[str, AfterValidator(_main_reward)] = "ot"
+    """How the sentences' rewards are assigned to events: `ot`, `sentence` or `story`. Or the import
+    path of a function that replaces the paper's reward."""
+    warmup: Annotated[int, Field(ge=0)] | Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Purely supervised steps to start with, or their share of all steps. Unset: 3/4 for
+    `policy_gradient`, and for `grpo` without `init`; else 0."""
     generated_share: float = Field(0.1, ge=0, le=1)
     """The share of the story model's training sketches that are generated, not gold."""
     sentence_loss: Literal["mean", "sum"] = "mean"
     """Over a sentence's tokens: the authors' code takes the mean, their paper the sum."""
     samples: int = Field(4, ge=2)
-    """Sketches sampled for each story, under `policy_gradient`."""
+    """How many sketches are sampled for each input: the size of a group."""
     temperature: float = Field(1.0, gt=0)
     """The temperature of those samples."""
+    story_temperature: float | None = Field(None, gt=0)
+    """The temperature of the stories that `grpo` writes from them. Unset: `temperature`."""
     gamma: float = Field(0.5, ge=0, le=1)
     """The discount on later events' rewards; 0 credits an event with its own alone."""
     anchor: float = Field(1.0, ge=0)
-    """The weight of the supervised sketch loss beside the policy gradient."""
+    """The weight of the supervised loss beside the policy gradient."""
     max_ratio: float = Field(2.0, ge=1)
     """Where the importance ratio is truncated."""
 
     beta: float = Field(0.7, gt=0)
     """β, the width of the cost's RBF kernel."""
     eta: float | None = Field(None, ge=0)
-    """η, the weight of the OT loss. Unset: 2.5 where the OT reward is used, else 0."""
+    """η, the weight of the OT loss. Unset: 2.5 with the paper's OT reward, else 0."""
     solver: Literal["ipot", "sinkhorn", "emd"] = "ipot"
     """What finds the transport plan; the last two are POT's."""
     ot_step: float = Field(0.25, gt=0)
@@ -151,11 +174,8 @@ class Config(Section):
     """A GraphPlan model, whose eq. 3 is added to each event's reward."""
     decay: float = Field(DECAY, alias="lambda", ge=0, le=1)
     """λ of GraphPlan's eq. 3: 0 heeds only the last event, 1 all alike. Also a plan's default."""
-    extra_rewards: Annotated[
-        list[WeightedReward], BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
-    ] = Field([])
-    """Rewards to add: `graph`, `order` or an import path, as in `[order, {name: graph, weight:
-    0.5}]`. A name alone weighs 1."""
+    extra_rewards: RewardList = Field([])
+    """Rewards to add to `rewards`, or under `policy_gradient` to the paper's reward."""
 
     ray: bool = True
     """`false` runs one learner and its rollouts in this process, as for a debugger."""
@@ -178,6 +198,8 @@ class Config(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on GPUs that have it. On CPUs it is fp32, with int8 weights for decoding."""
 
+    report_to: Annotated[list[Tracker], BeforeValidator(_as_list)] = Field(["tensorboard"])
+    """Where metrics go besides `metrics.jsonl`: any of `tensorboard`, `wandb` and `mlflow`."""
     checkpoint_every: int = Field(100, ge=1)
     """Steps between checkpoints. The last step always gets one."""
     keep_checkpoints: int = Field(2, ge=1)
@@ -199,19 +221,24 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        names = [entry.name for entry in self.extra_rewards]
+        lists = {"rewards": self.rewards or [], "extra_rewards": self.extra_rewards}
+        for key, entries in lists.items():
+            if len({entry.name for entry in entries}) < len(entries):
+                raise UserError(f"{key} names a reward twice.")
+        names = [entry.name for entry in self.named_rewards]
         if "graph" in names and self.graph is None:
             raise UserError("The graph reward needs graph=MODEL, from `analepsis graphplan`.")
-        if len(set(names)) < len(names):
-            raise UserError(f"extra_rewards names a reward twice: {', '.join(names)}.")
         own = [*["graph"] * bool(self.graph), *names, *{self.reward}.difference(MAIN_REWARDS)]
-        if own and self.objective != "policy_gradient":
-            raise UserError(f"The {own[0]} reward needs policy_gradient, not {self.objective}.")
+        if own and self.objective not in ("grpo", "policy_gradient"):
+            problem = f"needs grpo or policy_gradient, not {self.objective}"
+            raise UserError(f"The {own[0]} reward {problem}.")
         if self.plan != "sketch" and "order" in names:
             raise UserError(f"The order reward needs an order, and plan={self.plan} has none.")
-        if self.plan == "none" and (self.objective != "supervised" or self.pretraining.first):
+        needs_sketches = self.objective not in ("supervised", "grpo") or self.pretraining.first
+        if self.plan == "none" and needs_sketches:
             raise UserError(
-                "plan=none has no sketch model: it takes objective=supervised and no pretraining."
+                "plan=none has no sketch model: it takes objective=supervised or grpo, and no "
+                "pretraining."
             )
         if self.learners and self.learners > 1 and not self.ray:
             raise UserError(f"learners={self.learners} needs Ray; leave out ray=false.")
@@ -220,6 +247,23 @@ class Config(Section):
     @property
     def uses_ot_reward(self) -> bool:
         return self.reward == "ot" and self.objective != "supervised"
+
+    @property
+    def credit(self) -> str:
+        """The rule that assigns sentences' rewards to events, even if `reward` is a function."""
+        return self.reward if self.reward in MAIN_REWARDS else "sentence"
+
+    @property
+    def named_rewards(self) -> list[WeightedReward]:
+        return [*(self.rewards or ()), *self.extra_rewards]
+
+    def with_steps(self, enough: int) -> Self:
+        """Settle `steps`, and `warmup`, which depends on them."""
+        steps, is_new = self.steps or enough, self.objective == "grpo" and not self.init
+        usual = 0.75 if is_new or self.objective == "policy_gradient" else 0
+        warmup = usual if self.warmup is None else self.warmup
+        warmup = int(warmup * steps if warmup < 1 else warmup)
+        return self.model_copy(update={"steps": steps, "warmup": warmup})
 
     def where_unset(self, **settled: object) -> Self:
         return self.model_copy(
@@ -239,7 +283,12 @@ def configure(*layers: Mapping[str, Any]) -> Config:
     merged: dict[str, Any] = {}
     for key, value in (item for layer in layers for item in flatten(layer)):
         if key not in known:
-            hint = suggest(key, known) or " docs/configuration.md lists them all."
+            ours = our_key(key)
+            hint = (
+                (ours and f" Ours is {ours!r}.")
+                or suggest(key, known)
+                or " docs/configuration.md lists them all."
+            )
             raise UserError(f"Unknown key {excerpt(key)}.{hint}")
         *sections, name = key.split(".")
         section = merged
@@ -247,7 +296,7 @@ def configure(*layers: Mapping[str, Any]) -> Config:
             section = section.setdefault(part, {})
         section[name] = str(value) if isinstance(value, Path) else value
     try:
-        return Config.model_validate(merged)
+        return Config.model_validate(with_defaults(merged))
     except ValidationError as error:
         raise UserError(explain(error)) from error
 

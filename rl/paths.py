@@ -7,22 +7,27 @@ from cluster.copies import origin
 from cluster.home import Home
 from cluster.hub_datasets import dataset_uri, download_dataset
 from cluster.storage import as_uri, local
+from planners.models.manifest import BUNDLED, FILE
 from rl.config import Config, configure, flatten
 
 DATA = ("data", "pretraining.data")
 PATHS = (*DATA, "init", "graph")
-MODELS = ("model", "writer.model", "planner.encoder")
-"""Folders, or else Hugging Face names."""
+MODELS = ("model", "writer.model", "planner.encoder", "critic")
+"""Folders or files, or else the names of Hugging Face models or of bundled ones."""
 
 
 def absolute(config: Config) -> Config:
     """Workers run in another folder."""
+    if (BUNDLED / config.model / FILE).is_file() and config.init is None:  # A trained BPOT model.
+        config = config.model_copy(update={"init": config.model, "model": Config().model})
 
     def settle(key: str, place: str) -> object:
         if uri := dataset_uri(place, is_data=key in DATA):
             return uri
         path = Path(place).expanduser()
-        is_path = key in PATHS or (path / "config.json").is_file()
+        if key == "init" and not path.exists() and (BUNDLED / place).is_dir():
+            return place
+        is_path = key in PATHS or (path / "config.json").is_file() or path.is_file()
         return as_uri(place) or (path.resolve() if is_path else place)
 
     return _mapped(config, settle)
@@ -41,7 +46,11 @@ def fetched(config: Config, home: Home) -> Config:
     """For a worker. It needs the networks; its corpus is the prepared one, which comes apart."""
 
     def fetch(key: str, place: str) -> object:
-        is_needed = Path(place).is_absolute() and key in ("init", "graph", "model", "writer.model")
+        is_needed = Path(place).is_absolute() and key not in (
+            "data",
+            "pretraining.data",
+            "planner.encoder",
+        )
         return home.fetch(Path(place)) if is_needed else place
 
     return _mapped(config, fetch)

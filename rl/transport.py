@@ -1,10 +1,12 @@
 """Optimal transport between events and sentences, batched over ragged problems."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
+
+from rl.config import Config
 
 Solver = Literal["ipot", "sinkhorn", "emd"]
 
@@ -76,6 +78,10 @@ class Transport:
     solver: Solver
     step: float
     iterations: int
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls(config.beta, config.solver, config.ot_step, config.ot_iterations)
 
     def couple(self, events: Tensor, sentences: Tensor, mask: Tensor) -> Coupling:
         """Match the embeddings of events to those of sentences, both [story, n, width]."""

@@ -18,6 +18,7 @@ from cluster.storage import as_uri, local
 from planners.models.manifest import Manifest, find_model
 from rl.config import Config, configure, flatten
 from rl.paths import absolute, downloaded
+from rl.recipes import default_recipe
 from rl.runs.data import read_data
 from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
@@ -83,7 +84,7 @@ def run_sweep(
 
 def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
     """Run the trials, and summarise those that have a result even if the sweep is interrupted."""
-    from rl.tasks.bpot.task import AUTHORS_ETA
+    from rl.tasks.bpot.task import usual_eta
     from tune import planner_trials, summary, training_trials, tuner
 
     if model := state.planner_model:
@@ -94,7 +95,7 @@ def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
         spec = training_trials.trial_spec(shared, min(state.count, state.at_once or state.count))
     keys = ", ".join(state.space)
     say(f"Sweeping {keys} in {sweep}: {state.count} trials, {spec.at_once} at once.")
-    usual = config.where_unset(eta=AUTHORS_ETA)
+    usual = config.where_unset(eta=usual_eta(config))
     first = search_space.first_point(state.space, usual)
     try:
         tuner.run_trials(spec, state, sweep.folder, first, config.seed)
@@ -120,7 +121,12 @@ def _requested_state(
     """The state of a new sweep, or that of the earlier one with the changes that are allowed."""
     own = {key: given.pop(key) for key in ("trials", "at_once", "planner_model") if key in given}
     given = (earlier.settings if earlier else {}) | given
-    default = search_space.DEFAULT
+    if not (earlier or own.get("planner_model")):
+        given = default_recipe(given) | given
+    # A sweep needs a reward. One that was stored without an objective had `policy_gradient`.
+    given.setdefault("objective", "grpo" if given.keys() & {"rewards", "kl"} else "policy_gradient")
+    is_grpo = given["objective"] == "grpo"
+    default = {key: own for key, own in search_space.DEFAULT.items() if key != "kl" or is_grpo}
     if model := str(own.get("planner_model") or ""):
         own["planner_model"] = as_uri(model) or str(find_model(model).resolve())
         built = Manifest.read(find_model(local(model)), kind="graphplan").config
@@ -133,7 +139,7 @@ def _requested_state(
     if (model or (earlier and earlier.planner_model)) and list(space) != ["lambda"]:
         raise UserError("On a built GraphPlan only lambda can have an effect. Sweep it alone.")
     # λ acts through a graph. If that has yet to be built, any name will do for the checks.
-    sampled = "lambda" in space and given.get("objective", "policy_gradient") == "policy_gradient"
+    sampled = "lambda" in space and given["objective"] in search_space.SAMPLING_OBJECTIVES
     checked = given | ({"graph": given.get("graph") or "graph"} if sampled else {})
     search_space.refuse_useless_keys(space, checked)
     resolved = dict(flatten(absolute(configure(checked)).as_dict()))
@@ -147,7 +153,9 @@ def _requested_state(
 
 def _refuse_changes(earlier: SweepState, state: SweepState) -> None:
     before, now = (
-        each.settings | {"the space": each.space, "--planner": each.planner_model}
+        {"objective": "policy_gradient"}
+        | each.settings
+        | {"the space": each.space, "--planner": each.planner_model}
         for each in (earlier, state)
     )
     changes = [

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from basics.errors import UserError, excerpt, suggest
 from basics.settings import Section, validate
-from rl.config import MAIN_REWARDS, Config, configure, flatten
+from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, configure, flatten
 from rl.recipes import read_yaml
 from rl.runs.resume import EXECUTION
 
@@ -34,11 +34,25 @@ DEFAULT: SearchSpace = {
     "beta": Range(low=0.2, high=2.0, log=True),
     "eta": Range(low=0.0, high=5.0),
     "lambda": Range(low=0.0, high=1.0),
+    "kl": Range(low=0.002, high=0.2, log=True),
 }
+"""`kl` is left out unless the objective is `grpo`."""
 
-SHARED = ("data", "columns", "max_words", "model", "init", "input", "plan", "mask_unit", "graph")
+SHARED = (
+    "critic",
+    "data",
+    "columns",
+    "max_words",
+    "model",
+    "init",
+    "input",
+    "plan",
+    "mask_unit",
+    "graph",
+)
 COMPARISON = ("steps", "epochs", "warmup", "validate_every", "valid_size", "best_by")
 SAMPLING = ("samples", "temperature", "gamma", "anchor", "max_ratio", "lambda")
+SAMPLING_OBJECTIVES = ("grpo", "policy_gradient")
 TRANSPORT = ("beta", "solver", "ot_step", "ot_iterations")
 SKETCH_MODEL = (*TRANSPORT, "eta", "reveal", "generated_share", "staleness")
 SWITCHES = ("objective", "reward", "solver", "eta", "generated_share")
@@ -101,6 +115,11 @@ def first_point(space: SearchSpace, config: Config) -> Point:
 
 def refuse_useless_keys(space: SearchSpace, settings: Mapping[str, Any]) -> None:
     """Refuse a key that cannot change a result, whichever values the other swept keys take."""
+    objectives = space.get("objective", ())
+    if isinstance(objectives, list) and "grpo" in objectives:
+        raise UserError(
+            "grpo's trials are ranked by the critic, and others by perplexity. Sweep them apart."
+        )
     switches = {
         key: [entry.high] if isinstance(entry, Range) else entry
         for key, entry in space.items()
@@ -118,17 +137,19 @@ def refuse_useless_keys(space: SearchSpace, settings: Mapping[str, Any]) -> None
 def _why_useless(key: str, config: Config) -> str | None:
     # A user's own reward may read the transport plan.
     has_own_reward = config.reward not in MAIN_REWARDS or any(
-        ":" in e.name or "." in e.name for e in config.extra_rewards
+        entry.name not in BUNDLED_REWARDS for entry in config.named_rewards
     )
     if key in SHARED or key.startswith(("pretraining.", "planner.", "writer.")):
         return "trials share one corpus, one warm start and one graph"
     if key in COMPARISON:
         return "trials are compared at equal length and by one measure"
-    if key in EXECUTION:
+    if key in EXECUTION or key == "report_to":
         return "it changes how a run is carried out, and not what it learns"
-    if key in SAMPLING and config.objective != "policy_gradient":
-        return f"only policy_gradient uses it, and objective={config.objective}"
-    if key == "lambda" and any(e.name == "graph" and not e.weight for e in config.extra_rewards):
+    if key in SAMPLING and config.objective not in SAMPLING_OBJECTIVES:
+        return f"only grpo and policy_gradient use it, and objective={config.objective}"
+    if key in ("kl", "story_temperature") and config.objective != "grpo":
+        return f"only grpo uses it, and objective={config.objective}"
+    if key == "lambda" and any(e.name == "graph" and not e.weight for e in config.named_rewards):
         return "the graph reward's weight is 0"
     if key in SKETCH_MODEL and config.plan == "none":
         return "plan=none has no sketch model"

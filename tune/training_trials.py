@@ -14,25 +14,28 @@ from basics.terminal import say
 from cluster.capacity import launchable, nodes
 from cluster.placement import ROLLOUT
 from planners.models.manifest import Kind, Manifest, find_model
-from rl.config import Config
+from rl.config import Config, WeightedReward
+from rl.rewards.functions import reward_functions
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from rl.runs.placement import place_run
-from rl.tasks.bpot.task import BpotTask
+from rl.tasks.registry import task_class
 from rl.trainer.validation import FAITHFUL_ENOUGH
 from tune.search_space import Point
 from tune.state import RungResult
 from tune.tuner import TrialSpec
 
 DEFAULT_STEPS = 100
+CRITIC = "valid/reward/critic"
 PROCESS_BYTES, BART_BYTES = 1.5e9, 1.2e9
 
 
 def check_settings(config: Config, builds_graph: bool) -> None:
-    others = [entry for entry in config.extra_rewards if entry.name != "graph"]
-    unbuilt = {"graph": None, "extra_rewards": others} if builds_graph else {}
-    BpotTask.check(config.model_copy(update=unbuilt))
+    if builds_graph:
+        others = [entry for entry in config.named_rewards if entry.name != "graph"]
+        config = config.model_copy(update={"graph": None, "rewards": None, "extra_rewards": others})
+    reward_functions(task_class("bpot", config).check(config))
 
 
 def check_placement(config: Config) -> None:
@@ -44,23 +47,29 @@ def train_shared(config: Config, sweep: Run, builds_graph: bool) -> Config:
     graph, warm = Run(sweep.folder / "graph"), Run(sweep.folder / "warm")
     config = config.where_unset(steps=DEFAULT_STEPS)
     plain = {"objective": "supervised", "reward": "ot", "eta": 0, "warmup": 0}
-    supervised = config.as_dict() | plain | {"graph": None, "extra_rewards": []}
+    supervised = config.as_dict() | plain | {"graph": None, "rewards": None, "extra_rewards": []}
     if builds_graph and not graph.model.exists():
         say("Building the graph that the trials share.")
-        planner_alone = supervised | {"init": None, "writer": {"steps": 0}}
+        planner_alone = supervised | {"init": None, "lora": {}, "writer": {"steps": 0}}
         _train("graphplan", graph, planner_alone, parent=str(sweep))
     steps = _warm_steps(config)
     if steps and not warm.is_finished:
         say(f"Training the warm start that the trials share, for {steps} steps.")
         _train("bpot", warm, supervised | {"steps": steps}, parent=str(sweep))
     init = str(warm.model) if steps else config.init
-    return config.model_copy(update={"init": init, "warmup": 0, "keep_checkpoints": 1})
+    own: dict[str, Any] = {"init": init, "warmup": 0, "keep_checkpoints": 1}
+    names = [entry.name for entry in config.named_rewards]
+    if config.objective == "grpo" and config.rewards and "critic" not in names:
+        # It ranks the trials, whatever they are rewarded for.
+        own["extra_rewards"] = [*config.extra_rewards, WeightedReward(name="critic", weight=0)]
+    return config.model_copy(update=own)
 
 
 def _warm_steps(config: Config) -> int:
     """As in a run, the warm-up takes three quarters of all steps. A trained model needs none."""
     if config.warmup is not None:
-        return config.warmup
+        share, steps = config.warmup, config.steps or DEFAULT_STEPS
+        return int(share / (1 - share) * steps if share < 1 else share)
     is_plain = config.init is None or (Path(config.init) / "config.json").is_file()
     is_trained = not is_plain and Manifest.read(find_model(str(config.init))).kind == "bpot"
     return 0 if is_trained else 3 * (config.steps or DEFAULT_STEPS)
@@ -79,7 +88,7 @@ def trial_spec(config: Config, max_at_once: int) -> TrialSpec:
     cpus = sum(node.cpus for node in usable)
     in_process = not config.ray or (len(cluster) == 1 and (learners, actors) == (1, 0))
 
-    files = Path(config.init).rglob("*.safetensors") if config.init else ()
+    files = Path(config.init).rglob("model*.safetensors") if config.init else ()
     weights = sum(file.stat().st_size for file in files) or BART_BYTES
     # Besides the weights, a learner holds gradients, two moments, a rollout copy and activations.
     copies = 7 * learners if not gpus and (in_process or len(cluster) == 1) else 2
@@ -104,8 +113,13 @@ def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: 
     if not run.checkpoints.best_merit():
         raise Failure("No validation gave a finite perplexity.")
     best = Manifest.read(run.model).metrics
-    metrics = {name: best[name] for name in ("valid/ppl", "valid/faithfulness") if name in best}
-    return RungResult(step=step, score=score_of(run.checkpoints.best_merit()), metrics=metrics)
+    metrics = {
+        name: best[name] for name in (CRITIC, "valid/ppl", "valid/faithfulness") if name in best
+    }
+    merit = run.checkpoints.best_merit()
+    # A swept key may weigh a trial's rewards, so their sum cannot rank the trials.
+    score = best[CRITIC] + 100 * sum(merit[:-1]) if CRITIC in best else score_of(merit)
+    return RungResult(step=step, score=score, metrics=metrics)
 
 
 def score_of(merit: tuple[float, ...]) -> float:

@@ -65,10 +65,10 @@ class PlanWriter(nn.Module):
     def actions(self) -> Actions:
         return Actions.of(self.vocabulary, self.network.config.vocab_size, self.network.device)
 
-    def write(self, requests: Sequence[GenerationRequest]) -> list[list[str]]:
+    def write(self, requests: Sequence[GenerationRequest]) -> list[tuple[list[str], Output]]:
         """Write a sentence for each cue. Sentences that are given come back unchanged."""
         outputs = decode(self.network, self.actions, list(map(self._decoder_input, requests)))
-        return list(map(self._sentences, requests, outputs))
+        return list(zip(map(self._sentences, requests, outputs), outputs, strict=True))
 
     def score(self, requests: Sequence[GenerationRequest]) -> Scores:
         """Score the requests' sentences, given their titles and cues."""

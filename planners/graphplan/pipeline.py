@@ -163,7 +163,7 @@ class GraphPlan(StoryPipeline):
     def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]:
         return [
             Story(title=request.text, sentences=sentences, phrases=request.plan.phrases)
-            for request, sentences in zip(requests, self.writer.write(requests), strict=True)
+            for request, (sentences, _) in zip(requests, self.writer.write(requests), strict=True)
         ]
 
     def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:

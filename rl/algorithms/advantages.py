@@ -20,17 +20,25 @@ def assign_credit(rule: str, sentence_rewards: Tensor, plan: Tensor | None, mask
     return rewards.where(mask, 0)
 
 
-def leave_one_out_advantages(rewards: Tensor, samples: int, gamma: float) -> Tensor:
-    """Each event's discounted return, less the mean return of the other samples at its position.
+def group_advantages(
+    rewards: Tensor, samples: int, gamma: float, of_story: Tensor | None = None
+) -> Tensor:
+    """Each position's return, less the mean return there of the samples for the same input.
 
-    Every `samples` consecutive rows were sampled for the same input.
+    A return is the position's reward and the later ones, discounted, plus the whole story's. Every
+    `samples` consecutive rows are a group. As in Dr. GRPO, its deviation does not divide them.
     """
     position = torch.arange(rewards.shape[1], device=rewards.device)
     delay = position[:, None] - position
-    discounts = (gamma ** delay.clamp(min=0)).tril().to(rewards.dtype)
-    returns = (rewards @ discounts).unflatten(0, (-1, samples))
-    others = (returns.sum(1, keepdim=True) - returns) / (samples - 1)
-    return (returns - others).flatten(0, 1)
+    returns = rewards @ (gamma ** delay.clamp(min=0)).tril().to(rewards.dtype)
+    returns = returns if of_story is None else returns + of_story[:, None]
+    groups = returns.unflatten(0, (-1, samples))
+    return (groups - groups.mean(1, keepdim=True)).flatten(0, 1)
+
+
+def leave_one_out_advantages(rewards: Tensor, samples: int, gamma: float) -> Tensor:
+    """The same against the mean of the other samples alone (RLOO), which only changes the scale."""
+    return group_advantages(rewards, samples, gamma) * samples / (samples - 1)
 
 
 def loss_weights(event_losses: Tensor, mask: Tensor, mean: Tensor | None = None) -> Tensor:

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+MAX_LOG_RATIO = 5.0
+"""Without a limit, one freak sample could give the KL penalty any gradient."""
+
 MetricValues = dict[str, Tensor]
 """Values by metric name. What is logged is their mean over the global batch."""
 
@@ -39,6 +42,13 @@ def policy_gradient_loss(
         "policy/advantage_size": advantages.abs(),
     }
     return Loss(losses.sum() / max(actions, 1), metrics)
+
+
+def kl_penalty(log_probs: Tensor, reference: Tensor, actions: float, weight: float) -> Loss:
+    """The estimate of KL(policy ‖ reference) that GRPO uses, which is never negative."""
+    log_ratio = (reference - log_probs).clamp(max=MAX_LOG_RATIO)
+    divergences = log_ratio.exp() - 1 - log_ratio
+    return Loss(weight * divergences.sum() / max(actions, 1), {"policy/kl": divergences})
 
 
 def transport_loss(cost: Tensor, plan: Tensor, stories: float) -> Loss:

@@ -1,6 +1,6 @@
 """Where settings come from: recipes, and `key=value` arguments."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,14 @@ def read_recipe(recipe: str | Path | None, beside: Path = Path(), depth: int = 0
     if not isinstance(base, str | None) or depth > MAX_DEPTH:
         raise UserError(f"{path}: `extends` takes one other recipe, and cannot lead in a circle.")
     return read_recipe(base, path.parent, depth + 1) | settings
+
+
+def default_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A run that names no model to start from, and no variant of BPOT, goes on from the starter."""
+    if any(map(given.get, ("model", "init", "plan", "mask_unit", "pretraining.first"))):
+        return {}
+    settings = read_recipe(RECIPES / "default.yaml")
+    return settings if given.get("objective", "grpo") == "grpo" else {"init": settings["init"]}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -1,58 +1,36 @@
-"""Rewards beyond the paper's: GraphPlan's score, obeying the order, and users' own functions."""
+"""A run's reward functions: finding each by its name, calling it, and checking what it returns."""
 
-import inspect
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from basics.errors import UserError, excerpt
-from planners.graphplan.event_graphs import EventGraphs
+from basics.errors import UserError, excerpt, suggest
 from planners.graphplan.pipeline import GraphPlan
-from rl.config import MAIN_REWARDS, Config
-from stories.annotation import order_of
-from stories.story import Sketch, Story, obeys
+from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, WeightedReward
+from rl.rewards import builtin, external
+from rl.rewards.batch import RewardBatch
+from rl.rewards.passed import PASSED
+from stories.story import Story
 
-# What TRL, trlX and verl call a reward's first argument.
-_OTHER_TRAINERS = {"prompts", "completions", "samples", "data_source"}
+OF_EVENTS = ("graph", "likelihood")
+"""These judge the sketch and not the words, so only the planner answers for them."""
 
 
-@dataclass(frozen=True)
-class RewardBatch:
-    """What a reward function gets: one entry, or tensor row, for each sampled sketch.
+class RewardError(UserError):
+    """A reward raised an error, or returned something that is no reward."""
 
-    Tensors are on the CPU and padded to the longest sketch. An input's samples are neighbours.
-    """
 
-    inputs: list[str]
-    sketches: list[Sketch]
-    gold: list[Story]
-    costs: Tensor
-    """[sketch, event, sentence]: eq. 7."""
-    plans: Tensor
-    """[sketch, event, sentence]: the transport plan."""
-    sentence_losses: Tensor
-    """[sketch, sentence]: the story model's loss on each gold sentence, given the sketch."""
-    mask: Tensor
-    """[sketch, event]: false for padding and for an opening, whose rewards are ignored."""
-    written: list[Story] | None = field(default=None, repr=False)
+class Reward(NamedTuple):
+    """One function's result, before its weight. A sample has values in one part or the other."""
 
-    @property
-    def stories(self) -> list[Story]:
-        """What the story model wrote from each sketch."""
-        if self.written is None:
-            raise UserError("A reward that reads stories must ask: function.needs_stories = True.")
-        return self.written
-
-    def __len__(self) -> int:
-        return len(self.sketches)
+    by_position: Tensor
+    """[sample, sentence or event]"""
+    of_story: Tensor
+    """[sample]"""
 
 
 @dataclass(frozen=True)
@@ -62,83 +40,84 @@ class RewardFunction:
     weight: float = 1.0
     needs_stories: bool = False
 
-    def __call__(self, batch: RewardBatch) -> Tensor:
-        """[sketch, event], before the weight. A value for a whole story goes to all its events."""
-        values, grid = self.function(batch), torch.zeros(batch.mask.shape)
+    def __call__(self, batch: RewardBatch) -> Reward:
         try:
-            for row, value, sketch in zip(grid, values, batch.sketches, strict=True):
-                given, events = torch.as_tensor(value, dtype=torch.float).detach(), sketch.events
-                if given.shape not in {(), (len(events),), row.shape}:
+            values = self.function(batch)
+        except Exception as error:  # A user's code can raise anything.
+            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+            raise RewardError(f"The reward {self.name} failed. {kind}{error}") from error
+        grid, whole = torch.zeros(batch.mask.shape), torch.zeros(len(batch))
+        try:
+            for row, (value, sketch) in enumerate(zip(values, batch.sketches, strict=True)):
+                given = torch.as_tensor(value, dtype=torch.float).detach()
+                if given.shape not in {(), (len(sketch.events),), grid.shape[1:]}:
                     raise ValueError
-                row[: len(given) if given.ndim else None] = given
+                (grid[row, : len(given)] if given.ndim else whole[row]).copy_(given)
         except (TypeError, ValueError, RuntimeError) as error:
-            raise UserError(
-                f"The reward {self.name} must return, for each of the {len(batch)} sketches, a "
-                f"number or one for each event. It returned {excerpt(values)}."
+            raise RewardError(
+                f"The reward {self.name} must return, for each of the {len(batch)} samples, a "
+                f"number or one for each sentence. It returned {excerpt(values)}."
             ) from error
-        grid = grid.where(batch.mask, 0)
-        if not grid.isfinite().all():
-            raise UserError(f"The reward {self.name} returned a value that is not finite.")
-        return grid
+        reward = Reward(grid.where(batch.mask, 0), whole)
+        if not all(part.isfinite().all() for part in reward):
+            raise RewardError(f"The reward {self.name} returned a value that is not finite.")
+        return reward
+
+
+def reward_weights(config: Config) -> dict[str, float]:
+    return {entry.name: entry.weight for entry in _entries(config)}
 
 
 def reward_functions(config: Config) -> dict[str, RewardFunction]:
-    """The run's reward functions by name. One that replaces the paper's reward has weight 0."""
-    weights = {"graph": 1.0} if config.graph else {}
-    weights |= {entry.name: entry.weight for entry in config.extra_rewards}
+    return {entry.name: _function(entry, config) for entry in _entries(config)}
+
+
+def try_rewards(functions: Mapping[str, RewardFunction], stories: Sequence[Story]) -> None:
+    """Call each reward on real stories, so that a mistake in it shows before any training."""
+    told = [story for story in stories for _ in range(2)]
+    places = torch.arange(max(len(story.sentences) for story in told))
+    mask = places < torch.tensor([[len(story.sentences)] for story in told])
+    plans = torch.diag_embed(mask / mask.sum(1, keepdim=True))
+    inputs = [story.prompt or story.sentences[0] for story in told]
+    sketches = [story.sketch for story in told]
+    for function in functions.values():
+        written = told if function.needs_stories else None
+        function(
+            RewardBatch(inputs, sketches, told, 1 - plans, plans, mask.float(), mask, written, 2)
+        )
+
+
+def _entries(config: Config) -> list[WeightedReward]:
+    """Under `policy_gradient`, a function that replaces the paper's reward has weight 0."""
+    entries = [WeightedReward(name="graph")] if config.graph else []
     if config.reward not in MAIN_REWARDS:
-        weights.setdefault(config.reward, 0.0)
-    rewards = {}
-    for name, weight in weights.items():
-        function: Callable[[RewardBatch], Any]
-        if name == "graph":
-            function = partial(_graph, GraphPlan.open(str(config.graph)).event_graphs, config.decay)
-        else:
-            function = _order if name == "order" else _imported(name)
-        needs_stories = name == "order" or getattr(function, "needs_stories", False)
-        rewards[name] = RewardFunction(name, function, weight, needs_stories)
-    return rewards
+        entries.append(WeightedReward(name=config.reward, weight=float(config.objective == "grpo")))
+    return list({entry.name: entry for entry in (*entries, *config.named_rewards)}.values())
 
 
-def _graph(event_graphs: EventGraphs, decay: float, batch: RewardBatch) -> list[list[float]]:
-    pairs = zip(batch.inputs, batch.sketches, strict=True)
-    return [event_graphs.score_sketch(text, sketch, decay)[0] for text, sketch in pairs]
-
-
-def _order(batch: RewardBatch) -> list[Sequence[float]]:
-    """1 for each event whose sentence stands to the one before it as was asked."""
-    found = order_of(story.sentences for story in batch.stories)
-    return [[1, *map(obeys, s.order, f)] for s, f in zip(batch.sketches, found, strict=True)]
-
-
-def _imported(path: str) -> Callable[[RewardBatch], Any]:
-    """`package.module:function`, installed or under the working folder."""
-    module, _, name = path.rpartition(":" if ":" in path else ".")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        function = getattr(import_module(module.removesuffix(".py")), name)
-    except Exception as error:  # Importing runs the user's code, which can raise anything.
+def _function(entry: WeightedReward, config: Config) -> RewardFunction:
+    name, reads_stories = entry.name, True
+    function: Callable[..., Any]
+    if name == "graph":
+        event_graphs = GraphPlan.open(str(config.graph)).event_graphs
+        function = partial(builtin.graph, event_graphs, config.decay)
+    elif name == "likelihood":
+        function = partial(builtin.likelihood, config.credit)
+    elif name == "critic":
+        function = partial(builtin.critic, config.critic)
+    elif name in BUNDLED_REWARDS:
+        function = getattr(builtin, name)
+    elif "/" in name:
+        function = partial(external.classify, name, entry.label)
+    elif name not in PASSED and name.isidentifier():
         raise UserError(
-            f"Cannot import the reward {path}: {type(error).__name__}: {error}. "
-            "Its module must be installed, or lie under the working folder."
-        ) from error
-    if not callable(function):
-        raise UserError(f"The reward {path} is {excerpt(function)}, not a function.")
-    _check_signature(path, function)
-    return function
-
-
-def _check_signature(path: str, function: Callable[..., Any]) -> None:
-    """A reward is first called after the warm-up, which is too late to find that it cannot be."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:  # Some built-in functions have none.
-        return
-    with suppress(TypeError):
-        if _OTHER_TRAINERS.isdisjoint(signature.bind(None).arguments):
-            return
-    raise UserError(
-        f"The reward {path} takes {signature}, and is given one argument, a RewardBatch. "
-        "docs/rewards.md shows how to write one."
-    )
+            f"The reward {name!r} is none of {', '.join(BUNDLED_REWARDS)}, nor an import path like "
+            f"my_rewards:brevity, nor a function given in Python.{suggest(name, BUNDLED_REWARDS)}"
+        )
+    else:
+        function = PASSED.get(name) or external.imported(name)
+        if external.takes_completions(function):
+            function = partial(external.call_as_trl, function)
+        else:
+            reads_stories = getattr(function, "needs_stories", config.objective == "grpo")
+    return RewardFunction(name, function, entry.weight, reads_stories and name not in OF_EVENTS)

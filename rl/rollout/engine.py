@@ -1,33 +1,44 @@
 """The interface of a rollout engine, and the engine that decodes in the caller's process."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
+from planners.models.copies import with_weights
 from planners.models.inference import optimise
 from planners.models.precision import find_dtype
+from rl.rewards.functions import RewardError
 
 Weights = Mapping[str, Tensor]
 Pending = Callable[[], list[Any]]
 """Waits for the results of a request, and returns them."""
+
+REFERENCE = "reference"
+"""The frozen model that a KL penalty compares with. It shares all weights that are not trained."""
 
 
 @dataclass(frozen=True)
 class RolloutRequest:
     """A call of `function(model, version, items)`. An engine may split the items among actors."""
 
-    function: Callable[[Any, int, Sequence[Any]], list[Any]]
+    function: Callable[..., list[Any]]
     items: Sequence[Any]
     networks: tuple[str, ...]
     """The children of the model whose current weights the function needs."""
+    rewarded: bool = False
+    """Whether the function also takes the run's `rewards`, and the `reference` model."""
+    anchored: bool = False
+    """Whether there has to be a reference: the model as it was at the first such request."""
 
 
 class RolloutEngine(Protocol):
     def update_weights(self, network: str, version: int, weights: Weights) -> None:
-        """Use these weights for every request from now on."""
+        """Use these weights for a child of the model, or for `REFERENCE`, from now on."""
 
     def generate(self, request: RolloutRequest) -> Pending:
         """Start the request."""
@@ -39,23 +50,39 @@ class RolloutEngine(Protocol):
 class LocalRolloutEngine:
     """Holds its own copy of the model, and knows which version of each network that is."""
 
-    def __init__(self, model: nn.Module, device: torch.device, precision: str) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        device: torch.device,
+        precision: str,
+        rewards: Callable[[], Mapping[str, Any]] = dict,
+    ) -> None:
+        self.rewards = cache(rewards)
+        self.reference: nn.Module | None = None
         self.model = model.to(device, find_dtype(precision, device)).eval().requires_grad_(False)
-        self.int8 = precision == "auto"
+        self.int8 = precision == "auto"  # It applies only where it is faster.
         self.versions: dict[str, int] = {}
 
     @torch.no_grad()
     def update_weights(self, network: str, version: int, weights: Weights) -> None:
-        module = self.model.get_submodule(network)
-        for name, value in weights.items():
-            module.get_parameter(name).copy_(value)
-        optimise(module, quantise=self.int8)
+        if network == REFERENCE:
+            self.reference = with_weights(self.model, weights)
+        else:
+            module = self.model.get_submodule(network)
+            for name, value in weights.items():
+                module.get_parameter(name).copy_(value)
+            optimise(module, quantise=self.int8)
         self.versions[network] = version
 
     def generate(self, request: RolloutRequest) -> Pending:
         version = min(self.versions[network] for network in request.networks)
-        results = request.function(self.model, version, request.items)
-        return lambda: results
+        given = {"rewards": self.rewards(), "reference": self.reference} if request.rewarded else {}
+        results: Future[list[Any]] = Future()
+        try:
+            results.set_result(request.function(self.model, version, request.items, **given))
+        except RewardError as error:  # It belongs to the step that waits for these results.
+            results.set_exception(error)
+        return results.result
 
     def metrics(self) -> dict[str, float]:
         return {}

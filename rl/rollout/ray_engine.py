@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self
@@ -14,8 +14,11 @@ from torch import nn
 
 from basics.errors import Failure
 from cluster.placement import Role
-from rl.rollout.engine import LocalRolloutEngine, Pending, RolloutRequest, Weights
+from rl.rewards.functions import RewardError
+from rl.rollout.engine import REFERENCE, LocalRolloutEngine, Pending, RolloutRequest, Weights
 
+Rewards = Callable[[], Mapping[str, Any]]
+"""Builds the run's reward functions in an actor's process."""
 Packed = dict[str, tuple[np.ndarray, torch.dtype]]
 
 PATIENCE_SECONDS = 90
@@ -35,10 +38,12 @@ Versions = dict[str, tuple[int, Any]]
 class RolloutActor:
     """A local engine in a process of its own."""
 
-    def __init__(self, build: Callable[[], nn.Module], precision: str, threads: int = 0) -> None:
+    def __init__(
+        self, build: Callable[[], nn.Module], precision: str, rewards: Rewards, threads: int = 0
+    ) -> None:
         torch.set_num_threads(threads or torch.get_num_threads())
         device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
-        self.engine = LocalRolloutEngine(build(), device, precision)
+        self.engine = LocalRolloutEngine(build(), device, precision, rewards)
 
     def is_up(self) -> bool:
         return True
@@ -66,7 +71,9 @@ class RayRolloutEngine:
     patient_until: float = 0
 
     @classmethod
-    def start(cls, build: Callable[[], nn.Module], role: Role, precision: str) -> Self:
+    def start(
+        cls, build: Callable[[], nn.Module], role: Role, precision: str, rewards: Rewards = dict
+    ) -> Self:
         marks = {name: amount for name, amount in role.resources.items() if name == role.mark}
         actor = ray.remote(
             num_cpus=role.cpus,
@@ -75,8 +82,8 @@ class RayRolloutEngine:
             max_restarts=-1,
             scheduling_strategy="DEFAULT",
         )(RolloutActor)
-        handles = [actor.remote(build, precision, role.threads) for _ in range(role.count)]
-        engine = cls(handles, cache(lambda: RolloutActor(build, precision)))
+        handles = [actor.remote(build, precision, rewards, role.threads) for _ in range(role.count)]
+        engine = cls(handles, cache(lambda: RolloutActor(build, precision, rewards)))
         for handle in handles:
             engine._mark_down(handle)
         return engine
@@ -85,7 +92,8 @@ class RayRolloutEngine:
         self.weights[network] = version, ray.put(_pack(weights))
 
     def generate(self, request: RolloutRequest) -> Pending:
-        weights = {network: self.weights[network] for network in request.networks}
+        needed = (*request.networks, *[REFERENCE] * request.rewarded)
+        weights = {network: self.weights[network] for network in needed if network in self.weights}
         # The parts do not depend on who is up, and so neither does the rounding of their results.
         size = -(-len(request.items) // len(self.handles))
         parts = [
@@ -110,6 +118,8 @@ class RayRolloutEngine:
         def results() -> list[Any]:
             try:
                 return ray.get(call)
+            except RewardError as error:
+                raise getattr(error, "cause", error) from None  # Without Ray's traceback.
             except DEATHS as error:
                 if deaths + 1 == MAX_DEATHS + len(self.handles):
                     raise Failure(

@@ -1,6 +1,7 @@
 """A run's training data: reading it, and checking that a resumed run still has the same."""
 
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from basics.errors import UserError
@@ -9,10 +10,11 @@ from rl.paths import as_given
 from rl.runs.folder import Run
 from stories import sample
 from stories.annotation import Annotator
-from stories.corpus import Corpus, fingerprint, is_prepared
+from stories.corpus import Corpus, fingerprint, is_prepared, part_file
 from stories.preparation import Gathered, Sources, gather
 from stories.readers import given_parts
 from stories.report import refuse_wrong_annotations
+from stories.story import Story
 
 READING = ("columns", "max_words", "window")
 """The keys that say how the run's own corpus is made."""
@@ -75,6 +77,16 @@ def _is_read_alike(config: Config, run: Run, bare_events: bool) -> bool:
         and bare_events == (run.facts()["kind"] == "pretrained")
         and all(getattr(config, key) == getattr(run.config(), key) for key in READING)
     )
+
+
+def first_stories(config: Config, run: Run, raw_data: Gathered | None) -> list[Story]:
+    """Two annotated stories, without preparing or loading the whole corpus."""
+    if raw_data:
+        raw_data.spool.seek(0)
+        return Annotator()(list(map(Story.model_validate_json, islice(raw_data.spool, 2))))
+    folder = run.data if run.data.exists() else Path(str(config.data))
+    with part_file(folder, "train").open("rb") as file:
+        return list(map(Story.model_validate_json, islice(file, 2)))
 
 
 def data_fingerprint(config: Config) -> str:

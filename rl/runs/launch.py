@@ -14,7 +14,7 @@ from cluster.placement import Placement
 from cluster.storage import as_uri
 from rl.config import Config
 from rl.paths import as_given, downloaded
-from rl.runs.data import data_fingerprint, has_same_data, is_ready, read_data
+from rl.runs.data import data_fingerprint, first_stories, has_same_data, is_ready, read_data
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
 from rl.runs.provenance import describe_code
@@ -65,10 +65,13 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         own_data = config.model_copy(update={"data": config.pretraining.data, "columns": None})
         read_data(own_data, run.pretraining, stack, bare_events=True)
     # torch takes seconds to import, so the checks that can do without it come first.
+    from rl.rewards.functions import reward_functions, try_rewards
     from rl.runs.placement import place_run
     from rl.tasks.registry import task_class
 
     config = task_class(kind, config).check(config)
+    if functions := reward_functions(config):
+        try_rewards(functions, first_stories(config, run, raw_data))
     log = stack.enter_context(claim(run, found, options.dry_run))
     learns = kind != "graphplan" or config.writer.steps != 0
     if config.ray and (learns or (raw_data and raw_data.is_worth_spreading)):
@@ -124,6 +127,7 @@ def _pretrain(main: _CheckedRun, data: Path) -> str:
         if not run.has_begun:
             shutil.rmtree(run.folder, ignore_errors=True)  # What a killed start left.
         own: dict[str, Any] = {"data": data, "columns": None, "graph": None, "extra_rewards": []}
+        own |= {"rewards": None, "objective": "supervised", "reward": "ot"}
         settings = as_given(main.config).as_dict() | own
         options = LaunchOptions(
             "pretrained", settings, recipe="", resume=run.has_begun, parent=str(main.run)

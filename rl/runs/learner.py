@@ -13,6 +13,8 @@ from basics.errors import Failure
 from cluster.placement import Placement
 from planners.models.precision import find_dtype
 from rl.paths import fetched
+from rl.rewards.functions import RewardFunction, reward_functions
+from rl.rewards.passed import PASSED
 from rl.rollout.engine import LocalRolloutEngine, RolloutEngine
 from rl.runs.provenance import code_hash
 from rl.runs.spec import RunSpec
@@ -43,13 +45,17 @@ def learn(
     task = task_class(spec.manifest.kind, config).build(
         config, spec.manifest, Corpus(home.fetch(spec.data)), lambda name: home.fetch(folder / name)
     )
-    actors = actors or LocalRolloutEngine(copy.deepcopy(task.model), device, spec.config.precision)
+    actors = actors or LocalRolloutEngine(
+        copy.deepcopy(task.model), device, spec.config.precision, partial(_build_rewards, spec)
+    )
     with ExitStack() as stack:
         if start:
             start = replace(start, folder=stack.enter_context(home.temporary_copy(start.folder)))
         engine_class = DeepSpeedEngine if has_deepspeed() else Engine
         engine = engine_class(task.model, config, learners, device, start)
-    rollouts = RolloutManager(task, engine, actors, learners, config.staleness)
+        rollouts = RolloutManager(task, engine, actors, learners, config.staleness)
+        if start:
+            rollouts.load(start.folder)
     logger = MetricsLogger(folder, home)
     trainer = Trainer(task, engine, rollouts, learners, checkpoints, logger, config)
     trainer.fit(start.step if start else 0, spec.last_step)
@@ -61,23 +67,31 @@ def learn_on_ray(spec: RunSpec, placement: Placement) -> None:
 
     from rl.rollout.ray_engine import RayRolloutEngine
 
-    sys.path.append(str(spec.working_folder))
-    _check_code(spec)
+    _join(spec)
     role, actors = placement.actors, None
     if role.count:
         # The leader starts the actors, so they take what the learners have left, and end with it.
         role = role if LearnerGroup.current().is_leader else replace(role, count=0)
-        actors = RayRolloutEngine.start(partial(_build_model, spec), role, spec.config.precision)
+        actors = RayRolloutEngine.start(
+            partial(_build_model, spec), role, spec.config.precision, partial(_build_rewards, spec)
+        )
     learn(spec, placement, ray.train.torch.get_device(), actors)
 
 
 def _build_model(spec: RunSpec) -> nn.Module:
-    _check_code(spec)
+    _join(spec)
     config = fetched(spec.config, spec.home)
     return task_class(spec.manifest.kind, config).build_model(config, spec.manifest)
 
 
-def _check_code(spec: RunSpec) -> None:
+def _build_rewards(spec: RunSpec) -> dict[str, RewardFunction]:
+    return reward_functions(fetched(spec.config, spec.home))
+
+
+def _join(spec: RunSpec) -> None:
+    """Give a worker's process the user's rewards, and check that it runs the same code."""
+    sys.path.append(str(spec.working_folder))
+    PASSED.update(spec.passed_rewards)
     if not spec.home.is_here and code_hash() != spec.code:
         raise Failure(
             f"A worker's node has other code (hash {code_hash()}) than this one ({spec.code}). "

@@ -19,7 +19,7 @@ from cluster.storage import as_uri, local
 from planners.models.manifest import Kind
 from rl.config import Config, configure, flatten
 from rl.paths import absolute
-from rl.recipes import read_recipe
+from rl.recipes import default_recipe, read_recipe
 from rl.runs.data import READING
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
@@ -34,7 +34,7 @@ EXECUTION = {
 
 # What a resumed run may change: how long it goes on and where, but not what it learns.
 CHANGEABLE = EXECUTION | {
-    *("data", "steps", "staleness", "validate_every", "writer.steps"),
+    *("data", "steps", "staleness", "validate_every", "report_to", "writer.steps"),
     *("planner.beam", "planner.graphs", "planner.start", "planner.temperature"),
 }
 
@@ -62,10 +62,14 @@ def resolve_config(options: LaunchOptions, run: Run) -> Config:
     layers = [recipe_settings(options.recipe, resume), dict(flatten(options.overrides))]
     if kind == "pretrained":
         layers = list(map(_for_pretraining, layers))
+    elif kind == "bpot" and not resume:
+        layers.insert(0, default_recipe(layers[0] | layers[1]))
     config = absolute(configure(earlier, *layers))
     if kind == "graphplan" and config.writer.steps:  # This run's steps train only the writer.
         config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
     if resume:
+        if isinstance(config.warmup, float):  # The run has turned this share into steps.
+            config = config.model_copy(update={"warmup": earlier["warmup"]})
         _check_resume(kind, run, dict(flatten(earlier)), config)
     elif not (run.is_vacant or run.is_blank):
         advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from cluster.home import Home
 from planners.models.manifest import Manifest
 from rl.config import Config
+from rl.rewards.passed import PASSED
 from rl.runs.folder import Run
 from rl.runs.provenance import code_hash
 
@@ -24,6 +26,7 @@ class RunSpec:
     home: Home = field(default_factory=Home)
     working_folder: Path = field(default_factory=Path.cwd)
     """Where the command was given, and so where a user's reward may lie."""
+    passed_rewards: dict[str, Any] = field(default_factory=PASSED.copy)
     code: str = field(default_factory=code_hash)
 
     @property

@@ -53,7 +53,7 @@ class WriterTask(Task):
 
     @classmethod
     def check(cls, config: Config) -> Config:
-        config = supervised_only(config)
+        config = config if config.objective == "grpo" else supervised_only(config)
         if config.planner.encoder:
             load_encoder(config.planner.encoder)
         if config.writer.steps != 0:
@@ -88,9 +88,7 @@ class WriterTask(Task):
         if config.writer.steps == 0:
             say("No writer is trained; --resume with writer.steps above 0 adds one.")
         else:
-            config = config.where_unset(
-                steps=math.ceil(config.epochs * len(stories) / config.batch_size)
-            )
+            config = config.with_steps(math.ceil(config.epochs * len(stories) / config.batch_size))
             writer = PlanWriter.load(_backbone(config))
             warn_of_cuts(stories, lambda story: len(writer.request_for(story, graphs.lexicon).cues))
         manifest = Manifest(
@@ -139,9 +137,11 @@ class WriterTask(Task):
     ) -> TrainBatch:
         return TrainBatch(examples, {"story": Sequences(list(map(self.model.output, examples)))})
 
-    def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
+    def loss(
+        self, step: int, batch: TrainBatch, counts: Mapping[str, float], weight: float = 1
+    ) -> Loss:
         losses = score(self.model.network, batch.sequences["story"].outputs).losses
-        return Loss(supervised_loss(losses, counts["story"]), {"loss/story": losses})
+        return Loss(weight * supervised_loss(losses, counts["story"]), {"loss/story": losses})
 
     def data_metrics(self, step: int, examples: list[GenerationRequest]) -> dict[str, float]:
         whole = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
@@ -150,9 +150,12 @@ class WriterTask(Task):
             "data/masked": fmean(cue is None for request in examples for cue in request.cues),
         }
 
-    def validate(self, generate: Generate, quick: bool) -> Validation:
+    def validation_examples(self) -> list[GenerationRequest]:
         stories = self.valid[: self.config.valid_size]
-        requests = [self.model.request_for(story, self.lexicon) for story in stories]
+        return [self.model.request_for(story, self.lexicon) for story in stories]
+
+    def validate(self, generate: Generate, quick: bool) -> Validation:
+        stories, requests = self.valid[: self.config.valid_size], self.validation_examples()
         losses = generate(RolloutRequest(_losses, requests, ("network",)))
         if quick:
             return Validation.of(losses)
@@ -185,7 +188,8 @@ def _losses(
 
 
 def _write(model: PlanWriter, _: int, requests: Sequence[GenerationRequest]) -> list[list[str]]:
-    return model.write([request.replace(sentences=[]) for request in requests])
+    written = model.write([request.replace(sentences=[]) for request in requests])
+    return [sentences for sentences, _ in written]
 
 
 def _backbone(config: Config) -> str:

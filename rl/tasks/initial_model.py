@@ -2,7 +2,7 @@
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -44,6 +44,12 @@ def check_initial_model(config: Config, needs_story_model: bool = True) -> Confi
                 "the story model starts from init too."
             )
     return config
+
+
+def inherited_input(config: Config) -> Literal["any"] | None:
+    """A model that takes any input goes on doing so. Otherwise the data decides."""
+    earlier = _manifest(config.init) if config.init else None
+    return "any" if earlier and earlier.input == "any" else None
 
 
 def sketch_backbone(config: Config) -> str:

@@ -1,6 +1,7 @@
 """The learner processes that train one model together, and how they exchange values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -45,6 +46,19 @@ class LearnerGroup:
         counts = sums.new_tensor([each.numel() for each in values])
         sums, counts = self.sum(torch.stack([sums, counts]))
         return dict(zip(metrics, (sums / counts.clamp(min=1)).tolist(), strict=True))
+
+    @contextmanager
+    def failing_together(self, kind: type[Exception]) -> Iterator[None]:
+        """If the block raises this kind of error on any learner, it does so on all of them."""
+        errors: list[Exception | None] = [None] * self.size
+        try:
+            yield
+        except kind as error:
+            errors[self.rank] = error
+        if self.size > 1:
+            dist.all_gather_object(errors, errors[self.rank])
+        if first := next(filter(None, errors), None):
+            raise first
 
     def broadcast(self, value: T) -> T:
         """The leader's value."""

@@ -15,7 +15,7 @@ from basics.disk import explain_full_disk
 from basics.files import write_text
 from cluster.home import Home
 
-METRICS, SAMPLES, STOP = "metrics.jsonl", "samples.jsonl", ".stop"
+METRICS, SAMPLES, ROLLOUTS, STOP = "metrics.jsonl", "samples.jsonl", "rollouts.jsonl", ".stop"
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,14 @@ class MetricsLogger:
                 text = _as_json_lines({"step": step, **line} for line in lines)
                 self.home.call(_append, self.run / name, text)
 
+    def log_rollouts(self, step: int, rollouts: list[dict[str, Any]]) -> None:
+        with explain_full_disk(self.run):
+            text = _as_json_lines({"step": step, **line} for line in rollouts)
+            self.home.call(_append, self.run / ROLLOUTS, text)
+
     def rewind(self, step: int) -> None:
         """Drop what was logged after this step."""
-        for path in (self.run / METRICS, self.run / SAMPLES):
+        for path in (self.run / METRICS, self.run / SAMPLES, *self.run.glob(ROLLOUTS)):
             kept = (line for line in read_lines(path) if line["step"] <= step)
             write_text(path, _as_json_lines(kept))
 

@@ -3,13 +3,20 @@
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from rl.rollout.engine import Pending, RolloutEngine, RolloutRequest
+from safetensors.torch import load_file, save_file
+
+from rl.rewards.functions import RewardError
+from rl.rollout.engine import REFERENCE, Pending, RolloutEngine, RolloutRequest, Weights
 from rl.trainer.engine import Engine
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.optimizer import trainable
 from rl.trainer.task import Task
+
+REFERENCE_FILE = "reference.safetensors"
 
 
 class Rollouts(NamedTuple):
@@ -29,6 +36,8 @@ class RolloutManager:
     staleness: int = 0
     version: int = 0
     """How many updates the learners' weights have had."""
+    reference: Weights | None = None
+    """Once a request has needed them: the trained weights as they were then, on the leader."""
     _sent: dict[str, int] = field(default_factory=dict)
     _queue: deque[Pending] = field(default_factory=deque)
 
@@ -45,6 +54,16 @@ class RolloutManager:
     def generate(self, request: RolloutRequest) -> list[Any]:
         return self._submit(request)()
 
+    def save(self, checkpoint: Path) -> None:
+        if self.reference:
+            save_file(dict(self.reference), checkpoint / REFERENCE_FILE)
+
+    def load(self, checkpoint: Path) -> None:
+        if self.learners.is_leader and (checkpoint / REFERENCE_FILE).is_file():
+            self.reference = {
+                k: v.clone() for k, v in load_file(checkpoint / REFERENCE_FILE).items()
+            }
+
     def _request_step(self, step: int) -> Pending:
         examples = self.task.examples(step)
         request = self.task.rollout_request(step, examples)
@@ -54,8 +73,25 @@ class RolloutManager:
         for network in request.networks:
             if self._sent.get(network) != self.version:
                 self._send_weights(network)
+        if request.anchored and REFERENCE not in self._sent:
+            self._send_reference()
         results = self.rollout_engine.generate(request) if self.learners.is_leader else None
-        return lambda: self.learners.broadcast(results() if results else [])
+        return partial(self._shared, results)
+
+    def _shared(self, results: Pending | None) -> list[Any]:
+        with self.learners.failing_together(RewardError):
+            found = results() if results else []
+        return self.learners.broadcast(found)
+
+    def _send_reference(self) -> None:
+        with self.engine.gathered_weights():
+            if self.learners.is_leader:
+                self.reference = self.reference or {
+                    name: weights.detach().to("cpu", copy=True)
+                    for name, weights in trainable(self.task.model).items()
+                }
+                self.rollout_engine.update_weights(REFERENCE, 0, self.reference)
+        self._sent[REFERENCE] = 0
 
     def _send_weights(self, network: str) -> None:
         with self.engine.gathered_weights():

@@ -30,7 +30,9 @@ class Task(ABC):
     A step's examples depend only on its number, which is what makes a resumed run exact.
     """
 
-    model: nn.Module
+    model: Any
+    validates_start = False
+    """Whether the model is validated in full before its first rewarded step, for comparison."""
 
     @classmethod
     @abstractmethod
@@ -84,6 +86,10 @@ class Task(ABC):
     def data_metrics(self, step: int, examples: list[Any]) -> dict[str, float]:
         """Metrics of the step's examples and rollouts that need no network."""
 
+    def rollout_records(self, examples: list[Any], advantages: Tensor) -> list[dict[str, Any]]:
+        """What `rollouts.jsonl` keeps of a rewarded step."""
+        return []
+
     @abstractmethod
     def validate(self, generate: Generate, quick: bool) -> Validation:
         """Measure the model on validation data. With `quick`, measure only its perplexity."""
@@ -95,7 +101,9 @@ class Task(ABC):
 
 def supervised_only(config: Config) -> Config:
     """The settings for a task that samples nothing, in which actors would only validate."""
-    if config.graph or config.extra_rewards:
-        raise UserError("graph and extra_rewards are for `analepsis train`, which has a policy.")
+    if config.graph or config.named_rewards:
+        raise UserError(
+            "Rewards are for `analepsis train`, or for `graphplan` with objective=grpo."
+        )
     config = config.model_copy(update={"objective": "supervised", "reward": "ot"})
     return config.where_unset(actors=0)

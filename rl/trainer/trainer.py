@@ -12,6 +12,7 @@ import torch
 from basics.errors import Failure
 from basics.seeds import derive
 from rl.config import Config
+from rl.rewards.functions import RewardError
 from rl.rewards.rewards import Rewards
 from rl.trainer.checkpoint_manager import CheckpointManager
 from rl.trainer.engine import Engine
@@ -37,6 +38,7 @@ class Trainer:
     checkpoints: CheckpointManager
     logger: MetricsLogger
     config: Config
+    _skips: int = 0
 
     def step(self, step: int, last: int) -> dict[str, float]:
         """Make one update, as in BPOT's Algorithm 1, and return its metrics."""
@@ -49,9 +51,12 @@ class Trainer:
 
         advantages = None
         if task.is_rewarded(step):
-            rewards = Rewards.concat(engine.infer(task.rewards, examples))
+            with learners.failing_together(RewardError):
+                rewards = Rewards.concat(engine.infer(task.rewards, examples))
             advantages = task.advantages(rewards, learners)
             metrics |= learners.means(rewards.metrics())
+            if learners.is_leader and (records := task.rollout_records(examples, advantages)):
+                self.logger.log_rollouts(step, records)
 
         batch = task.train_batch(step, examples, advantages)
         rate = learning_rate(config.learning_rate, step, config.steps or last)
@@ -62,31 +67,52 @@ class Trainer:
 
     def fit(self, start: int, last: int) -> None:
         """Run the steps after `start`, up to `last` or until the run is asked to stop."""
-        config, learners, skips = self.config, self.learners, 0
+        config, learners = self.config, self.learners
         self.rollouts.version = start
         for step in range(start + 1, last + 1):
-            metrics = self.step(step, last)
-            skips = 0 if math.isfinite(metrics["gradient_norm"]) else skips + 1
-            if skips == min(MAX_SKIPS, config.steps or last):
-                raise Failure(
-                    f"The loss or its gradient was not finite in steps {step - skips + 1} to "
-                    f"{step}. Start from the best model with a lower learning_rate, or in fp32."
-                )
-            metrics |= {"skipped": 1} if skips else {}
-
-            samples: list[dict[str, Any]] = []
-            if step % config.validate_every == 0 or step == last:
-                validation = self._validate(step)
-                metrics, samples = metrics | validation.metrics, validation.samples[:SAMPLES_KEPT]
-            elif step == 1:
-                metrics |= self.task.validate(self.rollouts.generate, quick=True).metrics
-            if learners.is_leader:
-                self.logger.log(step, metrics, samples)
+            try:
+                self._logged_step(step, last)
+            except RewardError as error:  # The weights are sound, so nothing has to be lost.
+                if (done := self.rollouts.version) > start:
+                    self._save_checkpoint(done)
+                raise Failure(f"Step {step}: {error}") from error
             stops = learners.broadcast(learners.is_leader and self.logger.is_asked_to_stop())
             if step % config.checkpoint_every == 0 or step == last or stops:
                 self._save_checkpoint(step)
             if stops:
                 return
+
+    def _logged_step(self, step: int, last: int) -> None:
+        task, config, generate = self.task, self.config, self.rollouts.generate
+        # The first rewarded step's line holds the validation of the model that it started from.
+        starts_rl = (
+            task.validates_start and task.is_rewarded(step) and not task.is_rewarded(step - 1)
+        )
+        before = task.validate(generate, quick=False).metrics if starts_rl else {}
+        metrics = before | self.step(step, last)
+        self._skips = 0 if math.isfinite(metrics["gradient_norm"]) else self._skips + 1
+        if self._skips == min(MAX_SKIPS, config.steps or last):
+            raise Failure(
+                f"The loss or its gradient was not finite in steps {step - self._skips + 1} to "
+                f"{step}. Start from the best model with a lower learning_rate, or in fp32."
+            )
+        metrics |= {"skipped": 1} if self._skips else {}
+
+        samples: list[dict[str, Any]] = []
+        try:
+            if step % config.validate_every == 0 or step == last:
+                validation = self._validate(step)
+                metrics, samples = metrics | validation.metrics, validation.samples[:SAMPLES_KEPT]
+            elif step == 1 and not before:
+                metrics |= task.validate(generate, quick=True).metrics
+        except RewardError:
+            self._log(step, metrics, samples)
+            raise
+        self._log(step, metrics, samples)
+
+    def _log(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
+        if self.learners.is_leader:
+            self.logger.log(step, metrics, samples)
 
     def _validate(self, step: int) -> Validation:
         """Validate, and export the model if it is the best so far."""
@@ -103,3 +129,5 @@ class Trainer:
         new = self.checkpoints.new_checkpoint(step, self.learners.size, self.config)
         with new if self.learners.is_leader else nullcontext() as folder:
             self.engine.save(folder)
+            if folder:
+                self.rollouts.save(folder)

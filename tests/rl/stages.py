@@ -1,13 +1,17 @@
 """A step's stages run one by one, with no engine, for tests to look between them."""
 
 import copy
+from functools import partial
+from unittest.mock import Mock
 
 import torch
 
 from rl.config import configure
 from rl.rewards.functions import reward_functions
 from rl.rollout.engine import LocalRolloutEngine
+from rl.tasks.bpot.task import BpotTask
 from rl.tasks.epochs import Epochs
+from rl.tasks.grpo.task import GrpoTask
 from rl.tasks.registry import task_class
 from rl.trainer.dropout import dropout
 from rl.trainer.learner_group import LearnerGroup
@@ -21,6 +25,8 @@ def make_task(model, stories, *layers, **settings):
     defaults = {"batch_size": len(stories), "samples": 2, "eta": 2.5, "clip": 0}
     config = configure(defaults, *layers, settings)
     epochs = Epochs(stories, seed=0)
+    if config.objective == "grpo":
+        return GrpoTask(BpotTask(model, config, epochs, stories))
     return task_class("bpot", config)(model, config, epochs, [], reward_functions(config))
 
 
@@ -28,7 +34,10 @@ def rolled_out(task, step=1):
     examples = task.examples(step)
     if request := task.rollout_request(step, examples):
         with dropout(task.model, enabled=False):
-            return request.function(task.model, 0, request.items)
+            given = {"rewards": reward_functions(task.config), "reference": None}
+            return request.function(
+                task.model, 0, request.items, **given if request.rewarded else {}
+            )
     return examples
 
 
@@ -54,10 +63,11 @@ def loss_of(task, batch):
 def trainer_of(task, engine_class, learners=None, start=None, device="cpu"):
     """A real trainer that can make steps, and has no run folder."""
     learners = learners or LearnerGroup.current()
-    actors = LocalRolloutEngine(copy.deepcopy(task.model), torch.device("cpu"), "fp32")
+    rewards = partial(reward_functions, task.config)
+    actors = LocalRolloutEngine(copy.deepcopy(task.model), torch.device("cpu"), "fp32", rewards)
     engine = engine_class(task.model, task.config, learners, torch.device(device), start)
     rollouts = RolloutManager(task, engine, actors, learners)
-    return Trainer(task, engine, rollouts, learners, None, None, task.config)
+    return Trainer(task, engine, rollouts, learners, None, Mock(), task.config)
 
 
 def step_with_gradients(trainer):

@@ -11,9 +11,10 @@ from rl.runs.report.svg import draw
 SECTIONS = {
     "Losses": ("loss/",),
     "Rewards": ("reward/",),
+    "Policy": ("policy/", "rollout/", "reward_spread/", "gradient_norm", "learning_rate"),
     "Validation": ("valid/",),
-    "Transport": ("ot/plan_entropy", "ot/diagonal"),
-    "Throughput": (THROUGHPUT,),
+    "Transport": ("ot/",),
+    "Throughput": (THROUGHPUT, "time/"),
 }
 """Each heading, and how its keys begin."""
 
@@ -25,7 +26,19 @@ MEANINGS = {
     "loss/policy": "The policy gradient's surrogate",
     "loss/infilling": "Cross-entropy of the masked events",
     "loss/order": "Cross-entropy of the order labels",
-    "reward/mean": "Higher is better; it drops when sampling starts",
+    "reward/mean": "What the policy maximises: under grpo, the weighted sum of all rewards",
+    "policy/kl": "How far the policy is from its supervised start, in nats a token",
+    "policy/entropy": "How freely the policy samples, in nats a token",
+    "policy/ratio": "The learner's probability over the sampler's; it should stay near 1",
+    "policy/ratio_error": "That ratio's mean distance from 1",
+    "policy/advantage_size": "The mean size of an advantage",
+    "rollout/sentence_words": "Words in a sampled sentence",
+    "rollout/distinct_3": "The share of a step's trigrams that are distinct",
+    "rollout/event_words": "Words in a sampled event",
+    "rollout/distinct_verbs": "The share of sampled verbs that are distinct",
+    "rollout/staleness": "How many updates old the rollouts are",
+    "valid/reward/mean": "The weighted sum of all rewards, which picks the best model",
+    "valid/length_ratio": "Sentence length, as a share of the real stories'",
     "valid/ppl": "Perplexity of the gold sentences",
     "valid/faithfulness": "The share of planned verbs that are used",
     "valid/faithfulness_shuffled": "The same against another story's plan",
@@ -33,6 +46,7 @@ MEANINGS = {
     "valid/order_f1": "F1 of the predicted order labels",
     "ot/plan_entropy": "1 for a flat plan, 0 for a one-to-one plan",
     "ot/diagonal": "The mass that events send to their own sentences",
+    "ot/cost_spread": "The deviation of the costs; at 0 the plan is flat",
     THROUGHPUT: "Stories a second",
 }
 

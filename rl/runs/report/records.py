@@ -5,6 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,12 @@ from planners.models import manifest
 from rl.config import Config, flatten
 from rl.recipes import read_recipe
 from rl.runs.folder import Run
-from rl.runs.report.samples import Sample
+from rl.runs.report.samples import Rollout, RolloutGroup, Sample
+from rl.trainer.logger import ROLLOUTS
 
 THROUGHPUT = "throughput"
 DATA_HASH = "data hash"
+GROUPS_SHOWN = 6
 LARGEST = 1e100
 """Beyond this a value counts as infinite, since its square would be."""
 
@@ -44,6 +47,8 @@ class Record:
     series: dict[str, Series] = field(default_factory=dict)
     samples: list[Sample] = field(default_factory=list)
     """Those of the last validation."""
+    groups: list[RolloutGroup] = field(default_factory=list)
+    """A few groups of rollouts, from the first rewarded step to the last."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -89,6 +94,7 @@ def _read_run(run: Run, name: str) -> Record:
     record = Record(name, settings, _numbers(_manifest(run.model).get("metrics", {})))
     _read_metrics(run.metrics, record)
     _read_samples(run.samples, record)
+    _read_groups(run.folder / ROLLOUTS, record)
     planned = settings["steps"]
     if not record.step and settings["kind"] == "graphplan" and settings["writer.steps"] == 0:
         record.notes.append("It builds a planner and trains no writer, so it has no curves.")
@@ -166,6 +172,18 @@ def _read_samples(path: Path, record: Record) -> None:
             unread[str(error.errors()[0]["loc"][0])] += 1
     for key, count in unread.items():
         record.notes.append(f"Samples whose {key} cannot be read are left out: {count:,}.")
+
+
+def _read_groups(path: Path, record: Record) -> None:
+    first = max(1, int(record.settings.get("warmup") or 0) + 1)
+    steps = set(np.linspace(first, record.step, GROUPS_SHOWN).round().tolist())
+    shown = (line for line in _lines(path, record.notes) if line["step"] in steps)
+    for step, lines in groupby(shown, lambda line: line["step"]):
+        try:
+            rollouts = sorted(map(Rollout.model_validate, lines), key=lambda each: each.reward)
+            record.groups.append(RolloutGroup(step, best=rollouts[-1], worst=rollouts[0]))
+        except ValidationError:
+            record.notes.append(f"The rollouts of step {step} cannot be read, and are left out.")
 
 
 def _lines(path: Path, notes: list[str]) -> Iterator[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""A line of `samples.jsonl`, and the rows in which the page shows it."""
+"""A line of `samples.jsonl` or `rollouts.jsonl`, and the rows in which the page shows it."""
 
 import math
 from dataclasses import dataclass
@@ -74,3 +74,18 @@ class Sample(BaseModel):
             sentences=list(enumerate(gold, start=1))[-size:],
             shares=[[mass / sum(row) for mass in row] for row in rows],
         )
+
+
+class Rollout(Sample):
+    """A line of `rollouts.jsonl`."""
+
+    reward: float
+    rewards: dict[str, float]
+    advantage: float
+
+
+@dataclass(frozen=True)
+class RolloutGroup:
+    step: int
+    best: Rollout
+    worst: Rollout

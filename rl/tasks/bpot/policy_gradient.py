@@ -7,7 +7,7 @@ from torch import Tensor
 from planners.scoring import Scores, score
 from rl.algorithms.advantages import assign_credit, leave_one_out_advantages
 from rl.algorithms.losses import Loss, policy_gradient_loss
-from rl.rewards.functions import RewardBatch
+from rl.rewards.batch import RewardBatch
 from rl.rewards.likelihood import sentence_losses
 from rl.rewards.rewards import MAIN, Rewards
 from rl.tasks.bpot.rollouts import Example
@@ -47,14 +47,18 @@ class PolicyGradientTask(BpotTask):
                 sentence_losses=losses.cpu(),
                 mask=story.mask.cpu(),
                 written=[rollout.story for rollout in rollouts] if rollouts[0].sentences else None,
+                group_size=config.samples,
             )
-            rewards = {name: f(batch).to(plan.device) for name, f in self.reward_functions.items()}
+            for name, function in self.reward_functions.items():
+                by_event, of_story = function(batch)
+                rewards[name] = (by_event + of_story[:, None] * batch.mask).to(plan.device)
         if (main := rewards.get(config.reward)) is None:
             main = assign_credit(config.reward, -losses, plan, story.mask)
         return Rewards({MAIN: main, **rewards}, story.mask)
 
     def advantages(self, rewards: Rewards, learners: LearnerGroup) -> Tensor:
-        total = rewards.total({name: f.weight for name, f in self.reward_functions.items()})
+        weights = {name: function.weight for name, function in self.reward_functions.items()}
+        total = rewards.weighted({MAIN: 1, **weights})
         return leave_one_out_advantages(total, self.config.samples, self.config.gamma)
 
     def train_batch(

@@ -19,7 +19,7 @@ from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from planners.scoring import Scores, score
 from rl.algorithms.advantages import assign_credit
 from rl.algorithms.losses import Loss, supervised_loss, transport_loss
-from rl.config import MAIN_REWARDS, Config
+from rl.config import Config
 from rl.paths import as_given
 from rl.rewards.functions import RewardFunction, reward_functions
 from rl.rewards.likelihood import sentence_losses
@@ -28,12 +28,11 @@ from rl.tasks.bpot.rollouts import Example, roll_out
 from rl.tasks.bpot.validation import predict, summarise
 from rl.tasks.cuts import warn_of_cuts
 from rl.tasks.epochs import Epochs
-from rl.tasks.initial_model import check_initial_model, initial_model
+from rl.tasks.initial_model import check_initial_model, inherited_input, initial_model
 from rl.trainer.batch import Sequences, TrainBatch
 from rl.trainer.task import Fetch, Generate, Task
 from rl.trainer.validation import Validation
 from rl.transport import Transport
-from stories.annotation import Annotator
 from stories.corpus import Corpus
 from stories.story import Sketch, Story
 
@@ -52,8 +51,6 @@ class BpotTask(Task):
     def check(cls, config: Config) -> Config:
         if config.graph:
             Manifest.read(find_model(config.graph), kind="graphplan")
-        if "order" in reward_functions(config):
-            Annotator().check()
         return check_initial_model(config)
 
     @classmethod
@@ -62,7 +59,9 @@ class BpotTask(Task):
         has_prompts = 2 * sum(bool(story.prompt) for story in stories) > len(stories)
         manifest = Manifest(
             kind="bpot",
-            input=config.input or ("prompt" if has_prompts else "opening"),
+            input=config.input
+            or inherited_input(config)
+            or ("prompt" if has_prompts else "opening"),
             length=min(max(2, median_low(len(s.sentences) for s in stories)), MAX_USUAL_LENGTH),
             longest=sorted(len(s.sentences) for s in stories)[len(stories) * 19 // 20],
             plan=config.plan,
@@ -70,19 +69,14 @@ class BpotTask(Task):
             data_fingerprint=corpus.fingerprint,
         )
         task = cls.build(config, manifest, corpus, run.joinpath)
-        steps = config.steps or math.ceil(config.epochs * len(task.epochs) / config.batch_size)
-        config = config.where_unset(
-            steps=steps,
-            input=manifest.input,
-            warmup=steps * 3 // 4 if config.objective == "policy_gradient" else 0,
-            eta=AUTHORS_ETA if config.uses_ot_reward else 0.0,
-        )
+        config = config.with_steps(math.ceil(config.epochs * len(task.epochs) / config.batch_size))
+        config = config.where_unset(input=manifest.input, eta=usual_eta(config))
         if unusable := len(stories) - len(task.epochs.stories):
             warn(f"{unusable:,} training stories are left out. Each needs {_needs(task.model)}.")
         warn_of_cuts(task.epochs.stories, lambda story: len(task.model.cut(story).sentences))
         if task.valid is task.epochs.stories:
             warn("There are no validation stories, so training stories stand in for them.")
-        if config.objective != "supervised" and (config.warmup or 0) >= steps:
+        if config.objective != "supervised" and (config.warmup or 0) >= (config.steps or 0):
             warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
         if config.eta and not config.uses_ot_reward:
             warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
@@ -99,12 +93,12 @@ class BpotTask(Task):
         if not train:
             raise UserError(f"No training story can be used: each needs {_needs(model)}.")
         epochs = Epochs(train, config.seed, config.flashback_share)
-        return cls(model, config, epochs, valid or train, reward_functions(config))
+        functions = reward_functions(config) if config.objective == "policy_gradient" else {}
+        return cls(model, config, epochs, valid or train, functions)
 
     @property
     def transport(self) -> Transport:
-        config = self.config
-        return Transport(config.beta, config.solver, config.ot_step, config.ot_iterations)
+        return Transport.of(self.config)
 
     def is_past_warmup(self, step: int) -> bool:
         return step > (self.config.warmup or 0)
@@ -119,6 +113,7 @@ class BpotTask(Task):
             seed = derive(config.seed, "example", step, index)
             chance = random.Random(seed)
             generated = chance.random() < config.generated_share and self.model.plans
+            generated &= not (config.objective == "grpo" and self.is_past_warmup(step))
             story = self.model.cut(self._varied(story, random.Random(derive(seed, "variant"))))
             known, samples = self._known(story, chance), max(self.samples(step), int(generated))
             examples.append(Example(story, known, seed, samples, generated))
@@ -147,13 +142,15 @@ class BpotTask(Task):
             sequences["sketch"] = Sequences(sketches, advantages=advantages)
         return TrainBatch(examples, sequences)
 
-    def loss(self, step: int, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
-        """The story's loss, plus the sketch's, plus η times the transport loss."""
+    def loss(
+        self, step: int, batch: TrainBatch, counts: Mapping[str, float], weight: float = 1
+    ) -> Loss:
+        """The story's loss and the sketch's, times `weight`, plus η times the transport loss."""
         model, config = self.model, self.config
         stories = batch.sequences["story"].outputs
         if not model.plans:
             losses = score(model.story_model, stories).losses
-            return Loss(supervised_loss(losses, counts["story"]), {"loss/story": losses})
+            return Loss(weight * supervised_loss(losses, counts["story"]), {"loss/story": losses})
 
         sketch, story = model.score(batch.sequences["sketch"].outputs, stories)
         story_loss = supervised_loss(story.losses, counts["story"])
@@ -165,11 +162,10 @@ class BpotTask(Task):
         metrics = {"loss/story": story.losses, "loss/sketch": sketch.losses}
         metrics |= sketch_loss.metrics | ot_loss.metrics | coupling.diagnostics()
         if not self.is_rewarded(step):  # For comparison, the reward that the real sketch earns.
-            rule = config.reward if config.reward in MAIN_REWARDS else "sentence"
             rewards = -sentence_losses(story, model.actions, config.sentence_loss)
-            credit = assign_credit(rule, rewards, coupling.plan, story.mask)
+            credit = assign_credit(config.credit, rewards, coupling.plan, story.mask)
             metrics["reward/mean"] = credit[story.mask]
-        return Loss(story_loss + sketch_loss.value + eta * ot_loss.value, metrics)
+        return Loss(weight * (story_loss + sketch_loss.value) + eta * ot_loss.value, metrics)
 
     def sketch_loss(self, gold: Scores, batch: TrainBatch, counts: Mapping[str, float]) -> Loss:
         """The sketch model's term of the loss. `gold` is its pass over the real sketches."""
@@ -191,13 +187,13 @@ class BpotTask(Task):
             }
         return metrics
 
-    def validate(self, generate: Generate, quick: bool) -> Validation:
+    def validation_examples(self) -> list[Example]:
         valid = enumerate(self.valid[: self.config.valid_size])
         stories = (self.model.cut(self._with_input(s, random.Random(n))) for n, s in valid)
-        examples = [
-            Example(story, Sketch.blank(story.sketch.order), samples=1) for story in stories
-        ]
-        networks = self.model.networks
+        return [Example(story, Sketch.blank(story.sketch.order), samples=1) for story in stories]
+
+    def validate(self, generate: Generate, quick: bool) -> Validation:
+        examples, networks = self.validation_examples(), self.model.networks
         function = partial(predict, transport=self.transport, write=not quick)
         return summarise(generate(RolloutRequest(function, examples, networks)), self.config, quick)
 
@@ -224,6 +220,10 @@ class BpotTask(Task):
             for index, event in enumerate(sketch.events)
         ]
         return Sketch(events=events, order=sketch.order)
+
+
+def usual_eta(config: Config) -> float:
+    return AUTHORS_ETA if config.uses_ot_reward and config.objective != "grpo" else 0.0
 
 
 def _needs(model: Bpot) -> str:

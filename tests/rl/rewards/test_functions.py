@@ -10,9 +10,10 @@ import torch
 import analepsis as api
 from rl.config import configure
 from rl.rewards.functions import RewardFunction, reward_functions
+from rl.rewards.passed import by_name
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
-from stories.story import Sketch, Story
+from stories.story import Event, Sketch, Story
 from tests.rl.stages import make_task, rewards_of, rolled_out
 
 DOCS = Path(__file__).parents[3] / "docs" / "rewards.md"
@@ -31,7 +32,7 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
         ["after", "before"], ["before", "after"], ["vague", "before"], written=[story] * 3
     )
     reward = reward_functions(configure({"extra_rewards": ["order"]}))["order"]
-    assert reward(batch).tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 1]]
+    assert reward(batch).by_position.tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -43,16 +44,66 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
     ],
 )
 def test_a_function_may_give_a_value_for_each_story_or_each_event(values, expected):
-    assert (
-        RewardFunction("r", lambda _: values)(batch_of(["after"] * 2, ["after"])).tolist()
-        == expected
-    )
+    batch = batch_of(["after"] * 2, ["after"])
+    by_position, of_story = RewardFunction("r", lambda _: values)(batch)
+    assert (by_position + of_story[:, None] * batch.mask).tolist() == expected
 
 
 @pytest.mark.parametrize("values", [None, [1], [[1], [1]], ["a", "b"], [1, float("inf")]], ids=str)
 def test_anything_else_is_refused_by_the_rewards_name(values):
     with pytest.raises(api.UserError, match="reward mine"):
         RewardFunction("mine", lambda _: values)(batch_of(["after"] * 2, ["after"]))
+
+
+def rewarded(name, *stories, gold=None, verbs=("", "ran")):
+    sketch = Sketch(events=[Event(verb=verb) for verb in verbs], order=["before"])
+    told, mask = [Story(sentences=["Go.", text]) for text in stories], torch.tensor([[False, True]])
+    size = len(told)
+    batch = api.RewardBatch(
+        ["Go."] * size,
+        [sketch] * size,
+        [gold] * size,
+        None,
+        None,
+        None,
+        mask.repeat(size, 1),
+        told,
+        size,
+    )
+    [function] = reward_functions(configure(by_name({"rewards": [name]}))).values()
+    by_position, of_story = function(batch)
+    return (by_position[:, 1] + of_story).tolist()
+
+
+def test_the_bundled_rewards_on_text():
+    assert rewarded("faithful", "She ran home.", "She walked home.") == [1, 0]
+    assert rewarded("diversity", "She ran home.", "She ran off.", "Nobody came.") == [0.5, 0.5, 1]
+    gold = Story(sentences=["Go.", "She ran all the way."])
+    lengths = rewarded("length", "He ran to the shop.", "He ran.", "He ran " * 5, gold=gold)
+    assert lengths == pytest.approx([0, -0.816, -0.593], abs=1e-3)
+    plain, repeated = rewarded("critic", "She ran home.", "Go go go.")
+    assert plain > repeated
+
+
+def test_a_function_written_for_trl_gets_prompts_and_completions_by_name():
+    def exclaims(completions, prompts, **kwargs):
+        assert prompts == ["Go.", "Go."] and "gold" in kwargs
+        return [len(text) if text.endswith("!") else None for text in completions]
+
+    assert rewarded(exclaims, "Run!", "Walk.") == [4, 0]
+
+
+@pytest.mark.slow
+def test_a_classifier_gives_the_probability_of_its_label():
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    told = "It was a wonderful day.", "It was a dreadful day."
+    happy, sad = rewarded(name, *told)
+    assert happy > 0.9 > 0.1 > sad
+    assert rewarded({"name": name, "label": "NEGATIVE"}, *told) == pytest.approx(
+        [1 - happy, 1 - sad], abs=1e-4
+    )
+    with pytest.raises(api.UserError, match="NEGATIVE, POSITIVE"):
+        rewarded({"name": name, "label": "happy"}, *told)
 
 
 def test_a_function_can_replace_the_main_reward_and_sees_what_that_is_made_of(tiny, stories):
@@ -73,6 +124,11 @@ def test_a_function_can_replace_the_main_reward_and_sees_what_that_is_made_of(ti
     ("arguments", "words"),
     [
         (["reward=sentences"], ["Did you mean 'sentence'"]),
+        (["rewards=[critics]"], ["Did you mean 'critic'"]),
+        (["rewards=[json:dumps]", "--dry-run"], ["json:dumps failed", "TypeError"]),
+        (["objective=grpo", "rewards=[]"], ["at least one"]),
+        (["num_generations=8"], ["Ours is 'samples'"]),
+        (["actor_rollout_ref.actor.kl_loss_coef=0.1"], ["Ours is 'kl'"]),
         (["extra_rewards=[nowhere:f]"], ["Cannot import", "nowhere"]),
         (["reward=json:nothing"], ["Cannot import", "nothing"]),
         (["extra_rewards=[order]", "objective=weighted"], ["order", "policy_gradient"]),
@@ -86,8 +142,8 @@ def test_a_reward_that_cannot_work_is_refused_at_once(analepsis, tmp_path, argum
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("parameters", ["prompts, completions, **rest", "completions, **rest", ""])
-def test_another_trainers_signature_is_refused_before_step_1(
+@pytest.mark.parametrize("parameters", ["data_source, solution_str", "completions, labels", ""])
+def test_a_function_that_cannot_be_called_is_refused_before_step_1(
     analepsis, tmp_path, monkeypatch, parameters
 ):
     module = f"signature_{len(parameters)}"
@@ -95,7 +151,7 @@ def test_another_trainers_signature_is_refused_before_step_1(
     monkeypatch.syspath_prepend(tmp_path)
     settings = ["--recipe", "smoke", "ray=false", f"extra_rewards=[{module}:short]"]
     result = analepsis("train", "--dry-run", "--out", tmp_path / "run", *settings)
-    assert result.refused(f"takes ({parameters})", "RewardBatch")
+    assert result.refused(f"{module}:short failed", "TypeError")
 
 
 @pytest.mark.slow

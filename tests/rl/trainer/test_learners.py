@@ -39,6 +39,7 @@ CASES = {
     "supervised": {"objective": "supervised"},
     "weighted": {"objective": "weighted", "reward": "story"},
     "policy_gradient": {"objective": "policy_gradient"},
+    "grpo": {"objective": "grpo", "rewards": ["length", "diversity", "likelihood"]},
 }
 CAUSAL = {"model": "tiny-causal"}
 CASES |= {
@@ -218,7 +219,7 @@ def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray,
     [
         *({"zero": zero} for zero in range(4)),
         CAUSAL | {"lora.rank": 2, "zero": 3},
-        CAUSAL | {"lora.rank": 2, "actors": 1},
+        CAUSAL | {"lora.rank": 2, "actors": 1, "objective": "grpo", "rewards": ["diversity"]},
     ],
     ids=str,
 )

@@ -1,4 +1,5 @@
 # Vanilla on ROCStories (Lu et al. 2023, appendix A.2). The paper's seeds are 5, 9998 and 20016.
+model: facebook/bart-base
 input: opening
 seed: 5
 epochs: 10

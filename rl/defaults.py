@@ -1,0 +1,51 @@
+"""The defaults that depend on other settings, and hints for the keys of other RL libraries."""
+
+from collections.abc import Mapping
+from typing import Any
+
+GRPO = {"samples": 8, "temperature": 0.8, "anchor": 0.05, "generated_share": 0}
+"""Under `objective=grpo`, these take the place of the usual defaults."""
+
+OTHERS_KEYS = {
+    "kl": "kl_coef kl_loss_coef kl_coeff init_kl_coef use_kl_loss kl_beta",
+    "samples": "num_generations n group_size rollout_n num_samples",
+    "rewards": "reward_funcs reward_weights reward_fn reward_model custom_reward_function",
+    "steps": "max_steps total_training_steps total_steps",
+    "epochs": "num_train_epochs total_epochs",
+    "batch_size": "per_device_train_batch_size train_batch_size global_batch_size",
+    "gradient_accumulation": "gradient_accumulation_steps ppo_micro_batch_size_per_gpu",
+    "activation_checkpointing": "gradient_checkpointing enable_gradient_checkpointing",
+    "learning_rate": "lr",
+    "clip": "max_grad_norm grad_clip",
+    "max_ratio": "epsilon epsilon_high clip_ratio cliprange",
+    "objective": "adv_estimator loss_type",
+    "model": "model_name_or_path",
+    "data": "dataset_name train_dataset train_files",
+    "lora.rank": "lora_r lora_rank r",
+    "lora.alpha": "lora_alpha",
+    "lora.dropout": "lora_dropout",
+    "lora.targets": "target_modules lora_target_modules",
+    "checkpoint_every": "save_steps save_freq",
+    "keep_checkpoints": "save_total_limit max_actor_ckpt_to_keep",
+    "validate_every": "eval_steps test_freq",
+    "precision": "bf16 fp16 dtype",
+    "report_to": "logger log_with",
+}
+"""For each of our keys, what TRL and verl call it."""
+
+
+def our_key(key: str) -> str | None:
+    """verl's keys are nested, as in `actor_rollout_ref.actor.optim.lr`, so any part may tell."""
+    parts = reversed(key.split("."))
+    return next((k for p in parts for k, own in OTHERS_KEYS.items() if p in own.split()), None)
+
+
+def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Without an `objective`, the keys that were given tell which one is meant."""
+    objective = "supervised"
+    if given.get("rewards") or "kl" in given:
+        objective = "grpo"
+    elif any(map(given.get, ("extra_rewards", "graph", "reward", "samples"))) or "warmup" in given:
+        objective = "policy_gradient"
+    objective = given.get("objective", objective)
+    return {"objective": objective, **(GRPO if objective == "grpo" else {}), **given}

@@ -1,0 +1,76 @@
+"""The bundled rewards. Each gives, for each sample, a number or one for each sentence."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from torch import Tensor
+
+from planners.critic.model import load_critic
+from planners.graphplan.event_graphs import EventGraphs
+from rl.algorithms.advantages import assign_credit
+from rl.rewards.batch import RewardBatch
+from stories.annotation import order_of
+from stories.metrics.intervals import ngrams
+from stories.metrics.text import verbs_used, words
+from stories.story import Story, obeys
+
+LENGTH_TOLERANCE = 0.1
+
+
+def critic(name: str | None, batch: RewardBatch) -> list[list[float]]:
+    return [rating.sentences for rating in load_critic(name).rate(batch.stories)]
+
+
+def order(batch: RewardBatch) -> list[Sequence[float]]:
+    """1 for each sentence that stands to the one before it as was asked."""
+    found = order_of(story.sentences for story in batch.stories)
+    return [[1, *map(obeys, s.order, f)] for s, f in zip(batch.sketches, found, strict=True)]
+
+
+def faithful(batch: RewardBatch) -> list[list[bool]]:
+    """0 for each sentence that leaves out its planned verb, and 1 for the others."""
+    return [
+        [
+            all(verbs_used([event.verb if event else ""], [sentence]))
+            for event, sentence in zip(sketch.events, story.sentences, strict=True)
+        ]
+        for sketch, story in zip(batch.sketches, batch.stories, strict=True)
+    ]
+
+
+def length(batch: RewardBatch) -> list[float]:
+    """0 if the sentences are about as long as the real story's, and -0.6 at half or at double."""
+    firsts = batch.mask.int().argmax(1).tolist()
+    ratios = (
+        sentence_words(story, first) / sentence_words(gold, first)
+        for story, gold, first in zip(batch.stories, batch.gold, firsts, strict=True)
+    )
+    return [min(0, LENGTH_TOLERANCE - abs(math.log(ratio))) for ratio in ratios]
+
+
+def sentence_words(story: Story, first: int) -> float:
+    return max(1, fmean(len(sentence.split()) for sentence in story.sentences[first:]))
+
+
+def diversity(batch: RewardBatch) -> list[list[float]]:
+    """The share of each sentence's word pairs that no other sample of the same input has."""
+    pairs = [[set(ngrams(words(s), 2)) for s in story.sentences] for story in batch.stories]
+    rewards = []
+    for number, own in enumerate(pairs):
+        start = number - number % batch.group_size
+        rivals = (pairs[n] for n in range(start, start + batch.group_size) if n != number)
+        taken = {pair for rival in rivals for sentence in rival for pair in sentence}
+        rewards.append([len(sentence - taken) / max(len(sentence), 1) for sentence in own])
+    return rewards
+
+
+def graph(event_graphs: EventGraphs, decay: float, batch: RewardBatch) -> list[list[float]]:
+    """GraphPlan's eq. 3 for each event."""
+    pairs = zip(batch.inputs, batch.sketches, strict=True)
+    return [event_graphs.score_sketch(text, sketch, decay)[0] for text, sketch in pairs]
+
+
+def likelihood(rule: str, batch: RewardBatch) -> Tensor:
+    """BPOT's own reward: how likely the real story is, given the sketch."""
+    return assign_credit(rule, -batch.sentence_losses, batch.plans, batch.mask)
