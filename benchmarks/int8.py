@@ -34,7 +34,8 @@ def perplexities(network: Network, outputs: list[Output]) -> dict[str, float]:
 
 def _losses(network: Network, outputs: list[Output]) -> torch.Tensor:
     """The decoder's own forward pass, which is given each output as a draft."""
-    runner = model_runner(network, [output.source for output in outputs], len(outputs), None)
+    runner = model_runner(network)
+    runner.add([output.source for output in outputs])
     logits = runner.logits([StepInput(n, [], o.tokens[:-1]) for n, o in enumerate(outputs)])
     pairs = [pair for o in outputs for pair in zip(o.tokens, o.segments, strict=True)]
     tokens, segments = torch.tensor(pairs).T

@@ -7,6 +7,7 @@ from itertools import takewhile, zip_longest
 from typing import Self
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from planners.constraints import Rule, Span
@@ -54,9 +55,14 @@ class Output:
         self.log_probs.append(log_prob)
 
 
+def on_device(values: ArrayLike, device: torch.device) -> Tensor:
+    """Unlike `torch.tensor(values, device=...)`, this does not make the host wait for a GPU."""
+    return torch.as_tensor(values).to(device, non_blocking=True)
+
+
 def padded(rows: Sequence[Sequence[float]], device: torch.device, fill: int = 0) -> Tensor:
     width = max(map(len, rows))
-    return torch.tensor([[*row, *[fill] * (width - len(row))] for row in rows], device=device)
+    return on_device([[*row, *[fill] * (width - len(row))] for row in rows], device)
 
 
 def present(rows: Sequence[Sequence[int]], device: torch.device) -> Tensor:

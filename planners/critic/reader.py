@@ -1,5 +1,6 @@
 """The critic's reader: a frozen causal model that reads each sentence in its story, and alone."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -58,6 +59,7 @@ class Reader:
         network = without_adapter(network, merge=True).to(device).eval()
         self.network = int8.quantised(network) if quantise else network
         self.vocabulary = Vocabulary(tokenizer, ())
+        self._lock = threading.Lock()  # A server's threads would all trip each other's hooks.
         self.window = min(WINDOW, positions(network))
         layers = next(m for m in self.network.modules() if isinstance(m, nn.ModuleList))
         self._layer = layers[round(DEPTH * len(layers)) - 1]
@@ -102,7 +104,7 @@ class Reader:
 
     def _forward(self, rows: Sequence[_Row]) -> Iterator[Passage]:
         inner: list[Tensor] = []
-        with self._layer.register_forward_hook(lambda _, __, states: inner.append(states[0])):
+        with self._lock, self._layer.register_forward_hook(lambda *io: inner.append(io[-1][0])):
             last, paths = tree_states(self.network, [row.tokens for row in rows])
         spans = [
             path[end - len(sentence) - 1 : end]

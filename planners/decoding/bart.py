@@ -5,6 +5,7 @@ A step reads any number of tokens for each row. Rows with the same source share 
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import count, islice
 from typing import NamedTuple
 
 import torch
@@ -14,9 +15,11 @@ from planners.decoding.inputs import StepInput
 from planners.decoding.kv_cache import TOKENS_AT_ONCE, KVCache
 from planners.models.backbones import Network
 from planners.models.int8 import bart_of
+from planners.sequences import on_device
 
 FIRST_CAPACITY = 64
 """The number of positions that the cache starts with. It doubles when it is full."""
+UNASSIGNED = -1
 
 
 class _CachedSequence(NamedTuple):
@@ -34,42 +37,59 @@ class _CachedSequence(NamedTuple):
 
 
 class BartRunner:
-    takes_many_tokens = True
+    is_flexible = True
 
-    def __init__(self, network: Network, sources: Sequence[Sequence[int]], most_rows: int) -> None:
+    def __init__(self, network: Network) -> None:
         self.bart, self.decoder = bart_of(network), network.get_decoder()
         self.device, self.start = network.device, network.config.decoder_start_token_id
-        distinct = list(dict.fromkeys(map(tuple, sources)))
-        owners = (distinct.index(tuple(source)) for source in sources)
-        self.cached = [_CachedSequence(slot, owner, [], 0) for slot, owner in enumerate(owners)]
-        self.lasts = torch.tensor([len(source) - 1 for source in distinct], device=self.device)
-        encoded, grid = self.bart.encode(distinct)
-        heads, self.cross_kv = network.config.decoder_attention_heads, []
-        for cross in (layer.encoder_attn for layer in self.decoder.layers):
-            cache = KVCache.empty(len(distinct), heads, grid.shape[1], encoded)
-            cache.write(*grid.places, *self.bart.project(encoded, cross.k_proj, cross.v_proj))
-            self.cross_kv.append(cache)
-        size = most_rows, heads, FIRST_CAPACITY
-        self.self_kv = [KVCache.empty(*size, encoded) for _ in self.cross_kv]
+        self.cached: list[_CachedSequence] = []
+        self.lengths: dict[int, int] = {}
+        """The length of the source in each slot of `cross_kv`."""
+        heads, like = network.config.decoder_attention_heads, network.lm_head.weight
+        self.cross_kv = [KVCache.empty(0, heads, 0, like) for _ in self.decoder.layers]
+        self.self_kv = [KVCache.empty(0, heads, FIRST_CAPACITY, like) for _ in self.cross_kv]
 
-    def logits(self, feeds: Sequence[StepInput]) -> Tensor:
-        parents = [self.cached[feed.parent] for feed in feeds]
-        self.cached, run = [], []
+    def add(self, sources: Sequence[Sequence[int]]) -> range:
+        self.lengths = {line.source: self.lengths[line.source] for line in self.cached}
+        slots = list(islice((slot for slot in count() if slot not in self.lengths), len(sources)))
+        self.lengths.update(zip(slots, map(len, sources), strict=True))
+        encoded, grid = self.bart.encode(sources)
+        rows, places = grid.places
+        rows = on_device(slots, self.device)[rows]
+        for layer, cache in zip(self.decoder.layers, self.cross_kv, strict=True):
+            cache.fit(max(self.lengths) + 1, max(self.lengths.values()))
+            cross = layer.encoder_attn
+            cache.write(rows, places, *self.bart.project(encoded, cross.k_proj, cross.v_proj))
+        self.cached += [_CachedSequence(UNASSIGNED, slot, [], 0) for slot in slots]
+        return range(len(self.cached) - len(slots), len(self.cached))
+
+    def logits(self, feeds: Sequence[StepInput], idle: Sequence[int] = ()) -> Tensor:
+        parents = [self.cached[row] for row in (*(feed.parent for feed in feeds), *idle)]
+        slots = self._assign_slots(parents)
+        self.cached = [line._replace(slot=slot) for line, slot in zip(parents, slots, strict=True)]
+        run: list[tuple[int, ...]] = []
         wanted: list[int] = []
-        for feed, parent, slot in zip(feeds, parents, self._assign_slots(parents), strict=True):
+        for row, (feed, line) in enumerate(zip(feeds, self.cached, strict=False)):
             tokens, settled = [self.start, *feed.tokens, *feed.draft], len(feed.tokens) + 1
-            new = range(parent.shared_with(tokens, settled - 1), len(tokens))
-            run += [(tokens[place], slot, place, parent.source) for place in new]
+            new = range(line.shared_with(tokens, settled - 1), len(tokens))
+            source = line.source, self.lengths[line.source] - 1
+            run += [(tokens[place], line.slot, place, *source) for place in new]
             wanted += range(len(run) - len(feed.draft) - 1, len(run))
-            self.cached.append(_CachedSequence(slot, parent.source, tokens, settled))
-        self._make_room(len(feeds), max(len(line.tokens) for line in self.cached))
-        pieces = torch.tensor(run, device=self.device).split(TOKENS_AT_ONCE)
+            self.cached[row] = line._replace(tokens=tokens, settled=settled)
+        longest = max(len(line.tokens) for line in self.cached)
+        for cache in self.self_kv:
+            cache.fit(len(parents), max(FIRST_CAPACITY, 1 << (longest - 1).bit_length()))
+        pieces = on_device(run, self.device).split(TOKENS_AT_ONCE)
         hidden = torch.cat([self._states(*piece.T) for piece in pieces])
-        return self.bart.logits(hidden if len(wanted) == len(run) else hidden[wanted])
+        if len(wanted) < len(run):
+            hidden = hidden[on_device(wanted, self.device)]
+        return self.bart.logits(hidden)
 
-    def _states(self, ids: Tensor, slots: Tensor, places: Tensor, sources: Tensor) -> Tensor:
+    def _states(
+        self, ids: Tensor, slots: Tensor, places: Tensor, sources: Tensor, lasts: Tensor
+    ) -> Tensor:
         earlier = self.self_kv[0].index(slots, places)
-        source = self.cross_kv[0].index(sources, self.lasts[sources])
+        source = self.cross_kv[0].index(sources, lasts)
 
         def remember(cache: KVCache, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             cache.write(slots, places, keys, values)
@@ -83,8 +103,9 @@ class BartRunner:
 
     def _assign_slots(self, parents: list[_CachedSequence]) -> list[int]:
         """Give each row one of the first cache slots: its parent's if possible, or else a copy."""
-        self._make_room(len(parents), 0)
-        heirs = {line.slot: row for row, line in enumerate(parents) if line.slot < len(parents)}
+        for cache in self.self_kv:
+            cache.fit(max(len(parents), len(cache.keys)), cache.capacity)
+        heirs = {p.slot: row for row, p in enumerate(parents) if 0 <= p.slot < len(parents)}
         free = (slot for slot in range(len(parents)) if slot not in heirs)
         slots = [
             p.slot if heirs.get(p.slot) == row else next(free) for row, p in enumerate(parents)
@@ -94,12 +115,3 @@ class BartRunner:
             for cache in self.self_kv if slot != parent.slot and parent.tokens else ():
                 cache.copy(parent.slot, slot)
         return slots
-
-    def _make_room(self, rows: int, length: int) -> None:
-        """Grow the cache if it is too small, and drop the slots of finished rows in doing so."""
-        slots, _, _, capacity = self.self_kv[0].keys.shape
-        if rows > slots or length > capacity:
-            while length > capacity:
-                capacity *= 2
-            for cache in self.self_kv:
-                cache.resize(rows, capacity)

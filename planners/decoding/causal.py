@@ -7,8 +7,10 @@ thus share that input, beams share their history, and a story continues from its
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -18,7 +20,10 @@ from planners.decoding.kv_cache import ROUND, TOKENS_AT_ONCE
 from planners.models.backbones import Network
 from planners.models.packing import packed_states
 from planners.models.prefix_tree import PrefixTree
-from planners.sequences import padded
+from planners.sequences import on_device, padded
+
+MOST_UNUSED = 8192
+"""How many tokens a cache may hold beyond those of its rows, since a server's never ends."""
 
 
 class _Attended(NamedTuple):
@@ -31,14 +36,25 @@ class _Attended(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, paths: Tensor, positions: Tensor, heads: int, kv_heads: int) -> Self:
-        numbers = partial(torch.arange, device=paths.device)
+    def of(
+        cls,
+        paths: np.ndarray,
+        positions: np.ndarray,
+        heads: int,
+        kv_heads: int,
+        device: torch.device,
+    ) -> Self:
+        """This is worked out on the host, which would otherwise have to wait for its sizes."""
         width = paths.shape[1] + -paths.shape[1] % ROUND
-        rows = paths[:, None] * kv_heads + (numbers(heads) // (heads // kv_heads))[:, None]
-        lengths = (positions + 1).repeat_interleave(heads)
-        runs, places = (numbers(width) < lengths[:, None]).nonzero().T
-        starts = functional.pad(lengths.cumsum(0), (1, 0))
-        return cls(starts, rows.flatten(0, 1)[runs, places], runs * width + places, width)
+        rows = paths[:, None] * kv_heads + (np.arange(heads) // (heads // kv_heads))[:, None]
+        lengths = (positions + 1).repeat(heads)
+        runs, places = (np.arange(width) < lengths[:, None]).nonzero()
+        starts, read = (
+            np.pad(lengths.cumsum(), (1, 0)),
+            rows.reshape(len(lengths), -1)[runs, places],
+        )
+        moved = partial(on_device, device=device)
+        return cls(moved(starts), moved(read), moved(runs * width + places), width)
 
 
 class PrefixCache:
@@ -57,16 +73,28 @@ class PrefixCache:
         kv_heads = getattr(config, "num_key_value_heads", heads)
         known = len(tree)
         paths, owners = tree.add(rows)
-        grid = padded(paths, device)
+        grid = padded(paths, torch.device("cpu")).numpy()
         for first in range(known, len(tree), TOKENS_AT_ONCE):
             nodes = slice(first, min(first + TOKENS_AT_ONCE, len(tree)))
             own = owners[first - known : nodes.stop - known]
-            new = torch.tensor([tree.tokens[nodes], tree.positions[nodes], own], device=device)
-            attended = _Attended.of(grid[new[2]], new[1], heads, kv_heads)
-            states = packed_states(network, new[0], new[1], partial(self._attend, nodes, attended))
+            new = np.array([tree.tokens[nodes], tree.positions[nodes]])
+            attended = _Attended.of(grid[own], new[1], heads, kv_heads, device)
+            tokens, positions = on_device(new, device)
+            states = packed_states(
+                network, tokens, positions, partial(self._attend, nodes, attended)
+            )
             self._write("states", nodes, states)
         wanted = [node for path, count in zip(paths, last, strict=True) for node in path[-count:]]
-        return self._tables["states"][wanted].to(network.dtype)
+        return self._tables["states"][on_device(wanted, device)].to(network.dtype)
+
+    def keep(self, rows: Sequence[Sequence[int]]) -> None:
+        """Forget every token that is not on one of these rows."""
+        old, self.tree = self.tree, PrefixTree()
+        known = list(map(old.known_path, rows))
+        paths, _ = self.tree.add([row[: len(path)] for row, path in zip(rows, known, strict=True)])
+        origins = dict(zip(chain(*paths), chain(*known), strict=True))
+        for name, table in self._tables.items():
+            self._tables[name] = table[on_device(np.array([*origins.values()], int), table.device)]
 
     def _attend(
         self,
@@ -109,16 +137,23 @@ class PrefixCache:
 
 
 class CausalRunner:
-    takes_many_tokens = True
+    is_flexible = True
 
-    def __init__(
-        self, network: Network, sources: Sequence[Sequence[int]], cache: PrefixCache
-    ) -> None:
-        self.network, self.sources, self.cache = network, sources, cache
+    def __init__(self, network: Network, cache: PrefixCache) -> None:
+        self.network, self.cache = network, cache
+        self.rows: list[tuple[Sequence[int], Sequence[int]]] = []
+        """Each row's source, and all that has been read of it."""
 
-    def logits(self, feeds: Sequence[StepInput]) -> Tensor:
-        self.sources = [self.sources[feed.parent] for feed in feeds]
-        pairs = zip(self.sources, feeds, strict=True)
-        rows = [[*source, *feed.tokens, *feed.draft] for source, feed in pairs]
-        states = self.cache.states(self.network, rows, [1 + len(feed.draft) for feed in feeds])
+    def add(self, sources: Sequence[Sequence[int]]) -> range:
+        self.rows += [(source, source) for source in sources]
+        read = [tokens for _, tokens in self.rows]
+        if len(self.cache.tree) > sum(map(len, read)) + MOST_UNUSED:
+            self.cache.keep(read)
+        return range(len(self.rows) - len(sources), len(self.rows))
+
+    def logits(self, feeds: Sequence[StepInput], idle: Sequence[int] = ()) -> Tensor:
+        sources = [self.rows[feed.parent][0] for feed in feeds]
+        read = [[*own, *feed.tokens, *feed.draft] for own, feed in zip(sources, feeds, strict=True)]
+        self.rows = [*zip(sources, read, strict=True), *(self.rows[row] for row in idle)]
+        states = self.cache.states(self.network, read, [1 + len(feed.draft) for feed in feeds])
         return self.network.get_output_embeddings()(states)

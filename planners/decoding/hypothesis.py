@@ -101,6 +101,14 @@ class Hypothesis:
             self.text += self.actions.pieces[token]
             self._set_rule()
 
+    def advance(self, action: int, log_prob: float, closer: int | None = None) -> None:
+        """Take the action as final: tell any listener, and stop if it has gone."""
+        self.take(action, log_prob, closer)
+        if self.is_cancelled:
+            self.abort()
+        elif action == self.actions.end:
+            self.report()
+
     def abort(self) -> None:
         for span in self.spans:
             self.output.append(span.closer, span.segment)

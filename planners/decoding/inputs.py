@@ -68,7 +68,7 @@ class StepInput(NamedTuple):
     """One row of the batch in one forward pass."""
 
     parent: int
-    """The row of the previous step that it continues, or at first the index of its source."""
+    """The runner's row that it continues: one of the previous step, or one that was added."""
     tokens: Sequence[int]
     """All its output so far."""
     draft: Sequence[int] = ()

@@ -44,10 +44,17 @@ class KVCache:
             like.new_zeros(slots, heads, positions, width),
         )
 
-    def resize(self, slots: int, positions: int) -> None:
-        more, longer = slots - len(self.keys), positions - self.keys.shape[3]
-        self.keys = functional.pad(self.keys, (0, longer, 0, 0, 0, 0, 0, more))
-        self.values = functional.pad(self.values, (0, 0, 0, longer, 0, 0, 0, more))
+    @property
+    def capacity(self) -> int:
+        return self.keys.shape[3]
+
+    def fit(self, slots: int, positions: int) -> None:
+        """Resize if there is too little room, or far too much: attention reads every position."""
+        positions += -positions % ROUND
+        if slots > len(self.keys) or not positions <= self.capacity <= 2 * positions:
+            more, longer = slots + -slots % 4 - len(self.keys), positions - self.capacity
+            self.keys = functional.pad(self.keys, (0, longer, 0, 0, 0, 0, 0, more))
+            self.values = functional.pad(self.values, (0, 0, 0, longer, 0, 0, 0, more))
 
     def copy(self, slot: int, to: int) -> None:
         self.keys[to], self.values[to] = self.keys[slot], self.values[slot]

@@ -13,37 +13,42 @@ from planners.models.backbones import Network, is_causal
 from planners.models.bart import is_bart
 from planners.models.inference import for_decoding
 from planners.models.packing import is_packable
-from planners.sequences import padded, present
+from planners.sequences import on_device, padded, present
 
 
 class ModelRunner(Protocol):
-    takes_many_tokens: bool
-    """Whether one step can read several new tokens for a row, such as given text or a draft."""
+    is_flexible: bool
+    """Whether a step can read several tokens of a row, and rows can be added later or left idle."""
 
-    def logits(self, feeds: Sequence[StepInput]) -> Tensor:
-        """The logits [position, token] after each row's tokens, and after each of its draft."""
+    def add(self, sources: Sequence[Sequence[int]]) -> range:
+        """Start a row for each source, and return the numbers that feeds name as `parent`."""
+
+    def logits(self, feeds: Sequence[StepInput], idle: Sequence[int] = ()) -> Tensor:
+        """The logits [position, token] after each feed's tokens, and after each of its draft.
+
+        The rows are then the feeds' and the `idle` ones, in this order. All others are dropped.
+        """
 
 
-def model_runner(
-    network: Network, sources: Sequence[Sequence[int]], most_rows: int, cache: PrefixCache | None
-) -> ModelRunner:
+def model_runner(network: Network, cache: PrefixCache | None = None) -> ModelRunner:
     network = for_decoding(network)
     if is_packable(network):
-        return CausalRunner(network, sources, cache or PrefixCache())
-    if is_bart(network):
-        return BartRunner(network, sources, most_rows)
-    return TransformersRunner(network, sources)
+        return CausalRunner(network, cache or PrefixCache())
+    return BartRunner(network) if is_bart(network) else TransformersRunner(network)
 
 
 class TransformersRunner:
     """Runs any architecture through the forward pass and the cache of `transformers`."""
 
-    takes_many_tokens = False
+    is_flexible = False
 
-    def __init__(self, network: Network, sources: Sequence[Sequence[int]]) -> None:
-        self.network, device = network, network.device
+    def __init__(self, network: Network) -> None:
+        self.network = network
         self.cache: Any = None
         self.encoded: Tensor | None = None
+
+    def add(self, sources: Sequence[Sequence[int]]) -> range:
+        network, device = self.network, self.network.device
         if is_causal(network):  # Padded on the left, so that all prompts end together.
             backwards = [source[::-1] for source in sources]
             self.tokens = padded(backwards, device).flip(1)
@@ -53,8 +58,9 @@ class TransformersRunner:
             self.tokens = torch.full((len(sources), 1), first, device=device)
             self.mask = present(sources, device)
             self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
+        return range(len(sources))
 
-    def logits(self, feeds: Sequence[StepInput]) -> Tensor:
+    def logits(self, feeds: Sequence[StepInput], idle: Sequence[int] = ()) -> Tensor:
         self._advance(feeds)
         inputs: dict[str, object]
         if self.encoded is None:
@@ -69,12 +75,12 @@ class TransformersRunner:
     def _advance(self, feeds: Sequence[StepInput]) -> None:
         device, parents = self.mask.device, [feed.parent for feed in feeds]
         if parents != list(range(len(self.mask))):
-            kept = torch.tensor(parents, device=device)
+            kept = on_device(parents, device)
             self.tokens, self.mask = self.tokens[kept], self.mask[kept]
             self.encoded = None if self.encoded is None else self.encoded[kept]
             if self.cache is not None:
                 self.cache.reorder_cache(kept)
         if self.cache is not None:
-            self.tokens = torch.tensor([feed.tokens[-1:] for feed in feeds], device=device)
+            self.tokens = on_device([feed.tokens[-1:] for feed in feeds], device)
             if self.encoded is None:
                 self.mask = torch.nn.functional.pad(self.mask, (0, 1), value=1)

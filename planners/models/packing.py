@@ -50,19 +50,26 @@ def packed_states(network: Any, tokens: Tensor, positions: Tensor, attend: Atten
     ).last_hidden_state[0]
 
 
-def tree_states(network: Any, rows: Sequence[Sequence[int]]) -> tuple[Tensor, list[list[int]]]:
-    """Teacher forcing: a state for each node of the rows' prefix tree, and each row's nodes."""
+def tree_states(
+    network: Any, rows: Sequence[Sequence[int]], keep: Callable[..., None] | None = None
+) -> tuple[Tensor, list[list[int]]]:
+    """Teacher forcing: a state for each node of the rows' prefix tree, and each row's nodes.
+
+    `keep` is given each layer's keys and values by node, and the nodes as a grid [row, position].
+    """
     tree, device = PrefixTree(), network.device
     paths, owners = tree.add(rows)
     # Attention alone runs on a padded grid, which has a line for each row that added a node.
     lines = {row: line for line, row in enumerate(dict.fromkeys(owners))}
     width = max(map(len, paths))
-    padded = [paths[row] + [0] * (width - len(paths[row])) for row in lines]
-    grid = torch.tensor(padded, device=device)
+    nodes = torch.tensor([path + [0] * (width - len(path)) for path in paths], device=device)
+    grid = nodes[list(lines)]
     positions = torch.tensor(tree.positions, device=device)
     cells = torch.tensor([lines[row] for row in owners], device=device) * width + positions
 
     def attend(_: int, q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float) -> Tensor:
+        if keep:
+            keep(k, v, nodes)
         q, k, v = (
             run.index_select(0, grid.flatten()).unflatten(0, grid.shape).transpose(1, 2)
             for run in (q, k, v)

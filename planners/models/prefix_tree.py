@@ -29,3 +29,12 @@ class PrefixTree:
                 path.append(node)
             paths.append(path)
         return paths, owners
+
+    def known_path(self, row: Sequence[int]) -> list[int]:
+        """The nodes of as much of the row as the tree has."""
+        path = [-1]
+        for token in row:
+            if (node := self._children.get((path[-1], token))) is None:
+                break
+            path.append(node)
+        return path[1:]

@@ -42,7 +42,10 @@ class HealthCheck:
             kind, _, name = key.partition("/")
             is_spread = kind == "reward_spread" and name not in kept
             if is_spread and not any(line.get(key, 1) for line in (*self.first, *self.recent)):
-                yield key, f"The reward {name} is constant within each group, so it teaches nothing."
+                yield (
+                    key,
+                    f"The reward {name} is constant within each group, so it teaches nothing.",
+                )
 
     def _collapses(self) -> Iterator[tuple[str, str]]:
         for key, (share, problem, advice) in COLLAPSES.items():
@@ -63,4 +66,7 @@ class HealthCheck:
             shape, like, advice = "the identity", "sentence", "a lower eta, or fewer ot_iterations"
         else:
             return
-        yield "plan", f"The transport plan is {shape}, so reward=ot acts as reward={like}. Try {advice}."
+        yield (
+            "plan",
+            f"The transport plan is {shape}, so reward=ot acts as reward={like}. Try {advice}.",
+        )

@@ -8,7 +8,7 @@ import torch
 
 from planners.bpot.markup import StoryInput
 from planners.constraints import Actions, Span
-from planners.decoding import DecoderInput, SamplingParams, decode, decoder
+from planners.decoding import DecoderInput, SamplingParams, batch, decode
 from planners.decoding.runners import TransformersRunner
 from planners.request import GenerationRequest
 from planners.scoring import score
@@ -86,9 +86,7 @@ def test_barts_own_step_gives_what_its_forward_pass_does(tiny, stories, monkeypa
         for n in range(5)
     ]
     ours = [output for _, output in tiny.plan(requests)]
-    monkeypatch.setattr(
-        decoder, "model_runner", lambda network, sources, _: TransformersRunner(network, sources)
-    )
+    monkeypatch.setattr(batch, "model_runner", lambda network, _: TransformersRunner(network))
     for output, (_, expected) in zip(ours, tiny.plan(requests), strict=True):
         assert output.tokens == expected.tokens
         assert output.log_probs == pytest.approx(expected.log_probs, abs=1e-4)

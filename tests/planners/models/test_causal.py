@@ -144,7 +144,8 @@ def test_int8_stays_close_and_does_not_depend_on_the_batch(stories):
     )
 
     def logits(network, rows):
-        runner = model_runner(network, [row[:2] for row in rows], len(rows), None)
+        runner = model_runner(network)
+        runner.add([row[:2] for row in rows])
         return runner.logits([StepInput(n, [], row[2:]) for n, row in enumerate(rows)])
 
     exact, rounded = (logits(each, rows).log_softmax(1) for each in (network, quantised))

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.int8 import perplexities
 from planners import scoring
-from planners.decoding import decode, decoder
+from planners.decoding import batch, decode
 from planners.decoding.bart import BartRunner
 from planners.decoding.hypothesis import Hypothesis
 from planners.decoding.inputs import StepInput
@@ -20,6 +20,12 @@ from rl.trainer.logger import read_lines
 from stories.story import Sketch
 
 needs_int8 = pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs an x86 CPU")
+
+
+def started(network, sources):
+    runner = BartRunner(network)
+    runner.add(sources)
+    return runner
 
 
 def test_the_unpadded_pass_has_transformers_logits_and_gradients(new_model, stories, monkeypatch):
@@ -55,11 +61,7 @@ def test_drafts_right_and_wrong_save_steps_and_change_nothing(
     )
     requests = list(map(tiny.story_input, [first, second, first.replace(seed=8)]))
     with monkeypatch.context() as patch:
-        patch.setattr(
-            decoder,
-            "model_runner",
-            lambda network, sources, *_: TransformersRunner(network, sources),
-        )
+        patch.setattr(batch, "model_runner", lambda network, _: TransformersRunner(network))
         expected = decode(tiny.story_model, tiny.actions, requests)
     truths = {id(r): output.tokens for r, output in zip(requests, expected, strict=True)}
 
@@ -89,7 +91,7 @@ def test_the_cache_grows_for_one_row_then_for_its_forks(tiny, monkeypatch):
     monkeypatch.setattr("planners.decoding.bart.FIRST_CAPACITY", 16)
     monkeypatch.setattr("planners.decoding.bart.TOKENS_AT_ONCE", 7)
     network, sources, tokens = tiny.story_model, [[9, 8, 7], [5, 6, 7, 8]], list(range(10, 50))
-    runner = BartRunner(network, sources, 3)
+    runner = started(network, sources)
     runner.logits([StepInput(0, tokens[:3]), StepInput(1, tokens[:9])])
     runner.logits([StepInput(1, tokens)])
     found = runner.logits([StepInput(0, [*tokens, last]) for last in (5, 6, 7)])
@@ -126,16 +128,14 @@ def quantised(bart):
 @torch.no_grad()
 def test_int8_logits_do_not_depend_on_the_batch_or_the_drafts(bart, quantised, stories):
     outputs = [bart.story_output(story, story.sketch) for story in stories[:4]]
-    tokens, alone = outputs[0].tokens, BartRunner(quantised, [outputs[0].source], 1)
+    tokens, alone = outputs[0].tokens, started(quantised, [outputs[0].source])
     one_by_one = torch.cat([alone.logits([StepInput(0, tokens[:length])]) for length in range(9)])
-    together = BartRunner(quantised, [output.source for output in outputs], 4)
+    together = started(quantised, [output.source for output in outputs])
     feeds = [StepInput(n, outputs[n].tokens[: 7 * n]) for n in (3, 2, 1)]
     assert together.logits([*feeds, StepInput(0, tokens[:4], tokens[4:8])])[3:].equal(
         one_by_one[4:]
     )
-    exact = BartRunner(bart.story_model, [outputs[0].source], 1).logits(
-        [StepInput(0, [], tokens[:8])]
-    )
+    exact = started(bart.story_model, [outputs[0].source]).logits([StepInput(0, [], tokens[:8])])
     assert not exact.equal(one_by_one)
 
 
