@@ -46,11 +46,7 @@ def fetched(config: Config, home: Home) -> Config:
     """For a worker. It needs the networks; its corpus is the prepared one, which comes apart."""
 
     def fetch(key: str, place: str) -> object:
-        is_needed = Path(place).is_absolute() and key not in (
-            "data",
-            "pretraining.data",
-            "planner.encoder",
-        )
+        is_needed = Path(place).is_absolute() and key not in (*DATA, "planner.encoder")
         return home.fetch(Path(place)) if is_needed else place
 
     return _mapped(config, fetch)

@@ -67,8 +67,10 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     # torch takes seconds to import, so the checks that can do without it come first.
     from rl.rewards.functions import reward_functions, try_rewards
     from rl.runs.placement import place_run
+    from rl.runs.trackers import check_trackers
     from rl.tasks.registry import task_class
 
+    check_trackers(config)
     config = task_class(kind, config).check(config)
     if functions := reward_functions(config):
         try_rewards(functions, first_stories(config, run, raw_data))

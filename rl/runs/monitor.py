@@ -3,19 +3,18 @@
 import json
 import math
 import threading
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from statistics import fmean
 
 from basics.terminal import progress, say, warn
+from planners.critic.weights import CriticWeights
 from rl.config import Config
+from rl.paths import as_given
 from rl.runs.folder import Run
+from rl.runs.health import HealthCheck
 from rl.runs.trackers import open_trackers
 
 StepMetrics = dict[str, float]
-
-WINDOW = 10
 
 
 @contextmanager
@@ -23,16 +22,18 @@ def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
     """Show each line of `metrics.jsonl` as it appears, from the step after `start`."""
     assert config.steps is not None
     offset = run.metrics.stat().st_size
-    finished, plans = threading.Event(), TransportMonitor(config)
-    trackers = open_trackers(run.folder, start)
+    finished, health = threading.Event(), HealthCheck(config)
+    if any(each.name == "critic" for each in config.named_rewards):
+        # A score far above this is the sign of a cheat.
+        say(f"The critic gives real stories {CriticWeights.read(config.critic).real.value:.2f}.")
+    trackers = open_trackers(run.folder, as_given(config), start)
 
     def follow() -> None:
         actors = 0.0
         for line in _follow(run, offset, finished):
             step = int(line["step"])
             trackers.log(step, {name: value for name, value in line.items() if name != "step"})
-            loss = line.get("loss/story", line.get("loss/total", math.nan))
-            show(_effort(config, step), f"step {step}/{config.steps}, loss {loss:.2f}")
+            show(_effort(config, step), f"step {step}/{config.steps}, {_status(line)}")
             actors, before = line.get("rollout/actors", 0), actors
             if actors < before:
                 warn(f"An actor was lost at step {step}. Its work is shared until it is back.")
@@ -41,7 +42,7 @@ def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
                 continue
             if scores := [f"{k[6:]} {v:.2f}" for k, v in line.items() if k.startswith("valid/")]:
                 say(f"step {step}, validation: {', '.join(scores)}")
-            if problem := plans.problem(line):
+            for problem in health.problems(line):
                 warn(problem)
 
     with progress(_effort(config, config.steps), _effort(config, start)) as show:
@@ -70,28 +71,13 @@ def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[StepMe
 def _effort(config: Config, step: int) -> float:
     """Work done by this step, in supervised steps, so that the estimate foresees dearer ones."""
     per_step = {"supervised": 1.3, "policy_gradient": 1.3 + 0.8 * config.samples}
+    per_step["grpo"] = 1 + 2.5 * config.samples
     warm = min(step, config.warmup or 0)
     return warm + (step - warm) * per_step.get(config.objective, 2)
 
 
-class TransportMonitor:
-    """Notices, once, a transport plan that has made the `ot` reward one of the simpler two."""
-
-    def __init__(self, config: Config) -> None:
-        self.after = config.warmup or 0
-        self.active = config.uses_ot_reward
-        self.recent: deque[StepMetrics] = deque(maxlen=WINDOW)
-
-    def problem(self, line: StepMetrics) -> str | None:
-        if self.active and line["step"] > self.after:
-            self.recent.append(line)
-        if not self.active or len(self.recent) < WINDOW:
-            return None
-        if fmean(line["ot/plan_entropy"] for line in self.recent) > 0.99:
-            shape, like, advice = "flat", "story", "a lower eta, or another beta"
-        elif fmean(line["ot/diagonal"] for line in self.recent) > 0.99:
-            shape, like, advice = "the identity", "sentence", "a lower eta, or fewer ot_iterations"
-        else:
-            return None
-        self.active = False
-        return f"The transport plan is {shape}, so reward=ot acts as reward={like}. Try {advice}."
+def _status(line: StepMetrics) -> str:
+    if "policy/kl" in line:
+        return f"reward {line.get('reward/mean', math.nan):.3f}, KL {line['policy/kl']:.4f}"
+    loss = f"loss {line.get('loss/story', line.get('loss/total', math.nan)):.2f}"
+    return f"{loss}, reward {line['reward/mean']:.3f}" if "loss/policy" in line else loss

@@ -1,9 +1,14 @@
 """Experiment trackers, which get a copy of each step's metrics and can never hold training up."""
 
+import os
+import re
 import threading
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Protocol
@@ -12,9 +17,13 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto import event_pb2, summary_pb2
 from tensorboardX.summary import scalar
 
+from basics.errors import UserError
+from basics.files import write_text
 from basics.terminal import warn
+from rl.config import Config, flatten
 
-CLOSING_SECONDS = 10.0
+PROJECT = "analepsis"
+CLOSING_SECONDS = 30.0
 """How long the end of a run waits for its trackers."""
 
 
@@ -47,6 +56,69 @@ class TensorBoard:
         self._file.flush()
 
 
+class WeightsAndBiases:
+    """Its own variables, such as `WANDB_PROJECT` and `WANDB_MODE`, say where the run goes."""
+
+    def __init__(self, run: Path, config: Config) -> None:
+        import wandb
+
+        self._run = wandb.init(
+            project=os.environ.get("WANDB_PROJECT", PROJECT),
+            id=_kept_id(run / "wandb.id", lambda: uuid.uuid4().hex[:12]),
+            name=os.environ.get("WANDB_NAME", run.name),
+            dir=run,
+            config=config.as_dict(),
+            resume="allow",
+            settings=wandb.Settings(console="off"),
+        )
+        # W&B's own step cannot go back, as ours does when a run resumes from a checkpoint.
+        self._run.define_metric("*", step_metric="step")
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        self._run.log({"step": step, **metrics})
+
+    def close(self) -> None:
+        self._run.finish()
+
+
+class MLflow:
+    """`MLFLOW_TRACKING_URI` and `MLFLOW_EXPERIMENT_NAME` say where the run goes."""
+
+    def __init__(self, run: Path, config: Config) -> None:
+        from mlflow import MlflowClient
+        from mlflow.entities import Param
+
+        self._client = client = MlflowClient()
+
+        def start() -> str:
+            name = os.environ.get("MLFLOW_EXPERIMENT_NAME", PROJECT)
+            found = client.get_experiment_by_name(name)
+            experiment = found.experiment_id if found else client.create_experiment(name)
+            new = client.create_run(experiment, run_name=run.name).info.run_id
+            client.log_batch(new, params=[Param(k, str(v)) for k, v in flatten(config.as_dict())])
+            return new
+
+        self._id = _kept_id(run / "mlflow.id", start)
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        from mlflow.entities import Metric
+
+        now, plain = int(1000 * time.time()), partial(re.sub, r"[^\w./ -]|(?<=/)/", "_")
+        self._client.log_batch(
+            self._id, [Metric(plain(k), v, now, step) for k, v in metrics.items()]
+        )
+
+    def close(self) -> None:
+        self._client.set_terminated(self._id)
+
+
+def _kept_id(path: Path, new: Callable[[], str]) -> str:
+    """A resumed run goes on under the id that it had."""
+    if not path.exists():
+        write_text(path, new())
+    return path.read_text()
+
+
 class Trackers:
     """Opens and runs each tracker in its own thread. One that fails is dropped, with a warning."""
 
@@ -70,9 +142,20 @@ class Trackers:
                 warn(f"{thread.name} does not answer, and may lack steps that metrics.jsonl has.")
 
 
-def open_trackers(run: Path, start: int) -> Trackers:
+def check_trackers(config: Config) -> None:
+    for name in {"wandb", "mlflow"}.intersection(config.report_to):
+        if find_spec(name) is None:
+            raise UserError(f"report_to={name} needs its library: pip install 'analepsis[{name}]'.")
+
+
+def open_trackers(run: Path, config: Config, start: int) -> Trackers:
     """The trackers of a run folder, for the steps after `start`."""
-    return Trackers({"TensorBoard": lambda: TensorBoard(run / "tensorboard", start)})
+    openers: dict[str, Callable[[], Tracker]] = {
+        "tensorboard": partial(TensorBoard, run / "tensorboard", start),
+        "wandb": partial(WeightsAndBiases, run, config),
+        "mlflow": partial(MLflow, run, config),
+    }
+    return Trackers({name: openers[name] for name in config.report_to})
 
 
 class _TrackerThread(threading.Thread):

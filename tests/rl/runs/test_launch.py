@@ -13,7 +13,6 @@ from rl.config import Config, configure, flatten
 from rl.recipes import read_recipe
 from rl.runs import learner
 from rl.runs.folder import Run
-from rl.runs.monitor import TransportMonitor
 from rl.tasks.epochs import Epochs
 from rl.trainer import trainer
 from rl.trainer.logger import read_lines
@@ -199,16 +198,6 @@ def test_flashbacks_are_oversampled_and_no_story_is_missed(stories):
     first, second = (epochs.batch(step, len(epochs)) for step in (1, 2))
     assert len(first) == 100 and sum(bool(story.flashbacks) for story in first) == 40
     assert {story.id for story in first} == {story.id for story in corpus} and first != second
-
-
-@pytest.mark.parametrize(
-    ("entropy", "diagonal", "expected"),
-    [(0.999, 0.25, ["flat"]), (0, 1, ["the identity"]), (0.8, 0.5, [])],
-)
-def test_a_plan_at_either_extreme_gets_one_warning(entropy, diagonal, expected):
-    watch, line = TransportMonitor(Config()), {"ot/plan_entropy": entropy, "ot/diagonal": diagonal}
-    warnings = filter(None, (watch.problem(line | {"step": step}) for step in range(1, 40)))
-    assert [warning.split(" is ")[1].split(",")[0] for warning in warnings] == expected
 
 
 def test_the_manual_lists_every_key(request):

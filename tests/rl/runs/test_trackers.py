@@ -1,9 +1,14 @@
+import json
+import os
 import struct
+import subprocess
+import sys
 import threading
 
 import pytest
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
+from rl.config import Config
 from rl.runs import trackers
 from rl.runs.trackers import Trackers, open_trackers
 
@@ -18,13 +23,43 @@ def events(run):
 
 
 def test_tensorboard_gets_each_metric_and_is_told_where_a_run_resumes(tmp_path):
-    board = open_trackers(tmp_path, start=4)
+    board = open_trackers(tmp_path, Config(), start=4)
     board.log(5, {"loss/story": 2.5, "skipped": 1})
     board.close()
     _, restart, step = events(tmp_path)
     assert (restart.step, restart.session_log.status) == (5, SessionLog.START)
     values = {value.tag: value.simple_value for value in step.summary.value}
     assert (step.step, values) == (5, {"loss/story": 2.5, "skipped": 1})
+
+
+REPORT = """
+import json, pathlib, sys
+from rl.config import configure
+from rl.runs.trackers import open_trackers
+
+run, config = pathlib.Path(sys.argv[1]), configure({"report_to": "wandb,mlflow"})
+import mlflow, wandb
+for step in (1, 2):  # The second is a resumed run.
+    trackers = open_trackers(run, config, step - 1)
+    trackers.log(step, {"reward/mine:brevity": step / 4})
+    trackers.close()
+history = mlflow.MlflowClient().get_metric_history((run / "mlflow.id").read_text(), "reward/mine_brevity")
+print(json.dumps([[each.step, each.value] for each in history]))
+"""
+
+
+@pytest.mark.slow
+def test_wandb_and_mlflow_get_the_metrics_of_a_resumed_run_under_one_id(offline, tmp_path):
+    own = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HOME": str(tmp_path)}
+    own |= {"MLFLOW_TRACKING_URI": (tmp_path / "store").as_uri(), "MLFLOW_ALLOW_FILE_STORE": "true"}
+    own |= {"MLFLOW_DISABLE_TELEMETRY": "true"}
+    command = [*offline, sys.executable, "-c", REPORT, tmp_path]
+    done = subprocess.run(command, env=os.environ | own, capture_output=True, text=True, check=True)
+    assert sorted(json.loads(done.stdout)) == [[1, 0.25], [2, 0.5]], done.stderr
+    logs = list(
+        tmp_path.glob(f"wandb/offline-run-*/run-{(tmp_path / 'wandb.id').read_text()}.wandb")
+    )
+    assert logs and all(b"reward/mine:brevity" in log.read_bytes() for log in logs), done.stderr
 
 
 class Recorder:
