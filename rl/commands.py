@@ -74,11 +74,12 @@ graphplan = _training_command("graphplan", "Build GraphPlan's event graphs, and 
 
 def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
+    seed: int = 0,
 ) -> None:
-    """Train BPOT on the bundled sample, and tell one opening in two orders."""
+    """Improve the bundled model with a few minutes of RL, and compare it before and after."""
     from rl.demo import run_demo
 
-    run_demo(out)
+    run_demo(out, seed)
 
 
 def evaluate(

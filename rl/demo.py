@@ -1,29 +1,31 @@
-"""The demo: a short BART-base run on the sample, and one opening told in two orders."""
+"""The demo: a few minutes of RL on the bundled model, and what they changed."""
 
 from pathlib import Path
 
 from basics.terminal import say
-from planners.loading import load
-from planners.results import show_story
 from rl.api import train
+from rl.runs.comparison import ComparisonOptions, compare_systems
 from rl.runs.folder import Run
-from stories.story import Order
+from rl.trainer.logger import read_lines
+from stories.metrics.display import show_comparison
 
-OPENING = "Maya could not open her front door."
-ORDERS: list[list[Order]] = [
-    ["before", "before", "before", "before"],
-    ["after", "before", "before", "before"],
-]
+START, COMPARED, SHOWN = "starter-sft", 16, 3
 
 
-def run_demo(out: Path) -> None:
+def run_demo(out: Path, seed: int) -> None:
     run = Run(out.expanduser())
     if run.is_finished:
         say(f"Using the model in {run.model}. Remove {run.folder} to train it again.")
     else:
-        train(out=out, recipe="demo", resume=run.has_begun)
-    model = load(run.model)
-    for order in ORDERS:
-        print(f"\nOrder: {', '.join(order)}")
-        story = model.write(OPENING, order=order, seed=0)
-        print(show_story(story, story.sketch))
+        train(out=out, recipe=None if run.has_begun else "demo", resume=run.has_begun, seed=seed)
+
+    options = ComparisonOptions(run.data, limit=COMPARED)
+    comparison = compare_systems(Path(START), run.folder, options)
+    print(show_comparison(comparison, as_json=False))
+    for pair in comparison.pairs[:SHOWN]:
+        print()
+        for name, told in (("Before", pair.a), ("After", pair.b)):
+            print(f"{name} (critic {told.critic:+.2f}): {' '.join(told.sentences)}")
+    lines = read_lines(run.metrics)
+    if rewards := [line["valid/reward/mean"] for line in lines if "valid/reward/mean" in line]:
+        print(f"\nThe validation reward went from {rewards[0]:.2f} to {rewards[-1]:.2f}.")

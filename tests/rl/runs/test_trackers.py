@@ -43,7 +43,8 @@ for step in (1, 2):  # The second is a resumed run.
     trackers = open_trackers(run, config, step - 1)
     trackers.log(step, {"reward/mine:brevity": step / 4})
     trackers.close()
-history = mlflow.MlflowClient().get_metric_history((run / "mlflow.id").read_text(), "reward/mine_brevity")
+own = (run / "mlflow.id").read_text()
+history = mlflow.MlflowClient().get_metric_history(own, "reward/mine_brevity")
 print(json.dumps([[each.step, each.value] for each in history]))
 """
 
