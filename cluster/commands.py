@@ -99,7 +99,8 @@ def with_s3_inputs(command: Callable[..., None], writes_to_s3: bool = False) -> 
     """The command, with each `s3://` or `hf://` URI among its inputs downloaded first."""
 
     def staged(name: str, value: object) -> object:
-        if name not in ("out", "save") and (uri := dataset_uri(value, name in DATA_PARAMETERS)):
+        may_be_data = name not in ("out", "save", "model", "graph")
+        if may_be_data and (uri := dataset_uri(value, name in DATA_PARAMETERS)):
             return download_dataset(uri)
         if isinstance(value, list):
             return [staged(name, each) for each in value]

@@ -37,6 +37,8 @@ class Span:
     """If any are given, the likeliest of them replaces `closer`. Beam search ignores them."""
     hint: Sequence[int] = ()
     """Tokens that its text will probably hold, in this order. They only make decoding faster."""
+    stops: bool = True
+    """Whether it has to end where a sentence ends."""
     is_cue: bool = False
     """Whether it only prompts the next span. A beam's score leaves such given text out."""
 
@@ -63,7 +65,7 @@ def rule_after(text: str, length: int, span: Span) -> Rule:
     if span.kind != "optional" and not _has_word(text):
         # One token may come before the first word: a quotation mark, or T5's lone space.
         return Rule.WORD if length else Rule.TEXT
-    if ends_sentence(text):  # Neither a sentence nor a part of an event runs on into the next one.
+    if span.stops and ends_sentence(text):
         return Rule.AFTER_STOP if text[-1] in ".!?" else Rule.AFTER_QUOTED_STOP
     return Rule.TEXT_OR_END
 

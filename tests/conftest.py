@@ -33,7 +33,8 @@ def pytest_collection_modifyitems(items):
     """A test that needs a costly fixture is slow. The tests of one file share a worker."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group(item.path.stem))
-        if COSTLY.intersection(item.fixturenames):
+        backbone = getattr(item, "callspec", None) and item.callspec.params.get("backbone")
+        if COSTLY.intersection([*item.fixturenames, backbone]):
             item.add_marker(pytest.mark.slow)
 
 

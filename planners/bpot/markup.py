@@ -7,6 +7,7 @@ An encoder-decoder gets new tokens (`token_markup`), and a causal model gets pla
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from planners.constraints import Span, finished_sentence
@@ -48,6 +49,9 @@ class Layout(NamedTuple):
 
 
 class Markup(ABC):
+    stops_rollouts = True
+    """Whether the events of rollouts end where a sentence ends, as those of `generate` do."""
+
     def __init__(self, vocabulary: Vocabulary, manifest: Manifest, positions: int) -> None:
         self.vocabulary, self.manifest, self.positions = vocabulary, manifest, positions
 
@@ -66,8 +70,9 @@ class Markup(ABC):
         """Whether there is room for what is given, and for the shortest completion of it."""
 
     def read_events(self, output: Output) -> list[Event]:
-        texts = (text for text, _ in self.vocabulary.split(output.scored))
-        fields = [text.removesuffix(".") if ends_sentence(text) else text for text in texts]
+        fields = [text for text, _ in self.vocabulary.split(output.scored)]
+        if self.stops_rollouts:
+            fields = [text.removesuffix(".") if ends_sentence(text) else text for text in fields]
         triples = zip(fields[::3], fields[1::3], fields[2::3], strict=True)
         return [Event(arg0=arg0, verb=verb, arg1=arg1) for arg0, verb, arg1 in triples]
 
@@ -92,10 +97,11 @@ class Markup(ABC):
         arg0 = verb = arg1 = None
         if event is not None:
             arg0, verb, arg1 = map(self.vocabulary.encode, (event.arg0, event.verb, event.arg1))
+        span = partial(Span, greedy=greedy, stops=vary_verbs or self.stops_rollouts)
         return [
-            Span(closers[0], index, arg0, "optional", MAX_ARG0, greedy),
-            Span(closers[1], index, verb, "words", MAX_VERB, greedy, fresh=vary_verbs),
-            Span(closers[2], index, arg1, "optional", MAX_ARG1, greedy),
+            span(closers[0], index, arg0, "optional", MAX_ARG0),
+            span(closers[1], index, verb, "words", MAX_VERB, fresh=vary_verbs),
+            span(closers[2], index, arg1, "optional", MAX_ARG1),
         ]
 
     def sentence_span(self, input: StoryInput, sentences: Given, index: int, closer: int) -> Span:

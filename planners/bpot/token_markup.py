@@ -38,6 +38,8 @@ def markup_tokens(tokenizer: Any) -> dict[str, TokenInit]:
 
 
 class TokenMarkup(Markup):
+    stops_rollouts = False  # A stored run must go on with the policy that it began with.
+
     def __init__(self, tokenizer: Any, manifest: Manifest, positions: int) -> None:
         super().__init__(Vocabulary(tokenizer, markup_tokens(tokenizer)), manifest, positions)
         self._token = token = self.vocabulary.markup

@@ -1,6 +1,6 @@
 """What a reward function is given."""
 
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Any
 
 from torch import Tensor
@@ -20,7 +20,7 @@ class _Deferred:
 
     def __get__(self, batch: object, _: type) -> Tensor:
         if batch is None:
-            raise AttributeError(self.name)  # So the field has no default.
+            return MISSING  # type: ignore[return-value]  # So the field has no default.
         if callable(value := vars(batch)[self.name]):
             value = vars(batch)[self.name] = value()
         return value

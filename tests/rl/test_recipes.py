@@ -33,6 +33,7 @@ ROWS = {
     "flashback-pr": (ARGUMENTS, AUTOREGRESSIVE, "story"),
 }
 PAPER = [f"paper/{corpus}/{row}" for corpus in ("roc", "wp") for row in ROWS]
+QUICK = ("paper/roc/bpot", "paper/roc/bart", "paper/roc/flashback-rl")
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +62,7 @@ def test_these_are_all_the_recipes_and_they_have_the_appendixs_settings():
 
 
 @pytest.mark.parametrize(
-    "recipe", [pytest.param(r, marks=[pytest.mark.slow] * ("/wp/" in r)) for r in PAPER]
+    "recipe", [pytest.param(r, marks=[pytest.mark.slow] * (r not in QUICK)) for r in PAPER]
 )
 def test_a_recipe_trains_generates_and_is_what_its_name_says(recipe, few, tmp_path):
     reads, pretraining, reward = ROWS[recipe.rpartition("/")[2]]

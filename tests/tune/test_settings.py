@@ -60,7 +60,12 @@ def test_a_key_is_kept_if_another_swept_key_can_give_it_an_effect(analepsis, tmp
 
 
 def test_the_first_trial_is_the_authors():
-    assert first_point(DEFAULT, Config(eta=2.5)) == {"beta": 0.7, "eta": 2.5, "lambda": 0.5}
+    assert first_point(DEFAULT, Config(eta=2.5)) == {
+        "beta": 0.7,
+        "eta": 2.5,
+        "lambda": 0.5,
+        "kl": 0.02,
+    }
 
 
 def test_trials_rank_as_checkpoints_do():

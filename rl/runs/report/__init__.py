@@ -5,6 +5,7 @@ from pathlib import Path
 
 from basics.errors import UserError
 from basics.files import write_bytes
+from rl.runs.folder import Run
 from rl.runs.report.page import is_report, render
 from rl.runs.report.records import read_runs
 from stories.metrics.comparison import Comparison
@@ -21,8 +22,8 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
             f"{out} already exists and is not a report. Choose another --out, or remove it first."
         )
     # A path that is not UTF-8 arrives with lone surrogates.
-    comparisons = [Comparison.read(path) for path in runs if path.is_file()]
-    folders = [path for path in runs if not path.is_file()]
+    comparisons = [Comparison.read(path) for path in runs if _is_comparison(path)]
+    folders = [path for path in runs if not _is_comparison(path)]
     records = read_runs(folders) if folders or not comparisons else []
     page = render(records, comparisons).encode(errors="replace")
     try:
@@ -30,3 +31,7 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
         write_bytes(out, page)
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
+
+
+def _is_comparison(path: Path) -> bool:
+    return path.is_file() and (path.suffix == ".json" or not Run(path.parent).has_begun)

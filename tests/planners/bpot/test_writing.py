@@ -68,7 +68,7 @@ def test_generate_prints_one_answer_for_each_line(analepsis, trained_run, model,
 
 def test_generate_marks_the_flashback(analepsis, trained_run):
     lines = analepsis("generate", trained_run, "Ann ran.", "--flashback", 3).out.splitlines()
-    assert [line[:5] for line in lines if line.endswith("[flashback]")] == ["  3. "]
+    assert [line[:5] for line in lines if "[flashback: asked for" in line] == ["  3. "]
     plans = analepsis("generate", trained_run, "Ann ran.", "--plan-only", "--json").out
     assert list(json.loads(plans)["plans"][0]) == ["events", "order"]
 
@@ -99,13 +99,13 @@ def test_a_wrong_request_is_refused(analepsis, trained_run, arguments, words):
 def test_a_wrong_newer_or_damaged_model_folder_is_refused(analepsis, trained_run, tmp_path):
     assert analepsis("generate", tmp_path, "Hi.").refused("no manifest.json")
     folder = shutil.copytree(trained_run / "model", tmp_path / "model")
-    (folder / "story" / "model.safetensors").write_bytes(b"cut short")
-    assert analepsis("generate", folder, "Hi.").refused("Cannot load", "story")
     (folder / "sketch" / "tokenizer.json").unlink()
     (folder / "sketch" / "tokenizer_config.json").unlink()
     assert analepsis("generate", folder, "Hi.").refused("sketch", "no tokenizer.json")
-    (folder / "manifest.json").write_text('{"format": 3}')
-    assert analepsis("generate", folder, "Hi.").refused("format 3", "Upgrade")
+    (folder / "story" / "model.safetensors").write_bytes(b"cut short")
+    assert analepsis("generate", folder, "Hi.").refused("Cannot load", "story")
+    (folder / "manifest.json").write_text('{"format": 4}')
+    assert analepsis("generate", folder, "Hi.").refused("format 4", "Upgrade")
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ def test_a_varied_sketch_does_not_repeat_a_recent_verb(new_model):
     assert planned == [["ran", "ran", "ran"], ["ran", "took", "found"]]
 
 
+@pytest.mark.slow
 def test_a_long_story_stays_within_the_models_positions(tiny):
     [(sketch, output)] = tiny.plan([sampled(TEXTS[0], blank(*["before"] * 59))])
     [(sentences, _)] = tiny.write([sampled(TEXTS[0], sketch)])

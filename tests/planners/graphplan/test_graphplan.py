@@ -161,6 +161,7 @@ def test_the_writer_trains_with_both_noises_and_writes_a_sentence_a_phrase(graph
     assert model.write("The dog", plan).phrases[::2] == plan.phrases[::2]
 
 
+@pytest.mark.slow
 def test_gpt2s_greedy_output_and_loss_are_transformers_own_in_a_ragged_batch():
     writer = PlanWriter.load("openai-community/gpt2")
     network, eos = writer.network, writer.vocabulary.eos
@@ -227,6 +228,7 @@ def test_an_unknown_event_scores_neutrally_and_not_best(model, stories):
     assert sum(event_graphs.score_sketch(story.title, story.sketch, 0.5)[0]) > sum(scores)
 
 
+@pytest.mark.slow
 def test_the_graph_reward_reaches_the_policy_and_follows_lambda(graph_run, quick, tmp_path):
     def first_step(name, **settings):
         run = api.train(out=tmp_path / name, **quick | {"steps": 1, "batch_size": 8} | settings)
@@ -238,7 +240,7 @@ def test_the_graph_reward_reaches_the_policy_and_follows_lambda(graph_run, quick
     )
     assert plain["loss/policy"] == muted["loss/policy"] != graph["loss/policy"]
     assert "reward/graph" not in plain and muted["reward/graph"] != graph["reward/graph"]
-    with pytest.raises(api.UserError, match="needs policy_gradient"):
+    with pytest.raises(api.UserError, match="needs grpo or policy_gradient"):
         first_step("refused", graph=graph_run, objective="weighted")
 
 

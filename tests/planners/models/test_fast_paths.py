@@ -147,6 +147,7 @@ def test_int8_raises_perplexity_by_under_two_per_cent(bart, stories):
 
 
 @needs_int8
+@pytest.mark.slow
 def test_int8_actors_get_each_update_and_their_gap_is_logged(quick, tmp_path, monkeypatch):
     monkeypatch.setattr(int8, "LEAST_WIDTH", 0)
     errors = {}

@@ -91,7 +91,7 @@ def test_training_goes_on_from_an_adapter_at_its_rank_or_merged(run, quick, few,
     [
         ("tiny-causal", 0, "weighted"),
         ("tiny-causal", 2, "policy_gradient"),
-        ("tiny", 2, "policy_gradient"),
+        pytest.param("tiny", 2, "policy_gradient", marks=pytest.mark.slow),
     ],
 )
 def test_a_resumed_run_ends_as_an_unbroken_one(few, tmp_path, model, rank, objective):

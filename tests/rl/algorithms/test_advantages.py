@@ -20,7 +20,8 @@ def test_an_advantage_is_the_return_less_the_other_samples(gamma, first_sample):
     rewards = torch.tensor([[1.0, 2, 4], [0, 0, 0], [0, 0, 0], *[[5, 5, 5]] * 3])
     others = [-value / 2 for value in first_sample]
     expected = [first_sample, others, others, *[[0, 0, 0]] * 3]
-    assert leave_one_out_advantages(rewards, samples=3, gamma=gamma).tolist() == expected
+    found = leave_one_out_advantages(rewards, samples=3, gamma=gamma)
+    torch.testing.assert_close(found, torch.tensor(expected, dtype=torch.float))
 
 
 @pytest.mark.parametrize(

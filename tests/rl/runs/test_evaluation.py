@@ -27,7 +27,9 @@ def test_evaluate_agrees_with_validation_and_with_score(analepsis, trained_run, 
         analepsis("score", saved, "--references", gold, "--skip-opening", "--json").out
     )
     assert {"bleu_3", "rouge_l", "repeat_2", "length", "labeller_order_accuracy"} < scored.keys()
-    assert all(figures[name] == scored[name] for name in scored["intervals"])
+    # The references' file has titles, which the critic reads and this model was not given.
+    shared = scored["intervals"].keys() - {"critic_real"}
+    assert {name: figures[name] for name in shared} == {name: scored[name] for name in shared}
     assert analepsis("evaluate", run.model, *options).refused("--save", "new file")
 
 

@@ -69,7 +69,7 @@ def charts(page):
 def test_the_keys_that_there_are_get_drawn(make_run, report):
     more = {"reward/graph": 1, "ot/diagonal": 0.5, "ot/plan_entropy": 0.8, "valid/ppl": 9}
     page = report(make_run("a", metrics=lambda step: usual(step) | more | {"data/cut": 0}))
-    assert set(charts(page)) == {"loss/story", "reward/mean", "throughput", *more}
+    assert set(charts(page)) == {"loss/story", "reward/mean", "throughput", "time/step", *more}
     assert "throughput by step: a goes from 16 to 16" in page
 
 

@@ -53,6 +53,7 @@ def test_checkpointing_keeps_fewer_activations_even_without_dropout(tiny, storie
     assert kept(recomputing) < kept(tiny) / 2
 
 
+@pytest.mark.slow
 def test_a_story_past_the_positions_is_cut_at_a_sentence_and_counted(quick, stories, tmp_path):
     parts = stories[:20]
     long = Story(

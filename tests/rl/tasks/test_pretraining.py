@@ -100,6 +100,7 @@ def test_a_run_that_pretrains_first_does_so_once(quick, tmp_path):
     assert [len(read_lines(each.metrics)) for each in (run.pretraining, run)] == [3, 5]
 
 
+@pytest.mark.slow
 def test_a_run_that_stops_while_pretraining_resumes_there(quick, tmp_path, monkeypatch):
     settings = quick | {"recipe": "paper/roc/bpot", "model": "tiny", "checkpoint_every": 2}
     run, batch = Run(tmp_path / "run"), PretrainingTask.examples
