@@ -14,6 +14,7 @@ from scipy.stats import t as student
 
 from basics.files import write_text
 from experiments import papers
+from experiments.objectives import ROWS, START
 from experiments.options import RESULTS
 from experiments.work import read_json
 
@@ -21,14 +22,16 @@ PAGE = Path(__file__).parent.parent / "docs" / "results.md"
 BLOCK = re.compile(r"(<!-- (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 BEYOND_NOISE = "†"
 HEADINGS = {
-    "ppl": "Perplexity",
+    "critic": "Critic",
+    "second_critic": "GPT-2 critic",
+    "length": "Words",
+    "distinct_3": "Distinct-3",
     "bleu_3": "BLEU-3",
     "rouge_l": "ROUGE-L",
-    "repeat_2": "Repeat-2",
     "repeat_4": "Repeat-4",
     "distinct_4": "Distinct-4",
     "faithfulness": "Faithfulness",
-    "labeller_after_accuracy": "On `after`",
+    "labeller_after_accuracy": "Flashbacks",
     "dist_1": "Dist-1",
     "dist_2": "Dist-2",
     "repeats": "Repeats",
@@ -42,24 +45,10 @@ HEADINGS = {
     "exclusive_pair": "Exclusive pair",
     "plan_score": "Eq. 3",
 }
-BPOT_METRICS = (
-    "ppl",
-    "bleu_3",
-    "rouge_l",
-    "repeat_2",
-    "distinct_4",
-    "faithfulness",
-    "labeller_after_accuracy",
+OBJECTIVE_METRICS = (
+    *("critic", "second_critic", "length", "repeat_4", "distinct_3"),
+    *("faithfulness", "labeller_after_accuracy"),
 )
-
-BASELINES = {
-    "supervised|weighted|policy_gradient|warm start|supervised .*": "supervised",
-    "reward=.*": "eta=0",
-    "pretraining.tasks=.*": "pretraining.tasks=autoregressive",
-    "eta=0": "weighted",
-    ".*": "policy_gradient",
-}
-"""The row that each is held against: the one from which it differs in one thing."""
 
 Result = Mapping[str, Any]
 Rows = Iterator[Sequence[str]]
@@ -100,15 +89,19 @@ def cloze(result: Result) -> Rows:
 
 
 def objectives(result: Result) -> Rows:
-    yield "", *map(HEADINGS.__getitem__, BPOT_METRICS), "Minutes", "Paper: the first five"
-    for name, runs, cells in _seeded(result, "test"):
-        yield f"`{name}`", *cells, _minutes(runs), _listed(papers.OBJECTIVES.get(name, ()))
-
-
-def remedies(result: Result) -> Rows:
-    yield "", *map(HEADINGS.__getitem__, BPOT_METRICS), "Minutes"
-    for name, runs, cells in _seeded(result, "valid"):
-        yield f"`{name}`", *cells, _minutes(runs)
+    """Each row against its baseline, by a t-test on the spread that the repeated rows show."""
+    rows = {
+        name: [*result["rows"][name].values()] for name in (START, *ROWS) if name in result["rows"]
+    }
+    yield "", *map(HEADINGS.__getitem__, OBJECTIVE_METRICS), "Steps", "Minutes"
+    for name, runs in rows.items():
+        cells, base = [], "grpo" if "=" in name else "supervised"
+        for metric in OBJECTIVE_METRICS:
+            values = {key: [run[metric] for run in own] for key, own in rows.items()}
+            is_marked = exceeds_noise(values[name], values[base], values.values())
+            cells.append(_spread(values[name]) + BEYOND_NOISE * is_marked)
+        cost = (f"{median(run.get(key, 0) for run in runs):.0f}" for key in ("steps", "minutes"))
+        yield f"`{name}`", *cells, *cost
 
 
 def source(result: Result) -> str:
@@ -135,24 +128,6 @@ def _with_intervals(
         yield name, *cells, *([_listed(paper.get(name, ()))] if paper else ())
 
 
-def _seeded(result: Result, split: str) -> Iterator[tuple[str, list[Any], list[str]]]:
-    """Each row against its baseline, by a t-test on the spread that all repeated rows show."""
-    rows = {name: runs for name, runs in result["rows"].items() if split in runs[0]}
-    for name, runs in rows.items():
-        cells, base = [], next(b for rule, b in BASELINES.items() if re.fullmatch(rule, name))
-        for metric in BPOT_METRICS:
-            values = {
-                key: [run[split][metric] for run in own]
-                for key, own in rows.items()
-                if metric in own[0][split]
-            }
-            is_marked = name in values and exceeds_noise(
-                values[name], values[base], values.values()
-            )
-            cells.append(_spread(values[name]) + BEYOND_NOISE * is_marked if name in values else "")
-        yield name, runs, cells
-
-
 def exceeds_noise(
     own: Sequence[float], other: Sequence[float], groups: Iterable[Sequence[float]]
 ) -> bool:
@@ -176,16 +151,12 @@ def _spread(values: Sequence[float]) -> str:
     return f"{fmean(values):.2f}" + (f" ±{stdev(values):.2f}" if len(values) > 1 else "")
 
 
-def _minutes(runs: Sequence[Result]) -> str:
-    return f"{median(run['seconds'] for run in runs) / 60:.1f}"
-
-
 def _listed(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
 
 
 TABLES: dict[str, Callable[[Result], Rows]] = {
-    table.__name__: table for table in (plans, stories, cloze, objectives, remedies, guidance)
+    table.__name__: table for table in (plans, stories, cloze, objectives, guidance)
 }
 
 

@@ -58,7 +58,7 @@ class Work:
         """Run an experiment, and write its figures with all that is needed to judge them."""
         with self.timed():
             table = run()
-        about = {"command": command, "size": {**size, **table.counts}, "hardware": _hardware()}
+        about = {"command": command, "size": {**size, **table.counts}, "hardware": hardware()}
         write_json(
             out, about | {"cpu_seconds": self.cpu_seconds, "rows": table.rows, "notes": table.notes}
         )
@@ -91,7 +91,7 @@ class Work:
             record()
 
 
-def _hardware() -> str:
+def hardware() -> str:
     if torch.cuda.is_available():
         return torch.cuda.get_device_name()
     about = Path("/proc/cpuinfo")

@@ -83,7 +83,7 @@ def _inputs(
         stories = held_out(data, options.split, options.limit, options.columns)
         stories = for_input(stories, manifests, options.input_kind)
         if (share := options.flashback_share) is not None:
-            stories = [_asking(story, share) for story in stories]
+            stories = [asking_for_flashbacks(story, share) for story in stories]
     elif options.data or options.flashback_share is not None:
         raise UserError(
             "A story file brings its own inputs; leave out --data and --flashback-share."
@@ -116,7 +116,7 @@ def _input_of(story: Story) -> str:
     return story.prompt or story.title or story.sentences[0]
 
 
-def _asking(story: Story, share: float) -> Story:
+def asking_for_flashbacks(story: Story, share: float) -> Story:
     """The story as if it were told in order, or by this chance with one flashback."""
     chance, order = random.Random(derive(0, story.text)), ["before"] * (len(story.sentences) - 1)
     if order and chance.random() < share:

@@ -1,5 +1,7 @@
 """Guided against unguided sketches. The guide's first try is the unguided sample."""
 
+import argparse
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,17 +9,20 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from basics.terminal import run_command
 from experiments.figures import Table, mean_figure, paired
+from experiments.options import common_options, open_corpus
 from experiments.work import Work
 from planners.bpot.pipeline import TEMPERATURE
 from planners.evaluation import BpotEvaluator, EvaluationOptions, Outcome, outcome_metrics
 from planners.graphplan.pipeline import GraphPlan
-from planners.models.manifest import Manifest
+from planners.models.manifest import Manifest, find_model
 from stories.metrics.measures import figures_of
 from stories.metrics.overlap import rouge_l
 from stories.story import Story
 
-AT_ONCE = 25
+PROGRAM = "python -m experiments.guidance"
+AT_ONCE, SIZES = 25, {"cpu": 100, "full": 1000}
 OUTCOMES = TypeAdapter(list[Outcome])
 
 
@@ -62,3 +67,19 @@ def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:
         "exclusive_pair": 100.0 * clashes,
         "plan_score": sum(scores),
     }
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(PROGRAM, description=__doc__)
+    parser.add_argument("--model", type=Path, metavar="BPOT", required=True)
+    given = common_options(parser, SIZES).parse_args(argv)
+    model, planner = find_model(given.model), find_model(given.planner)
+    stories, work = open_corpus(given.data).test[: SIZES[given.size]], Work(given.work / "guidance")
+    work.claim({"size": given.size, "inputs": [str(path) for path in (model, planner, given.data)]})
+    command = f"{PROGRAM} --data DATA --planner MODEL --work DIR --model BPOT"
+    experiment = partial(run, model, planner, stories, work)
+    work.report(experiment, command, {"name": given.size}, given.results / "guidance.json")
+
+
+if __name__ == "__main__":
+    run_command(main)
