@@ -1,4 +1,4 @@
-"""Random weights of BART-base's shape, for machines that cannot download the real ones."""
+"""Random weights in real models' shapes, for machines that cannot download the real ones."""
 
 from pathlib import Path
 
@@ -11,6 +11,10 @@ from planners.models.backbones import TINY, load_backbone
 TOKENS = 50265
 END_BIAS = 6.9
 """Makes about one token in four end its slot, so that sketches are as long as real ones."""
+SMOLLM2 = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536}
+SMOLLM2 |= {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
+SMALL = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
+SMALL |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.2}
 
 
 def random_bart_base(folder: Path) -> str:
@@ -28,6 +32,23 @@ def random_bart_base(folder: Path) -> str:
     )
     network = transformers.BartForConditionalGeneration(config)
     network.final_logits_bias[0, tokenizer.eos_token_id] = END_BIAS
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@torch.no_grad()
+def random_llama(folder: Path, shape: dict[str, float] = SMOLLM2) -> str:
+    """The same for a causal model with rotary embeddings. About one token in six ends its slot."""
+    _, tokenizer = load_backbone(TINY)
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(**{"vocab_size": len(tokenizer), **shape})
+    network = transformers.LlamaForCausalLM(config)
+    # Its output layer has no bias, so one feature that every state has stands in for it.
+    network.get_input_embeddings().weight[:, 0] = 10
+    feature = network.model(torch.arange(16)[None]).last_hidden_state[..., 0].mean()
+    network.lm_head.weight[:, 0] = 0
+    network.lm_head.weight[tokenizer.eos_token_id, 0] = (END_BIAS - 0.7) / feature
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)

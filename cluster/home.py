@@ -96,7 +96,8 @@ def _home_actor(home: Home) -> Any:
     import ray
 
     options = {"num_cpus": 0, "label_selector": home.selector, "scheduling_strategy": "DEFAULT"}
-    return ray.remote(**options)(_HomeActor).remote()
+    # A step's log must not queue behind a checkpoint that is being sealed.
+    return ray.remote(max_concurrency=2, **options)(_HomeActor).remote()
 
 
 @contextmanager

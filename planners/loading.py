@@ -18,7 +18,7 @@ def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any
     from planners.models.backbones import find_device
 
     if manifest.kind == "graphplan":
-        return GraphPlan(folder, manifest, find_device(device))
+        return GraphPlan(folder, manifest, find_device(device), precision)
     if manifest.kind == "pretrained":
         return Pretrained(EventModel.load(folder, manifest).to(find_device(device)))
     return BpotPipeline(Bpot.load(folder, manifest).ready(find_device(device), precision))

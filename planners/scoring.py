@@ -1,6 +1,7 @@
 """Teacher forcing: how likely a network finds given outputs, token by token and by segment."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from planners.constraints import Actions, Rule
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import Bart, is_bart
 from planners.models.packing import is_packable, tree_states
+from planners.models.precision import autocast
 from planners.sequences import Output, padded, present
 
 
@@ -149,11 +151,14 @@ def _score_padded(
     states: list[Tensor] = []
 
     def keep_scored(_: torch.nn.Module, hidden: tuple[Tensor]) -> Tensor:
-        states.append(hidden[0][predicting])
+        blocks.enter_context(autocast(network, enabled=False))
+        states.append(hidden[0][predicting].to(network.dtype))
         return states[0] if logits else states[0][:0]
 
     # The head is a third of the work. A hook spares it the padding, whatever the architecture.
-    with network.get_output_embeddings().register_forward_pre_hook(keep_scored):
+    with ExitStack() as blocks:
+        blocks.enter_context(network.get_output_embeddings().register_forward_pre_hook(keep_scored))
+        blocks.enter_context(autocast(network))
         result = network(
             padded(rows, device), attention_mask=present(rows, device), use_cache=False, **inputs
         )

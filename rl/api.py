@@ -19,7 +19,7 @@ def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any
 
     Args:
         device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
-        precision: `auto` decodes BPOT with int8 weights on a CPU; `fp32` does not.
+        precision: `auto` decodes in bf16 on a GPU, and BPOT in int8 on a CPU; `fp32` does neither.
     """
     return loading.load(local_model(path), device, precision)
 

@@ -109,6 +109,8 @@ class Config(Section):
     """Stories in one update, over all learners."""
     gradient_accumulation: int = Field(1, ge=1)
     """Passes into which each learner splits its share of a batch. The update stays the same."""
+    micro_batch_tokens: Annotated[int, Field(ge=1)] | Literal["auto"] | None = None
+    """The most tokens in one pass, with the batch sorted by length. `auto` fits them to the GPU."""
     activation_checkpointing: bool = False
     """Recompute each layer in the backward pass, rather than keep its activations."""
     learning_rate: float = Field(1e-4, gt=0)
@@ -196,7 +198,7 @@ class Config(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` uses GPUs where there are any."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 on GPUs that have it. On CPUs it is fp32, with int8 weights for decoding."""
+    """`auto` is bf16 on GPUs and CPUs that have it, and else fp32. CPUs then decode in int8."""
 
     report_to: Annotated[list[Tracker], BeforeValidator(_as_list)] = Field(["tensorboard"])
     """Where metrics go besides `metrics.jsonl`: any of `tensorboard`, `wandb` and `mlflow`."""

@@ -14,6 +14,7 @@ OTHERS_KEYS = {
     "epochs": "num_train_epochs total_epochs",
     "batch_size": "per_device_train_batch_size train_batch_size global_batch_size",
     "gradient_accumulation": "gradient_accumulation_steps ppo_micro_batch_size_per_gpu",
+    "micro_batch_tokens": "ppo_max_token_len_per_gpu use_dynamic_bsz max_tokens_per_gpu",
     "activation_checkpointing": "gradient_checkpointing enable_gradient_checkpointing",
     "learning_rate": "lr",
     "clip": "max_grad_norm grad_clip",

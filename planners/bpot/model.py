@@ -17,7 +17,7 @@ from planners.constraints import Actions
 from planners.decoding import DecoderInput, PrefixCache, decode
 from planners.models import backbones
 from planners.models.backbones import Network, is_causal, load_backbone
-from planners.models.inference import optimise
+from planners.models.inference import optimise_for_serving
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
 from planners.scoring import Scores, score
@@ -60,13 +60,13 @@ class Bpot(nn.Module):
         return cls(sketch_model, story_model, tokenizer, manifest)
 
     def ready(self, device: torch.device, precision: str) -> Self:
-        """Move to the device for generating. `auto` uses int8 weights where they are faster."""
+        """Move to the device for generating. `auto` uses int8 or bf16 where they are faster."""
         if precision not in ("auto", "fp32"):
             raise UserError(
                 f"precision must be auto or fp32, not {excerpt(precision)}.", "precision"
             )
         for network in self.to(device).children():
-            optimise(network, quantise=precision == "auto")
+            optimise_for_serving(network, precision)
         return self
 
     def save(self, folder: Path) -> None:

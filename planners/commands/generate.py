@@ -16,7 +16,7 @@ INPUTS_AT_ONCE = 32
 
 Beams = Annotated[int, typer.Option(help="The beam width for each stage whose temperature is 0.")]
 Precision = Annotated[
-    Literal["auto", "fp32"], typer.Option(help="With auto, BPOT uses int8 weights on a CPU.")
+    Literal["auto", "fp32"], typer.Option(help="auto is bf16 on a GPU, and int8 on a CPU.")
 ]
 
 

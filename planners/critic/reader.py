@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from basics.errors import UserError
-from planners.models import int8
 from planners.models.backbones import load_backbone, positions
+from planners.models.inference import for_reading
 from planners.models.lora import without_adapter
 from planners.models.packing import ARCHITECTURES, is_packable, tree_states
 from planners.models.vocabulary import Vocabulary
@@ -57,7 +57,7 @@ class Reader:
                 f"A critic's reader is one of {', '.join(ARCHITECTURES)}; {name} is not."
             )
         network = without_adapter(network, merge=True).to(device).eval()
-        self.network = int8.quantised(network) if quantise else network
+        self.network = for_reading(network) if quantise else network
         self.vocabulary = Vocabulary(tokenizer, ())
         self._lock = threading.Lock()  # A server's threads would all trip each other's hooks.
         self.window = min(WINDOW, positions(network))

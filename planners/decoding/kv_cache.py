@@ -28,7 +28,10 @@ class AttentionIndex(NamedTuple):
 
 @dataclass
 class KVCache:
-    """The keys and values of one layer. Each slot holds one sequence."""
+    """The keys and values of one layer. Each slot holds one sequence.
+
+    They are fp32 whatever the weights are, since `embedding_bag` gives scores in its table's type.
+    """
 
     keys: Tensor
     """[slot, head, width, position]"""
@@ -40,8 +43,8 @@ class KVCache:
         """`like` is [token, heads × width]."""
         width, positions = like.shape[1] // heads, positions + -positions % ROUND
         return cls(
-            like.new_zeros(slots, heads, width, positions),
-            like.new_zeros(slots, heads, positions, width),
+            like.new_zeros(slots, heads, width, positions, dtype=torch.float32),
+            like.new_zeros(slots, heads, positions, width, dtype=torch.float32),
         )
 
     @property
@@ -61,8 +64,8 @@ class KVCache:
 
     def write(self, slots: Tensor, places: Tensor, keys: Tensor, values: Tensor) -> None:
         heads = self.keys.shape[1], -1
-        self.keys[slots, :, :, places] = keys.unflatten(1, heads)
-        self.values[slots, :, places] = values.unflatten(1, heads)
+        self.keys[slots, :, :, places] = keys.float().unflatten(1, heads)
+        self.values[slots, :, places] = values.float().unflatten(1, heads)
 
     def index(self, slots: Tensor, lasts: Tensor) -> AttentionIndex:
         """Make each token attend to its slot, up to and including its position in `lasts`."""
@@ -74,12 +77,13 @@ class KVCache:
             tables * width + numbers[:width],
             # Unused positions weigh nothing, and point at a row that has just been read.
             tables * capacity + places.minimum(lasts),
-            torch.where(places > lasts, -torch.inf, 0).to(self.keys.dtype),
+            torch.where(places > lasts, -torch.inf, 0),
         )
 
     def attend(self, index: AttentionIndex, queries: Tensor) -> Tensor:
-        scores = _mix(self.keys, index.keys, queries * self.keys.shape[2] ** -0.5)
-        return _mix(self.values, index.values, scores.add_(index.penalty).softmax(2)).flatten(1)
+        scores = _mix(self.keys, index.keys, queries.float() * self.keys.shape[2] ** -0.5)
+        mixed = _mix(self.values, index.values, scores.add_(index.penalty).softmax(2))
+        return mixed.flatten(1).to(queries.dtype)
 
 
 def _mix(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.model import PlanWriter
 from planners.graphplan.planner import Planner
 from planners.graphplan.settings import DECAY, PlannerSettings, Start
-from planners.models.inference import optimise
+from planners.models.inference import optimise_for_serving
 from planners.models.manifest import Manifest, find_model
 from planners.pipeline import StoryPipeline
 from planners.request import GenerationRequest, check_range, default_length
@@ -32,9 +32,14 @@ class GraphPlan(StoryPipeline):
     """Plans a chain of phrases for a title, and writes a sentence for each phrase."""
 
     def __init__(
-        self, folder: Path, manifest: Manifest, device: torch.device | str = "cpu"
+        self,
+        folder: Path,
+        manifest: Manifest,
+        device: torch.device | str = "cpu",
+        precision: str = "auto",
     ) -> None:
-        self.manifest, self._folder, self.device = manifest, folder, device
+        self.manifest, self._folder = manifest, folder
+        self.device, self._precision = device, precision
         self.event_graphs = EventGraphs.load(folder / PLANNER)
         self.settings = PlannerSettings.model_validate(manifest.config.get("planner", {}))
         self.decay: float = manifest.config.get("lambda", DECAY)
@@ -106,7 +111,7 @@ class GraphPlan(StoryPipeline):
                 "(--plan-only), or train one with --resume and writer.steps."
             )
         writer = PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self.device)
-        optimise(writer.network, quantise=False)
+        optimise_for_serving(writer.network, self._precision, quantise=False)
         return writer
 
     def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from planners.models.backbones import Network, is_causal
+from planners.models.precision import autocast
 
 Rows = Sequence[Sequence[int]]
 Project = Callable[..., Sequence[Tensor]]
@@ -107,8 +108,12 @@ def dropout(hidden: Tensor, share: float, training: bool) -> Tensor:
 @dataclass(frozen=True)
 class Bart:
     network: Network
-    project: Project = project_plainly
+    multiply: Project = project_plainly
     attention_dtype: torch.dtype | None = None
+
+    def project(self, states: Tensor, *layers: nn.Module) -> Sequence[Tensor]:
+        with autocast(self.network):
+            return self.multiply(states, *layers)
 
     def states(self, sources: Rows, inputs: Rows) -> Tensor:
         """Teacher forcing: the decoder's last state for each token of the inputs."""
@@ -169,7 +174,7 @@ class Bart:
         return getattr(layer, "recompute", operator.call)(run, hidden)
 
     def logits(self, states: Tensor) -> Tensor:
-        return self.project(states, self.network.lm_head)[0].add_(self.network.final_logits_bias)
+        return self.multiply(states, self.network.lm_head)[0].add_(self.network.final_logits_bias)
 
     def _embed_rows(self, stack: Any, rows: Rows) -> tuple[Tensor, PaddedLayout]:
         device = self.network.device

@@ -16,6 +16,6 @@ def with_layers(network: Any, replacements: Mapping[nn.Module, nn.Module]) -> An
 def with_weights(network: Any, weights: Mapping[str, Tensor]) -> Any:
     memo: dict[int, Tensor] = {id(t): t for t in (*network.parameters(), *network.buffers())}
     for name, value in weights.items():
-        old = network.get_parameter(name)
-        memo[id(old)] = nn.Parameter(value.to(old, copy=True), requires_grad=False)
+        if value is not (old := network.get_parameter(name)):
+            memo[id(old)] = nn.Parameter(value.to(old.device, copy=True), requires_grad=False)
     return copy.deepcopy(network, memo)

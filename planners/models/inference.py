@@ -1,11 +1,17 @@
-"""The form of a network that decodes: its adapter is merged, and on a CPU it may be int8."""
+"""The form of a network that only reads or decodes: its adapter merged, and int8 or bf16."""
 
 from dataclasses import dataclass
 from typing import Self
 
+import torch
+
 from planners.models import int8
 from planners.models.backbones import Network
+from planners.models.bart import is_bart
+from planners.models.copies import with_weights
 from planners.models.lora import without_adapter
+from planners.models.packing import is_packable
+from planners.models.precision import as_computed, compute_in, find_dtype, is_mixed
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,28 @@ def optimise(network: Network, quantise: bool) -> None:
     """Decode with the present weights from now on. Call this again when they have changed."""
     network.optimised = _Held()  # The old copy goes before the new one is made.
     merged = without_adapter(network, merge=True)
-    network.optimised = _Held(int8.quantised(merged) if quantise else merged)
+    network.optimised = _Held(_cast_once(int8.quantised(merged) if quantise else merged))
+
+
+def optimise_for_serving(network: Network, precision: str, quantise: bool = True) -> None:
+    """`auto` is bf16 on a GPU. On a CPU it is int8, whose results do not depend on the batch."""
+    if network.device.type != "cpu":
+        compute_in(network, find_dtype(precision, network.device, network))
+    optimise(network, quantise and precision == "auto")
+
+
+def for_reading(network: Network) -> Network:
+    """The fastest form for large batches of given text: bf16 where there is any, or else int8."""
+    compute_in(network, dtype := find_dtype("auto", network.device, network))
+    return int8.quantised(network) if dtype == torch.float32 else _cast_once(network)
 
 
 def for_decoding(network: Network) -> Network:
     return getattr(network, "optimised", _Held()).network or network
+
+
+def _cast_once(network: Network) -> Network:
+    """Spare autocast its casts of the weights. Other architectures decode without it, in fp32."""
+    if not is_mixed(network) or not (is_packable(network) or is_bart(network)):
+        return network
+    return with_weights(network, as_computed(network, dict(network.named_parameters())))

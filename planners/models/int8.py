@@ -19,6 +19,7 @@ from planners.models.backbones import Network
 from planners.models.bart import Bart, is_bart, projections
 from planners.models.copies import with_layers
 from planners.models.packing import is_packable
+from planners.models.precision import compute_in
 
 LEAST_WIDTH = 512
 """A narrower network's weights stay in the caches, and quantising would only slow it down."""
@@ -40,12 +41,14 @@ def quantised(network: Network) -> Network:
         copy = with_layers(network, {})
         groups = list(projections(copy))
         copy.int8 = dict(zip(groups, _in_parallel(Int8Linear.fused, groups), strict=True))
-        return copy
-    if is_packable(network):
+    elif is_packable(network):
         layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | Conv1D)]
         packed = _in_parallel(RotatedInt8Linear, layers)
-        return with_layers(network, dict(zip(layers, packed, strict=True)))
-    return network
+        copy = with_layers(network, dict(zip(layers, packed, strict=True)))
+    else:
+        return network
+    compute_in(copy, torch.float32)
+    return copy
 
 
 def bart_of(network: Network) -> Bart:

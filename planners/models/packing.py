@@ -14,6 +14,7 @@ from torch.nn import functional
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from planners.models.precision import autocast
 from planners.models.prefix_tree import PrefixTree
 
 ARCHITECTURES = ("gpt2", "llama", "qwen2", "qwen3")
@@ -41,13 +42,14 @@ def packed_states(network: Any, tokens: Tensor, positions: Tensor, attend: Atten
     """The last hidden state of each token."""
     # A mask of four dimensions is passed through, so this one stops `transformers` building one.
     unused = tokens.new_zeros(1, 1, 1, 1)
-    return network.base_model(
-        input_ids=tokens[None],
-        position_ids=positions[None],
-        attention_mask=unused,
-        use_cache=False,
-        attend=attend,
-    ).last_hidden_state[0]
+    with autocast(network):
+        return network.base_model(
+            input_ids=tokens[None],
+            position_ids=positions[None],
+            attention_mask=unused,
+            use_cache=False,
+            attend=attend,
+        ).last_hidden_state[0]
 
 
 def tree_states(

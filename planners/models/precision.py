@@ -1,10 +1,75 @@
-"""Which floating-point type a precision setting means on a device."""
+"""Mixed precision: under bf16, only a network's matrix products and attention are in 16 bits.
+
+Weights, gradients, buffers, norms, the residual stream and the output layer stay in fp32. Casting
+a whole network would ruin its rotary frequencies, and round logits near 100 to the nearest half.
+"""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+LEAST_CPU_WIDTH = 512
+"""In a narrower network, the casts cost a CPU more than the faster products save."""
 
 
-def find_dtype(precision: str, device: torch.device) -> torch.dtype:
+def has_bf16(device: torch.device) -> bool:
+    """Whether the device has instructions for it. Any device can emulate it, slowly."""
+    if device.type == "cpu":
+        return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def find_dtype(precision: str, device: torch.device, model: nn.Module) -> torch.dtype:
+    """The type of the model's matrix products."""
     if precision == "auto":
-        has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        precision = "bf16" if has_bf16 else "fp32"
+        widths = (m.embedding_dim for m in model.modules() if isinstance(m, nn.Embedding))
+        gains = device.type != "cpu" or max(widths, default=0) >= LEAST_CPU_WIDTH
+        precision = "bf16" if gains and has_bf16(device) else "fp32"
     return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def compute_in(network: Any, dtype: torch.dtype) -> None:
+    """Make this the type of the network's matrix products, and of those of its later copies."""
+    network.product_dtype = dtype
+    if dtype != torch.float32:
+        # cuDNN's attention, which is for 16 bits, builds a plan for each shape. Ours seldom repeat.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        for layer in network.modules():
+            if hasattr(layer, "cast_input_dtype_enabled"):  # peft would cast up, and autocast down.
+                layer.cast_input_dtype_enabled = False  # type: ignore[assignment]
+
+
+def train_in(model: nn.Module, dtype: torch.dtype, device: torch.device) -> None:
+    """`compute_in` for each network of a learner or an actor, whose process is the run's own."""
+    for network in model.children():
+        compute_in(network, dtype)
+    if device.type == "cuda":  # Without tensor cores, the output layer would outlast all others.
+        torch.backends.cuda.matmul.fp32_precision = "ieee" if dtype == torch.float32 else "tf32"
+
+
+def is_mixed(network: Any) -> bool:
+    return getattr(network, "product_dtype", torch.float32) != torch.float32
+
+
+def autocast(network: Any, enabled: bool = True) -> AbstractContextManager[object]:
+    """The block for a network's layers. Its output layer belongs outside."""
+    if not is_mixed(network):
+        return nullcontext()
+    # A pass uses each weight once, and neither ZeRO-3 nor a CUDA graph can live with the cache.
+    return torch.autocast(network.device.type, network.product_dtype, enabled, cache_enabled=False)
+
+
+def as_computed(network: Any, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """These weights of the network, each in the type in which its forward pass would use it."""
+    if not is_mixed(network):
+        return dict(weights)
+    layers = set(network.modules()) - set(network.get_output_embeddings().modules())
+    cast = {p for m in layers if isinstance(m, nn.Linear | Conv1D) for p in m.parameters()}
+    return {
+        name: value.detach().to(network.product_dtype) if value in cast else value
+        for name, value in weights.items()
+    }

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from planners.models.copies import with_weights
 from planners.models.inference import optimise
-from planners.models.precision import find_dtype
+from planners.models.precision import find_dtype, train_in
 from rl.rewards.functions import RewardError
 
 Weights = Mapping[str, Tensor]
@@ -57,10 +57,12 @@ class LocalRolloutEngine:
         precision: str,
         rewards: Callable[[], Mapping[str, Any]] = dict,
     ) -> None:
+        """`precision` is the setting, or `int8` for fp32 with the int8 decoding of `auto`."""
         self.rewards = cache(rewards)
         self.reference: nn.Module | None = None
-        self.model = model.to(device, find_dtype(precision, device)).eval().requires_grad_(False)
-        self.int8 = precision == "auto"  # It applies only where it is faster.
+        self.model = model.to(device).eval().requires_grad_(False)
+        train_in(model, find_dtype(precision, device, model), device)
+        self.int8 = precision in ("auto", "int8")  # It applies only where it is faster.
         self.versions: dict[str, int] = {}
 
     @torch.no_grad()

@@ -20,6 +20,7 @@ from rl.runs.provenance import code_hash
 from rl.runs.spec import RunSpec
 from rl.tasks.registry import task_class
 from rl.trainer.checkpoint_manager import CheckpointManager
+from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.deepspeed_engine import DeepSpeedEngine, has_deepspeed
 from rl.trainer.engine import Engine
 from rl.trainer.learner_group import LearnerGroup
@@ -36,21 +37,23 @@ def learn(
     torch.set_num_threads(placement.learners.threads)
     home, folder, learners = spec.home, spec.run.folder, LearnerGroup.current()
     checkpoints = CheckpointManager(folder, home)
-    start = checkpoints.last()
-    # A run keeps the precision that it began in, whatever `auto` would mean here.
-    is_bf16 = find_dtype(spec.config.precision, device) == torch.bfloat16
-    precision = start.precision if start else "bf16" if is_bf16 else "fp32"
-    config = fetched(spec.config, home).model_copy(update={"precision": precision})
-
+    start, config = checkpoints.last(), fetched(spec.config, home)
     task = task_class(spec.manifest.kind, config).build(
         config, spec.manifest, Corpus(home.fetch(spec.data)), lambda name: home.fetch(folder / name)
     )
-    actors = actors or LocalRolloutEngine(
-        copy.deepcopy(task.model), device, spec.config.precision, partial(_build_rewards, spec)
-    )
+    # A run keeps the precision that it began in, whatever `auto` would mean here.
+    is_bf16 = find_dtype(config.precision, device, task.model) == torch.bfloat16
+    precision = learners.broadcast(start.precision if start else "bf16" if is_bf16 else "fp32")
+    placed = {"learner_gpus": placement.learners.gpus, "actors": placement.actors.count}
+    config = config.model_copy(update={"precision": precision, **placed})
+    if actors is None:  # Only the leader ever uses it, so the others hold no copy of the model.
+        model = copy.deepcopy(task.model) if learners.is_leader else nn.Module()
+        rewards = partial(_build_rewards, spec)
+        actors = LocalRolloutEngine(model, device, _rollout_precision(spec, start), rewards)
     with ExitStack() as stack:
         if start:
             start = replace(start, folder=stack.enter_context(home.temporary_copy(start.folder)))
+        learners.barrier()  # One node may take much longer than another to fetch all this.
         engine_class = DeepSpeedEngine if has_deepspeed() else Engine
         engine = engine_class(task.model, config, learners, device, start)
         rollouts = RolloutManager(task, engine, actors, learners, config.staleness)
@@ -72,10 +75,17 @@ def learn_on_ray(spec: RunSpec, placement: Placement) -> None:
     if role.count:
         # The leader starts the actors, so they take what the learners have left, and end with it.
         role = role if LearnerGroup.current().is_leader else replace(role, count=0)
+        precision = _rollout_precision(spec, CheckpointManager(spec.run.folder, spec.home).last())
         actors = RayRolloutEngine.start(
-            partial(_build_model, spec), role, spec.config.precision, partial(_build_rewards, spec)
+            partial(_build_model, spec), role, precision, partial(_build_rewards, spec)
         )
     learn(spec, placement, ray.train.torch.get_device(), actors)
+
+
+def _rollout_precision(spec: RunSpec, start: Checkpoint | None) -> str:
+    """A run that began in fp32 keeps it for its reference and its validation too."""
+    began_in_fp32 = start is not None and start.precision == "fp32"
+    return "int8" if began_in_fp32 and spec.config.precision == "auto" else spec.config.precision
 
 
 def _build_model(spec: RunSpec) -> nn.Module:

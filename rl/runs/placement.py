@@ -18,8 +18,8 @@ def place_run(config: Config) -> Placement:
     if config.device == "cuda" and not any(node.gpus for node in living + spare):
         raise UserError("device=cuda was asked for, but there is no GPU here. Use device=auto.")
     if not has_deepspeed():
-        if (request.learners or 1) > 1 or config.zero or config.precision == "bf16":
-            raise UserError("Several learners, ZeRO and bf16 need DeepSpeed, which needs Linux.")
+        if (request.learners or 1) > 1 or config.zero:
+            raise UserError("Several learners and ZeRO need DeepSpeed, which needs Linux.")
         warn("DeepSpeed is not installed, so one learner trains on plain torch.")
         request = replace(request, learners=1)
     placement = place_growing(living, spare, request)

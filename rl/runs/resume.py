@@ -28,7 +28,8 @@ RECIPE_VARIABLE = "ANALEPSIS_RECIPE"
 
 EXECUTION = {
     *("ray", "learners", "actors", "learner_gpus", "actor_gpus", "threads", "zero", "device"),
-    *("gradient_accumulation", "activation_checkpointing", "checkpoint_every", "keep_checkpoints"),
+    *("gradient_accumulation", "micro_batch_tokens", "activation_checkpointing"),
+    *("checkpoint_every", "keep_checkpoints"),
 }
 """The keys that say how a run is carried out, and not what it learns."""
 

@@ -41,6 +41,8 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
                 device = torch.device("cuda:0" if placement.learners.gpus else "cpu")
                 with monitor(run, spec.config, run.rewind()), ExitStack() as undo:
                     undo.callback(torch.set_num_threads, torch.get_num_threads())
+                    products = torch.backends.cuda.matmul
+                    undo.callback(setattr, products, "fp32_precision", products.fp32_precision)
                     learn(spec, placement, device)
     except (KeyboardInterrupt, SystemExit):
         say(f"Stopped. `--resume --out {spec.parent or run}` goes on after step {run.saved_step}.")

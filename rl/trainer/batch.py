@@ -26,12 +26,15 @@ class Sequences:
             return sum(rule != Rule.NO_CHOICE for output in self.outputs for rule in output.rules)
         return sum(len(output.scored) for output in self.outputs)
 
-    def take(self, part: slice, examples: int) -> Self:
-        """The rows that belong to this part of the examples."""
+    def rows(self, example: int, examples: int) -> range:
         each = len(self.outputs) // examples
-        rows = slice(part.start * each, part.stop * each)
+        return range(example * each, (example + 1) * each)
+
+    def take(self, chosen: Sequence[int], examples: int) -> Self:
+        """The rows that belong to the chosen examples."""
+        rows = [row for example in chosen for row in self.rows(example, examples)]
         advantages = None if self.advantages is None else self.advantages[rows]
-        return replace(self, outputs=self.outputs[rows], advantages=advantages)
+        return replace(self, outputs=[self.outputs[row] for row in rows], advantages=advantages)
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,45 @@ class TrainBatch:
         tokens = {name: sequences.count_tokens() for name, sequences in self.sequences.items()}
         return {"examples": len(self.examples), **tokens}
 
-    def take(self, part: slice) -> Self:
+    def tokens(self) -> list[int]:
+        """How many tokens are read for each example. A prefix that rows share counts each time."""
         size = len(self.examples)
-        sequences = {name: each.take(part, size) for name, each in self.sequences.items()}
-        return type(self)(self.examples[part], sequences)
+        return [
+            sum(
+                len(each.outputs[row].source) + len(each.outputs[row].tokens)
+                for each in self.sequences.values()
+                for row in each.rows(example, size)
+            )
+            for example in range(size)
+        ]
+
+    def take(self, chosen: Sequence[int]) -> Self:
+        size = len(self.examples)
+        sequences = {name: each.take(chosen, size) for name, each in self.sequences.items()}
+        return type(self)([self.examples[example] for example in chosen], sequences)
+
+    def longest_first(self) -> Self:
+        """Attention pads a micro-batch's rows to the longest, so like lengths belong together."""
+        tokens = self.tokens()
+        return self.take(sorted(range(len(tokens)), key=lambda example: -tokens[example]))
 
 
 def even_slices(size: int, count: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(size * n // count for n in range(count + 1))]
+
+
+def token_slices(tokens: Sequence[int], most: int, count: int | None = None) -> list[slice]:
+    """The fewest runs of examples that have `most` tokens or one example each, or else `count`."""
+    starts, held = [0], 0
+    for example, own in enumerate(tokens):
+        if example and held + own > most:
+            starts.append(example)
+            held = 0
+        held += own
+    parts = [slice(*ends) for ends in pairwise([*starts[:count], len(tokens)])]
+    while len(parts) < (count or 0):
+        divisible = (part for part in parts if part.stop - part.start > 1)
+        at = parts.index(largest := max(divisible, key=lambda part: sum(tokens[part])))
+        middle = (largest.start + largest.stop) // 2
+        parts[at : at + 1] = slice(largest.start, middle), slice(middle, largest.stop)
+    return parts

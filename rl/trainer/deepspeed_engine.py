@@ -1,8 +1,13 @@
-"""The training engine on DeepSpeed, which adds several learners, ZeRO and bf16."""
+"""The training engine on DeepSpeed, which adds several learners and ZeRO.
+
+DeepSpeed's own bf16 is not used: it casts the norms and the output layer, and sums gradients in 16
+bits. `planners/models/precision.py` has ours.
+"""
 
 import importlib.util
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import torch
@@ -10,7 +15,8 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional
 
-from planners.models.precision import find_dtype
+from planners.models.precision import train_in
+from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.engine import WEIGHTS, Engine
 
 
@@ -19,14 +25,21 @@ def has_deepspeed() -> bool:
 
 
 class DeepSpeedEngine(Engine):
-    def gathered_weights(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def gathered(self, parameters: Iterable[nn.Parameter]) -> Iterator[None]:
+        """Under ZeRO-3 they go to the leader's host one by one, so no GPU has to hold them all."""
         from deepspeed import zero
 
-        return zero.GatheredParameters(
-            list(self.module.parameters()), enabled=self.config.zero == 3
-        )
+        with ExitStack() as undo:
+            for parameter in parameters if self.config.zero == 3 else ():
+                with zero.GatheredParameters([parameter]):
+                    whole = parameter.data.to("cpu", copy=True) if self.learners.is_leader else None
+                if whole is not None:
+                    undo.callback(setattr, parameter, "data", parameter.data)
+                    parameter.data = whole
+            yield
 
-    def _wrap(self) -> nn.Module:
+    def _wrap(self, start: Checkpoint | None) -> nn.Module:
         config, device = self.config, self.device
         os.environ["DS_ACCELERATOR"] = device.type
         os.environ["LOCAL_RANK"] = str(device.index or 0)
@@ -39,24 +52,31 @@ class DeepSpeedEngine(Engine):
 
         # Spares a minute of compiling a shared-memory all-reduce.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        # A format 1 checkpoint in bf16 loads only into the kind of optimiser that wrote it.
+        if casts := bool(start and not start.is_portable and start.precision == "bf16"):
+            train_in(self.module.model, torch.float32, device)
         settings = {
             "train_micro_batch_size_per_gpu": -(-config.batch_size // self.learners.size),
-            "gradient_accumulation_steps": self.micro_batches,
             "gradient_clipping": 0,  # Our optimiser clips, and must see all its shard in one step.
             "zero_optimization": {"stage": config.zero, "sub_group_size": 10**12},
-            "bf16": {"enabled": find_dtype(config.precision, device) == torch.bfloat16},
+            "bf16": {"enabled": casts},
         }
+        if config.zero == 3 and not casts:  # Each weight is sharded as it reaches the device.
+            deepspeed.zero.Init(self.module, config_dict_or_path=settings, dtype=torch.float32)
         self.engine, *_ = deepspeed.initialize(
-            model=self.module, optimizer=self.optimizer.adamw, config=settings
+            model=self.module.to(device), optimizer=self.optimizer.adamw, config=settings
         )
         if self.learners.size == 1 and config.zero == 0:
             # Averaging one learner's gradients with themselves is a tenth of a CPU step.
             self.engine.enable_backward_allreduce = False
         return self.engine
 
+    def _begin_pass(self, is_last: bool) -> None:
+        self.engine.set_gradient_accumulation_boundary(is_last)
+
     def _backward(self, loss: Tensor, is_last: bool) -> None:
-        # DeepSpeed averages over learners and passes, and the terms of our loss have to be summed.
-        self.engine.backward(loss * self.learners.size * self.micro_batches)
+        # DeepSpeed averages over learners, and the terms of our loss have to be summed.
+        self.engine.backward(loss * self.learners.size)
         self.engine.step()  # An update after the last pass, and bookkeeping after the others.
 
     def _begin_state(self, updates: int) -> None:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from datetime import timedelta
+from functools import cache
+from typing import Any, Self, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -13,17 +15,27 @@ from rl.algorithms.losses import MetricValues
 
 T = TypeVar("T")
 
+PATIENCE = timedelta(hours=4)
+"""How long the others wait while the leader validates, or has the actors sample."""
+
 
 @dataclass(frozen=True)
 class LearnerGroup:
-    """Every learner must call the methods that exchange values, and in the same order."""
+    """Every learner must call the methods that exchange values, and in the same order.
+
+    Tensors go through torch's default group, which soon gives up on a hung collective. Whatever may
+    have to wait for the leader goes through a patient group on the CPUs.
+    """
 
     rank: int = 0
     size: int = 1
+    patient: Any = None
 
     @classmethod
     def current(cls) -> Self:
-        return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
+        if not dist.is_initialized() or dist.get_world_size() == 1:
+            return cls()
+        return cls(dist.get_rank(), dist.get_world_size(), _patient_group(dist.group.WORLD))
 
     @property
     def is_leader(self) -> bool:
@@ -38,6 +50,15 @@ class LearnerGroup:
         if self.size > 1:
             dist.all_reduce(value)
         return value
+
+    def most(self, own: int) -> int:
+        value = torch.tensor(own)
+        if self.size > 1:
+            dist.all_reduce(value, dist.ReduceOp.MAX, self.patient)
+        return int(value)
+
+    def barrier(self) -> None:
+        self.most(0)
 
     def means(self, metrics: MetricValues) -> dict[str, float]:
         """The mean of each metric over the values of all learners."""
@@ -56,7 +77,7 @@ class LearnerGroup:
         except kind as error:
             errors[self.rank] = error
         if self.size > 1:
-            dist.all_gather_object(errors, errors[self.rank])
+            dist.all_gather_object(errors, errors[self.rank], self.patient)
         if first := next(filter(None, errors), None):
             raise first
 
@@ -64,5 +85,10 @@ class LearnerGroup:
         """The leader's value."""
         box = [value]
         if self.size > 1:
-            dist.broadcast_object_list(box)
+            dist.broadcast_object_list(box, group=self.patient)
         return box[0]
+
+
+@cache
+def _patient_group(_world: object) -> Any:
+    return dist.new_group(backend="gloo", timeout=PATIENCE)

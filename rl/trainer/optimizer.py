@@ -32,7 +32,7 @@ class Optimizer:
 
     @property
     def tensors(self) -> list[Tensor]:
-        """What it updates: the parameters, or DeepSpeed's fp32 copies or flat shards of them."""
+        """What it updates: the parameters, or DeepSpeed's copies or flat shards of them."""
         return [tensor for group in self.adamw.param_groups for tensor in group["params"]]
 
     @property
@@ -46,7 +46,7 @@ class Optimizer:
             self.adamw.state[tensor]["step"] = torch.tensor(float(updates), device=tensor.device)
 
     def begin_step(self, rate: float) -> None:
-        # In bf16 DeepSpeed may skip an update by itself, and then the guard is not called.
+        # DeepSpeed may skip an update by itself, and then the guard is not called.
         self.norm = torch.tensor(torch.nan)
         for group in self.adamw.param_groups:
             group["lr"] = rate

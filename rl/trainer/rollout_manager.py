@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
+from planners.models.precision import as_computed
 from rl.rewards.functions import RewardError
 from rl.rollout.engine import REFERENCE, Pending, RolloutEngine, RolloutRequest, Weights
 from rl.trainer.engine import Engine
@@ -16,7 +17,7 @@ from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.optimizer import trainable
 from rl.trainer.task import Task
 
-REFERENCE_FILE = "reference.safetensors"
+REFERENCE_FILE = f"{REFERENCE}.safetensors"
 
 
 class Rollouts(NamedTuple):
@@ -54,9 +55,9 @@ class RolloutManager:
     def generate(self, request: RolloutRequest) -> list[Any]:
         return self._submit(request)()
 
-    def save(self, checkpoint: Path) -> None:
-        if self.reference:
-            save_file(dict(self.reference), checkpoint / REFERENCE_FILE)
+    def snapshot(self) -> dict[str, Weights]:
+        """Its part of a checkpoint, which never changes and so needs no copy."""
+        return {REFERENCE: self.reference} if self.reference else {}
 
     def load(self, checkpoint: Path) -> None:
         if self.learners.is_leader and (checkpoint / REFERENCE_FILE).is_file():
@@ -84,7 +85,7 @@ class RolloutManager:
         return self.learners.broadcast(found)
 
     def _send_reference(self) -> None:
-        with self.engine.gathered_weights():
+        with self.engine.gathered(self.engine.parameters.values()):
             if self.learners.is_leader:
                 self.reference = self.reference or {
                     name: weights.detach().to("cpu", copy=True)
@@ -94,8 +95,9 @@ class RolloutManager:
         self._sent[REFERENCE] = 0
 
     def _send_weights(self, network: str) -> None:
-        with self.engine.gathered_weights():
+        weights = trainable(module := self.task.model.get_submodule(network))
+        with self.engine.gathered(weights.values()):
             if self.learners.is_leader:
-                weights = trainable(self.task.model.get_submodule(network))
-                self.rollout_engine.update_weights(network, self.version, weights)
+                sent = as_computed(module, weights)
+                self.rollout_engine.update_weights(network, self.version, sent)
         self._sent[network] = self.version

@@ -70,6 +70,10 @@ class Task(ABC):
         """Score the examples' rollouts. This runs without gradients and without dropout."""
         raise NotImplementedError
 
+    def reward_tokens(self, example: Any) -> int:
+        """About how many tokens the networks read to score this example's rollouts."""
+        return 0
+
     def advantages(self, rewards: Rewards, learners: LearnerGroup) -> Tensor:
         """[rollout, event]: the weight of each event in the loss. `weighted` weighs real events."""
         raise NotImplementedError

@@ -2,11 +2,11 @@
 
 import math
 import time
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import psutil
 import torch
 
 from basics.errors import Failure
@@ -14,8 +14,9 @@ from basics.seeds import derive
 from rl.config import Config
 from rl.rewards.functions import RewardError
 from rl.rewards.rewards import Rewards
+from rl.trainer.background import BackgroundWriter
 from rl.trainer.checkpoint_manager import CheckpointManager
-from rl.trainer.engine import Engine
+from rl.trainer.engine import Engine, Snapshot
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.logger import MetricsLogger
 from rl.trainer.optimizer import learning_rate
@@ -38,6 +39,7 @@ class Trainer:
     checkpoints: CheckpointManager
     logger: MetricsLogger
     config: Config
+    writer: BackgroundWriter = field(default_factory=BackgroundWriter)
     _skips: int = 0
 
     def step(self, step: int, last: int) -> dict[str, float]:
@@ -52,7 +54,8 @@ class Trainer:
         advantages = None
         if task.is_rewarded(step):
             with learners.failing_together(RewardError):
-                rewards = Rewards.concat(engine.infer(task.rewards, examples))
+                tokens = list(map(task.reward_tokens, examples))
+                rewards = Rewards.concat(engine.infer(task.rewards, examples, tokens))
             advantages = task.advantages(rewards, learners)
             metrics |= learners.means(rewards.metrics())
             if learners.is_leader and (records := task.rollout_records(examples, advantages)):
@@ -69,18 +72,32 @@ class Trainer:
         """Run the steps after `start`, up to `last` or until the run is asked to stop."""
         config, learners = self.config, self.learners
         self.rollouts.version = start
-        for step in range(start + 1, last + 1):
-            try:
-                self._logged_step(step, last)
-            except RewardError as error:  # The weights are sound, so nothing has to be lost.
-                if (done := self.rollouts.version) > start:
-                    self._save_checkpoint(done)
-                raise Failure(f"Step {step}: {error}") from error
-            stops = learners.broadcast(learners.is_leader and self.logger.is_asked_to_stop())
-            if step % config.checkpoint_every == 0 or step == last or stops:
-                self._save_checkpoint(step)
-            if stops:
-                return
+        with self.writer:
+            for step in range(start + 1, last + 1):
+                try:
+                    self._logged_step(step, last)
+                except RewardError as error:  # The weights are sound, so nothing has to be lost.
+                    if (done := self.rollouts.version) > start:
+                        self.save_checkpoint(done, wait=True)
+                    raise Failure(f"Step {step}: {error}") from error
+                self.writer.check()
+                stops = learners.broadcast(learners.is_leader and self.logger.is_asked_to_stop())
+                if step % config.checkpoint_every == 0 or step == last or stops:
+                    self.save_checkpoint(step, wait=step == last or stops)
+                if stops:
+                    return
+
+    def save_checkpoint(self, step: int, wait: bool) -> None:
+        """Without `wait`, a copy of the state is written while the next steps go on."""
+        self._await_checkpoint()
+        is_short = psutil.virtual_memory().available < 2 * self.engine.snapshot_bytes
+        wait = self.learners.broadcast(wait or is_short)
+        snapshot = self.engine.snapshot(copy=not wait)
+        if self.learners.is_leader:
+            snapshot.parts.update(self.rollouts.snapshot())
+            self.writer.start(partial(self._write_checkpoint, step, snapshot))
+        if wait:
+            self._await_checkpoint()
 
     def _logged_step(self, step: int, last: int) -> None:
         task, config, generate = self.task, self.config, self.rollouts.generate
@@ -92,6 +109,7 @@ class Trainer:
         metrics = before | self.step(step, last)
         self._skips = 0 if math.isfinite(metrics["gradient_norm"]) else self._skips + 1
         if self._skips == min(MAX_SKIPS, config.steps or last):
+            self._await_checkpoint()
             raise Failure(
                 f"The loss or its gradient was not finite in steps {step - self._skips + 1} to "
                 f"{step}. Start from the best model with a lower learning_rate, or in fp32."
@@ -119,15 +137,18 @@ class Trainer:
         validation = self.task.validate(self.rollouts.generate, quick=False)
         leads = self.learners.is_leader
         if self.learners.broadcast(leads and validation.merit > self.checkpoints.best_merit()):
-            with self.engine.gathered_weights():
+            self._await_checkpoint()  # Its pruning reads `model/`, and they share a staging folder.
+            with self.engine.gathered(self.task.model.parameters()):
                 if leads:
                     with self.checkpoints.new_best(validation.merit) as folder:
                         self.task.save(folder, {"step": step, **validation.metrics})
         return validation
 
-    def _save_checkpoint(self, step: int) -> None:
-        new = self.checkpoints.new_checkpoint(step, self.learners.size, self.config)
-        with new if self.learners.is_leader else nullcontext() as folder:
-            self.engine.save(folder)
-            if folder:
-                self.rollouts.save(folder)
+    def _write_checkpoint(self, step: int, snapshot: Snapshot) -> None:
+        with self.checkpoints.new_checkpoint(step, self.learners.size, self.config) as folder:
+            snapshot.write(folder)
+
+    def _await_checkpoint(self) -> None:
+        """All learners wait, since Ray Train ends the leader as soon as any of them fails."""
+        with self.learners.failing_together(Failure):
+            self.writer.wait()

@@ -122,8 +122,9 @@ def test_a_bf16_run_learns_resumes_and_writes_on_either_device(backbone, tmp_pat
     assert run.checkpoints.last().precision == "bf16"
     assert lines[-1]["loss/story"] < lines[0]["loss/story"] - 1
     assert lines[-1]["policy/ratio_error"] < 0.05
-    sketches = [api.load(run.model, device).plan("Ann ran.", seed=1) for device in ("cpu", "cuda")]
-    assert sketches[0] == sketches[1]
+    on_cpu, on_gpu = (api.load(run.model, device, "fp32") for device in ("cpu", "cuda"))
+    assert on_cpu.plan("Ann ran.", seed=1) == on_gpu.plan("Ann ran.", seed=1)
+    assert len(api.load(run.model, "cuda").write("Ann ran.", seed=1).sentences) == 5
 
 
 @pytest.mark.parametrize("recipe", ["paper/roc/bpot", "paper/wp/flashback-pr", "paper/roc/bart"])

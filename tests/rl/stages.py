@@ -60,11 +60,11 @@ def loss_of(task, batch):
     return loss, {name: values.float().mean() for name, values in metrics.items()}
 
 
-def trainer_of(task, engine_class, learners=None, start=None, device="cpu"):
+def trainer_of(task, engine_class, learners=None, start=None, device="cpu", precision="fp32"):
     """A real trainer that can make steps, and has no run folder."""
     learners = learners or LearnerGroup.current()
     rewards = partial(reward_functions, task.config)
-    actors = LocalRolloutEngine(copy.deepcopy(task.model), torch.device("cpu"), "fp32", rewards)
+    actors = LocalRolloutEngine(copy.deepcopy(task.model), torch.device("cpu"), precision, rewards)
     engine = engine_class(task.model, task.config, learners, torch.device(device), start)
     rollouts = RolloutManager(task, engine, actors, learners)
     return Trainer(task, engine, rollouts, learners, None, Mock(), task.config)

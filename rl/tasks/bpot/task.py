@@ -37,6 +37,7 @@ from stories.corpus import Corpus
 from stories.story import Sketch, Story
 
 AUTHORS_ETA = 2.5
+CHARACTERS_A_TOKEN = 4
 
 
 @dataclass
@@ -129,6 +130,11 @@ class BpotTask(Task):
         return RolloutRequest(
             partial(roll_out, temperature=temperature, write=write), examples, networks
         )
+
+    def reward_tokens(self, example: Example) -> int:
+        outputs = [rollout.output for rollout in example.rollouts]
+        story = len(example.story.text) // CHARACTERS_A_TOKEN
+        return sum(len(output.source) + 2 * len(output.tokens) + story for output in outputs)
 
     def train_batch(
         self, step: int, examples: list[Example], advantages: Tensor | None

@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 import torch
@@ -120,21 +122,47 @@ def test_a_damaged_checkpoint_is_passed_over(quick, trained_run, tmp_path, capsy
     assert "step-000004 is damaged" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("full_at", [3, 4], ids=["in the background", "at the last step"])
 def test_a_full_disk_keeps_the_last_good_checkpoint(
-    quick, trained_run, tmp_path, at_step, monkeypatch
+    quick, trained_run, tmp_path, monkeypatch, full_at
 ):
     write = engine.save_file
 
     def to_a_full_disk(tensors, path, metadata):
-        if path.stem == "exp_avg_sq":
+        if (path.stem, metadata["updates"]) == ("exp_avg_sq", str(full_at)):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(tensors, path, metadata)
 
     with monkeypatch.context() as patch:
-        at_step(3, lambda: patch.setattr(engine, "save_file", to_a_full_disk))
-        with pytest.raises(Failure, match=r"(?s)disk is full.*after step 2"):
-            api.train(out=tmp_path, checkpoint_every=2, keep_checkpoints=1, **quick)
-    assert saved(tmp_path) == [2] and not list(tmp_path.glob(".*"))
+        patch.setattr(engine, "save_file", to_a_full_disk)
+        with pytest.raises(Failure, match=rf"(?s)disk is full.*after step {full_at - 1}"):
+            api.train(out=tmp_path, checkpoint_every=1, keep_checkpoints=1, **quick)
+    assert saved(tmp_path) == [full_at - 1] and not list(tmp_path.glob(".*"))
+    assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
+
+
+def test_training_goes_on_during_a_write_and_a_failure_waits_for_it(
+    quick, trained_run, tmp_path, at_step, monkeypatch
+):
+    write, has_updated = engine.save_file, threading.Event()
+
+    def slowly(*arguments):
+        assert has_updated.wait(60)
+        time.sleep(0.1)
+        write(*arguments)
+
+    def crash():
+        assert saved(tmp_path) == []
+        has_updated.set()
+        raise ZeroDivisionError
+
+    at_step(4, crash)
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "save_file", slowly)
+        with pytest.raises(ZeroDivisionError):
+            api.train(out=tmp_path, checkpoint_every=2, **quick)
+    assert saved(tmp_path) == [2]
+    # Step 3 changed the weights before any was written, and the checkpoint still has step 2's.
     assert_same_end(api.train(out=tmp_path, resume=True), trained_run)
 
 
@@ -192,9 +220,9 @@ def test_losses_that_stay_not_finite_stop_the_run(quick, tmp_path, at_step, pois
 
 KILLED_IN_STEP_4 = """
 import os, analepsis.cli
-from rl.trainer import trainer
-rate = trainer.learning_rate
-trainer.learning_rate = lambda *args: os.kill(os.getpid(), 9) if args[1] == 4 else rate(*args)
+from rl.trainer.trainer import Trainer
+step = Trainer.step
+Trainer.step = lambda *a: a[0].writer.wait() or os.kill(os.getpid(), 9) if a[1] == 4 else step(*a)
 analepsis.cli.main()
 """
 

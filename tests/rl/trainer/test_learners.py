@@ -177,7 +177,9 @@ def learn_and_save(zero, precision, stories, start, folder, poisoned=False):
         task.loss = lambda *arguments: (torch.nan * (found := loss(*arguments))[0], found[1])
     trainer.step(1, last=1)
     folder.mkdir(exist_ok=True)
-    trainer.engine.save(folder if trainer.learners.is_leader else None)
+    snapshot = trainer.engine.snapshot()
+    if trainer.learners.is_leader:
+        snapshot.write(folder)
 
 
 def state(folder):
