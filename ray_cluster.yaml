@@ -9,6 +9,8 @@ idle_timeout_minutes: 5
 provider:
   type: aws
   region: us-west-2
+  # The zones that have g5 machines. Ray tries the next when one has none to spare.
+  availability_zone: us-west-2a,us-west-2b,us-west-2c
   # Terminate nodes. Ray would only stop them, and their disks would still be billed.
   cache_stopped_nodes: false
 
@@ -46,6 +48,7 @@ available_node_types:
     min_workers: 0
     max_workers: 4
     resources: {CPU: 8, GPU: 1, rollout: 1}
+    labels: {ray.io/market-type: spot}  # The server keeps off these nodes.
     node_config:
       <<: *node
       InstanceType: g5.2xlarge

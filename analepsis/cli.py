@@ -11,6 +11,7 @@ import serve.commands
 import stories.commands
 import stories.human_eval.commands
 import tune.commands
+from analepsis.doctor import doctor
 from basics.terminal import run_command
 from cluster.commands import with_s3_inputs
 
@@ -46,6 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "push": with_s3_inputs(serve.commands.push),
     "train-order": with_s3_inputs(stories.commands.train_order),
     "setup": rl.commands.setup,
+    "doctor": doctor,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)

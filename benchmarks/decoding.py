@@ -85,7 +85,7 @@ def serve_single(materials: Materials) -> Result:
 
 def _stories(materials: Materials, count: int, at_once: int) -> Result:
     """Greedy stories from generated sketches. The peer is given the opening as its prefix."""
-    model = materials.model(torch.float32).ready(materials.device, "auto")
+    model = materials.model().ready(materials.device, "auto")
     network, stories = model.story_model, materials.stories[:count]
     asked = [
         model.request_for(

@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     given = parser.parse_args()
     materials = Materials(given.data, given.model)
-    model, stories = materials.model(torch.float32).cpu(), materials.stories[:STORIES]
+    model, stories = materials.model().cpu(), materials.stories[:STORIES]
     sketches = [model.sketch_output(story, Sketch.blank(story.sketch.order)) for story in stories]
     told = [model.story_output(story, story.sketch) for story in stories]
     figures = {

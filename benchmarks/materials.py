@@ -17,9 +17,8 @@ from benchmarks.measuring import seconds
 from planners.bpot.model import Bpot
 from planners.models.backbones import BART, find_device, load_backbone
 from planners.models.manifest import Manifest, find_model
-from planners.models.precision import find_dtype
+from planners.models.precision import has_bf16
 from rl.api import graphplan, train
-from rl.trainer.deepspeed_engine import has_deepspeed
 from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, fingerprint, is_prepared
@@ -27,7 +26,7 @@ from stories.readers import Found, read
 from stories.story import Story
 
 STORIES = 400
-BRIEF_TRAINING = {"steps": 32, "objective": "supervised", "generated_share": 0, "dropout": False}
+BRIEF_TRAINING = {"model": BART, "steps": 32, "generated_share": 0, "dropout": False}
 """Untrained, BART-base copies its input at any length, which would flatter drafting."""
 BRIEF_PLANNER = {"planner": {"epochs": 1, "lda_iterations": 20}, "writer": {"steps": 0}}
 
@@ -82,8 +81,8 @@ class Materials:
 
     @cached_property
     def dtype(self) -> torch.dtype:
-        """The learner's, for us and the peers: bf16 needs a GPU and DeepSpeed."""
-        return find_dtype("auto" if has_deepspeed() else "fp32", self.device)
+        """That of the learner's matrix products."""
+        return torch.bfloat16 if has_bf16(self.device) else torch.float32
 
     @cached_property
     def peak_flops(self) -> float:
@@ -92,9 +91,9 @@ class Materials:
         square = torch.randn(size, size, device=self.device, dtype=self.dtype)
         return 2 * size**3 / min(seconds(lambda: square @ square) for _ in range(8))
 
-    def model(self, dtype: torch.dtype | None = None) -> Bpot:
+    def model(self) -> Bpot:
         model = Bpot.load(self.model_folder, Manifest.read(self.model_folder, kind="bpot"))
-        return model.to(self.device, dtype or self.dtype)
+        return model.to(self.device)
 
     @cached_property
     def _folder(self) -> Path:

@@ -17,8 +17,8 @@ from rl.transport import ipot, rbf_cost
 
 
 class PlainLoop:
-    def __init__(self, model: Bpot, config: Config) -> None:
-        self.model, self.config = model, config
+    def __init__(self, model: Bpot, config: Config, dtype: torch.dtype) -> None:
+        self.model, self.config, self.dtype = model, config, dtype
         self.optimizer = torch.optim.AdamW(model.parameters(), config.learning_rate, fused=True)
 
     def step(self, batch: Sequence[Example]) -> float:
@@ -33,8 +33,8 @@ class PlainLoop:
             output.source = [*output.source[:-length], *tokens[2 : length + 1], output.source[-1]]
 
         model.train(config.dropout)
-        sketch_losses, in_event, events = _forward(model.sketch_model, gold)
-        story_losses, in_sentence, sentences = _forward(model.story_model, told)
+        sketch_losses, in_event, events = _forward(model.sketch_model, gold, self.dtype)
+        story_losses, in_sentence, sentences = _forward(model.story_model, told, self.dtype)
         mask = in_sentence.any(2)
         cost = rbf_cost(events, sentences, config.beta)
         plan = ipot(cost, mask, mask)
@@ -55,11 +55,12 @@ class PlainLoop:
         return loss.item()
 
 
-def _forward(network: Network, outputs: Sequence[Output]) -> tuple[Tensor, ...]:
+def _forward(network: Network, outputs: Sequence[Output], dtype: torch.dtype) -> tuple[Tensor, ...]:
     """Losses [row, token], which segment has which token, and each segment's pooled state."""
     device, start = network.device, network.config.decoder_start_token_id
     sources = [output.source for output in outputs]
-    found = network(
+    mixed = torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+    found = mixed(network)(
         padded(sources, device),
         attention_mask=present(sources, device),
         decoder_input_ids=padded([[start, *output.tokens[:-1]] for output in outputs], device),

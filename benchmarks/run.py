@@ -16,6 +16,8 @@ MODULES = {
     "serve_batch": "decoding",
     "serve_single": "decoding",
     "train": "training",
+    "grpo": "grpo",
+    "checkpoint": "checkpoints",
     "transport": "transport",
     "graphplan": "planning",
 }
@@ -66,8 +68,10 @@ def main() -> None:
 
 if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parent.parent)  # As in rl/train.py.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # As in our Ray workers; for all sides.
 
     from basics.terminal import run_command
+    from cluster.connection import ALLOCATOR
 
+    if not ALLOCATOR.keys() <= os.environ.keys():  # As in our Ray workers, and for all sides.
+        os.execve(sys.executable, sys.orig_argv, ALLOCATOR | dict(os.environ))
     run_command(main)

@@ -3,7 +3,8 @@
     analepsis serve RUN &
     python benchmarks/serving.py [--url http://127.0.0.1:8000] [--seconds 60]
 
-Each client asks for one story of the usual length, and for the next as soon as it has it.
+Each client asks for one story of the usual length, and for the next as soon as it has it. The last
+line is for one client, while the server also writes the largest answer that it allows.
 """
 
 import argparse
@@ -13,8 +14,16 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from statistics import quantiles
+from typing import Any
 
 from stories import sample
+
+LARGEST = {"text": "Terry was asleep.", "length": 50, "n": 16, "beams": 4, "stream": True}
+
+
+def _post(url: str, **fields: object) -> Any:
+    body, headers = json.dumps(fields).encode(), {"Content-Type": "application/json"}
+    return urllib.request.urlopen(urllib.request.Request(url, body, headers))
 
 
 def measure(url: str, clients: int, seconds: float) -> dict[str, float]:
@@ -24,9 +33,7 @@ def measure(url: str, clients: int, seconds: float) -> dict[str, float]:
         latencies = []
         while (asked := time.monotonic()) < started + seconds:
             number = next(numbers)
-            body = json.dumps({"text": openings[number % len(openings)], "seed": number}).encode()
-            request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-            with urllib.request.urlopen(request) as response:
+            with _post(url, text=openings[number % len(openings)], seed=number) as response:
                 assert json.load(response)["stories"]
             latencies.append(time.monotonic() - asked)
         return latencies
@@ -53,6 +60,8 @@ def main() -> None:
     measure(url, clients=2, seconds=0.1)  # Warms the server up.
     for clients in (1, 16):
         print(json.dumps(measure(url, clients, arguments.seconds)), flush=True)
+    with _post(url, **LARGEST):  # Closing it cancels it.
+        print(json.dumps(measure(url, 1, arguments.seconds) | {"beside_the_largest": True}))
 
 
 if __name__ == "__main__":

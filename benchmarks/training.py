@@ -55,7 +55,10 @@ def train(materials: Materials) -> Result:
     task = WeightedTask(
         model, config, Epochs(list(filter(model.can_learn, stories)), config.seed), []
     )
-    weights, loop = dict(model.sketch_model.named_parameters()), PlainLoop(model, config)
+    weights, loop = (
+        dict(model.sketch_model.named_parameters()),
+        PlainLoop(model, config, materials.dtype),
+    )
     loading, decoding, plain, work = [], [], [], []
     for number in range(1, steps + 1):
         decode = partial(roll_out, actor.model, 0, task.examples(number))

@@ -17,6 +17,14 @@ from basics.terminal import redirect_output, say
 from cluster.storage import as_uri
 
 STORAGE_VARIABLE, NODE_TYPES_VARIABLE = "ANALEPSIS_STORAGE", "ANALEPSIS_NODE_TYPES"
+ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**33),
+    # Ray runs work in threads, whose own arenas would return memory in spite of those two.
+    "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+"""glibc keeps freed memory for the next step. Otherwise page faults are a tenth of a CPU step."""
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -30,8 +38,7 @@ PRIVATE = {
     "RAY_COLOR_PREFIX": "0",
     # At Ray's low priority, any other busy process stalls all of torch's threads.
     "RAY_worker_niceness": "0",
-    # Huge pages for torch's large tensors: page faults are a tenth of a CPU step without them.
-    "THP_MEM_ALLOC_ENABLE": "1",
+    **ALLOCATOR,
 }
 
 

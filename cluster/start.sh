@@ -6,6 +6,10 @@ set -euo pipefail
 # A job submitted without --working-dir runs in the folder that Ray was started in.
 cd "$(dirname "$0")/.."
 
+# The Deep Learning AMI lists its own CUDA libraries here, and they would hide torch's.
+LD_LIBRARY_PATH=$(tr : '\n' <<<"${LD_LIBRARY_PATH:-}" | sed '\|^/usr/local/cuda|d; /^$/d' | paste -sd:)
+export LD_LIBRARY_PATH
+
 # Secrets and other variables that do not belong in a cluster file.
 if [ -f ~/.analepsis.env ]; then
   set -a

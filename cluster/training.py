@@ -1,5 +1,6 @@
 """Running a function on a group of Ray Train workers that share a torch process group."""
 
+import re
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,22 +18,29 @@ from basics.errors import Failure
 from cluster.capacity import launchable, nodes
 from cluster.placement import Role
 
-# The other learners wait this long, at most, while the first one validates.
-PATIENCE_SECONDS = 4 * 3600
+COLLECTIVE_SECONDS = 600
+"""A collective that takes longer has hung. Waits for the leader use a more patient group."""
+NCCL_ADVICE = "Run `analepsis doctor`, and set NCCL_DEBUG=INFO on the nodes to see more."
 
 
 class WorkerLost(Failure):
     """A worker's process or node has gone, through no fault of the work."""
 
 
-def run_workers(work: Callable[[], None], role: Role, folder: Path) -> None:
+class NoRoom(Failure):
+    """The workers did not start, because other jobs hold what they need."""
+
+
+def run_workers(
+    work: Callable[[], None], role: Role, folder: Path, timeout: int = COLLECTIVE_SECONDS
+) -> None:
     """Call `work` on each worker. `folder`, on this node, takes temporary files."""
     # Ray Train's own files are not the run's: under a name it knows, it would resume silently.
     with tempfile.TemporaryDirectory(prefix=".ray-", dir=folder, ignore_cleanup_errors=True) as own:
-        torch_config = TorchConfig(timeout_s=PATIENCE_SECONDS)
+        torch_config = TorchConfig(timeout_s=timeout)
         if role.count == 1 or (len(nodes()) == 1 and not launchable()):
             store = f"file://{own}/store" if role.count > 1 else None
-            torch_config = _OneNodeConfig("nccl" if role.gpus else "gloo", init_method=store)
+            torch_config = _OneNodeConfig("nccl" if role.gpus else "gloo", store, timeout)
         trainer = _InterruptibleTorchTrainer(
             work,
             torch_config=torch_config,
@@ -47,20 +55,38 @@ def run_workers(work: Callable[[], None], role: Role, folder: Path) -> None:
         try:
             trainer.fit()
         except ray.train.TrainingFailedError as error:
-            causes = list(getattr(error, "worker_failures", {}).values()) or [error]
-            faults = [cause for cause in causes if not _is_loss(cause)]
-            last_line = str((faults or causes)[0]).strip().rpartition("\n")[2]
-            raise (Failure if faults else WorkerLost)(f"A learner stopped: {last_line}") from error
+            raise explain_failure(error) from error
         except BaseException:
             trainer.abort()
             raise
 
 
-def _is_loss(error: BaseException) -> bool:
-    """Ray Train raises its own errors for a dead worker, whose peers fail in gloo or NCCL."""
-    own = ray.train.v2._internal.exceptions.RayTrainError, ray.exceptions.RayActorError
-    gone = ray.exceptions.ObjectLostError, dist.DistError
-    return isinstance(error, own + gone) or "third_party/gloo" in str(error)
+def explain_failure(error: Exception) -> Failure:
+    """Tell what is worth another try, a lost worker or a lack of room, from a fault that is not."""
+    own = ray.train.v2._internal.exceptions
+    if isinstance(getattr(error, "controller_failure", None), own.WorkerGroupStartupTimeoutError):
+        return NoRoom("Other jobs hold the CPUs or GPUs that the workers need. Wait for them.")
+    causes = list(getattr(error, "worker_failures", {}).values()) or [error]
+    deaths = own.RayTrainError, ray.exceptions.RayActorError, ray.exceptions.ObjectLostError
+    dead = [each for each in causes if isinstance(each, deaths)]
+    if faults := [each for each in causes if each not in dead and not _is_collective(each)]:
+        return Failure(f"A learner stopped: {_last_line(faults[0])}")
+    # The peers of a dead worker fail in NCCL too, sometimes before Ray has noticed the death.
+    text = " ".join(str(causes[0]).split())
+    nccl = re.search(r"NCCL error.*", text)
+    if nccl and "ncclRemoteError" not in text and dead in ([], [error]):
+        return Failure(f"The GPUs cannot talk to each other: {nccl[0]} {NCCL_ADVICE}")
+    if "Timed out waiting" in text and not dead:
+        return Failure("A learner hung, and the others gave up waiting for it.")
+    return WorkerLost(f"A learner stopped: {_last_line(causes[0])}")
+
+
+def _is_collective(error: BaseException) -> bool:
+    return isinstance(error, dist.DistError) or "third_party/gloo" in str(error)
+
+
+def _last_line(error: BaseException) -> str:
+    return str(error).strip().rpartition("\n")[2]
 
 
 class _InterruptibleTorchTrainer(TorchTrainer):
@@ -90,10 +116,12 @@ class _OneNodeBackend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: _OneNodeConfig) -> None:
-        worker_group.execute(_join, backend_config.backend, backend_config.init_method)
+        worker_group.execute(
+            _join, backend_config.backend, backend_config.init_method, backend_config.timeout_s
+        )
 
 
-def _join(backend: str, file: str | None) -> None:
+def _join(backend: str, file: str | None, timeout: int) -> None:
     context = ray.train.get_context()
     dist.init_process_group(
         backend,
@@ -101,5 +129,5 @@ def _join(backend: str, file: str | None) -> None:
         store=None if file else dist.HashStore(),  # type: ignore[attr-defined]
         rank=context.get_world_rank(),
         world_size=context.get_world_size(),
-        timeout=timedelta(seconds=PATIENCE_SECONDS),
+        timeout=timedelta(seconds=timeout),
     )

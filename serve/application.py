@@ -19,6 +19,7 @@ from serve.settings import ServedModel, ServerSettings, find_served_models, key_
 
 DEPLOYMENTS = {"bpot": "BPOT", "graphplan": "GraphPlan"}
 READINESS_SECONDS = 1
+NOT_SPOT = {"ray.io/market-type": "!spot"}
 
 
 def build(args: dict[str, Any]) -> Any:
@@ -43,7 +44,7 @@ def application(settings: ServerSettings, gpus: float) -> Any:
             max_ongoing_requests=2 * BATCH_SIZE,
             max_queued_requests=settings.queue,
             max_constructor_retry_count=2,
-            ray_actor_options={"num_cpus": 0, "num_gpus": gpus},
+            ray_actor_options={"num_cpus": 0, "num_gpus": gpus, "label_selector": NOT_SPOT},
             **shared,
         ).bind(kind, served, settings.device, settings.precision)
         for kind, name in DEPLOYMENTS.items()
@@ -51,7 +52,10 @@ def application(settings: ServerSettings, gpus: float) -> Any:
     }
     # The planners limit the queue, because Serve's own 503 would not be in our error format.
     ingress = serve.deployment(
-        Ingress, max_ongoing_requests=10_000, ray_actor_options={"num_cpus": 0}, **shared
+        Ingress,
+        max_ongoing_requests=10_000,
+        ray_actor_options={"num_cpus": 0, "label_selector": NOT_SPOT},
+        **shared,
     )
     listed = [schemas.OpenAiModel(id=each.name, created=each.saved_at) for each in served]
     models = schemas.Models(models=list(map(_describe, served)), data=listed)

@@ -16,9 +16,12 @@ applications:
       - name: Ingress
         num_replicas: 1
       - name: BPOT
-        ray_actor_options: {num_cpus: 2, num_gpus: 0.25}
+        ray_actor_options: &replica
+          num_cpus: 2
+          num_gpus: 0.25
+          label_selector: {ray.io/market-type: "!spot"}
         # A batch is 32 stories, and costs little more than one.
         autoscaling_config: {min_replicas: 1, max_replicas: 4, target_ongoing_requests: 24}
       - name: GraphPlan
-        ray_actor_options: {num_cpus: 2, num_gpus: 0.25}
+        ray_actor_options: *replica
         autoscaling_config: {min_replicas: 1, max_replicas: 2, target_ongoing_requests: 24}

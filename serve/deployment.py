@@ -28,8 +28,11 @@ class PlannerDeployment:
         # The ingress imports this module too, and does not need torch or the parser.
         import torch
 
+        from basics.gpus import require_gpu
         from stories.annotation import Annotator
 
+        if ray.get_gpu_ids() and device != "cpu":
+            require_gpu()
         torch.set_num_threads(_cpus())
         with suppress(UserError):  # Only `sentences` needs the parser, and reports it if missing.
             Annotator().check()
@@ -43,6 +46,15 @@ class PlannerDeployment:
             if kind == "bpot" or pipeline.writes:
                 _ = (pipeline.model if kind == "bpot" else pipeline.writer).actions
         self.threads, self.scheduler = ThreadPoolExecutor(4), BatchScheduler()
+
+    async def check_health(self) -> None:
+        """After some CUDA errors every later call fails too. Serve then replaces this replica."""
+        import torch
+
+        if self.scheduler.has_failed:
+            for pipeline in self.pipelines.values():
+                await asyncio.to_thread(lambda on: torch.ones(1, device=on).item(), pipeline.device)
+            self.scheduler.has_failed = False
 
     async def answer(
         self,

@@ -64,6 +64,7 @@ class BatchScheduler:
         from planners.decoding.continuous import ContinuousBatcher
 
         self.threads, self.batcher = ThreadPoolExecutor(BATCH_SIZE), ContinuousBatcher()
+        self.has_failed = False
 
     async def run(
         self, pipeline: StoryPipeline, requests: list[GenerationRequest], seed: int, stream: bool
@@ -94,4 +95,5 @@ class BatchScheduler:
                 return pipeline.generate(requests), usage.most_rows
             except Exception:
                 logger.exception("A request failed.")
+                self.has_failed = True
                 return None, usage.most_rows

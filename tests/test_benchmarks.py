@@ -13,11 +13,15 @@ from planners.graphplan.settings import PlannerSettings
 from planners.request import GenerationRequest
 
 BARE = """
-import runpy, sys
+import importlib, sys
 sys.modules.update(dict.fromkeys(["ray", "spacy", "boto3", "ctranslate2"]))
-sys.argv = ["benchmarks/run.py", "--random", "--json", "rollout", "transport", "train"]
-runpy.run_path(sys.argv[0], run_name="__main__")
+importlib.import_module(sys.argv.pop(1)).main()
 """
+
+
+def run_bare(request, *arguments):
+    command = [sys.executable, "-c", BARE, *arguments]
+    return subprocess.check_output(command, cwd=request.config.rootpath, text=True)
 
 
 def test_the_search_over_networkx_finds_our_plans(stories):
@@ -34,9 +38,15 @@ def test_the_search_over_networkx_finds_our_plans(stories):
 
 
 @pytest.mark.slow
+def test_the_gpu_benchmark_can_be_rehearsed_without_ray_and_spacy(request):
+    out = run_bare(request, "benchmarks.gpu", "--rehearse")
+    assert "gradient, fp32: 0 " in out and "sampling" in out and "learning" in out
+
+
+@pytest.mark.slow
 def test_three_benchmarks_run_without_ray_and_spacy(request):
-    out = subprocess.check_output([sys.executable, "-c", BARE], cwd=request.config.rootpath)
-    found = json.loads(out)
+    names = "rollout", "transport", "train"
+    found = json.loads(run_bare(request, "benchmarks.run", "--random", "--json", *names))
     assert list(found) == ["rollout", "transport", "train"]
     for each in found.values():
         assert each["ratio"] == pytest.approx(each["ours"] / each["peer"], rel=0.01)

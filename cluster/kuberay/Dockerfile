@@ -15,4 +15,6 @@ RUN pip install --no-cache-dir --constraint constraints.txt --editable .
 
 RUN useradd --create-home --uid 1000 ray
 USER 1000
+# Some clusters, such as GKE, mount the driver here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=/usr/local/nvidia/bin:$PATH
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_JOB_STOP_WAIT_TIME_S=300

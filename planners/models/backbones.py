@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,6 +15,8 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from basics.errors import UserError
+from basics.gpus import installed_gpus, why_unusable
+from basics.terminal import warn
 from planners.models import lora
 from planners.models.packing import enable_packing
 from stories import sample
@@ -194,9 +197,15 @@ def positions(network: Network) -> int:
 
 
 def find_device(name: str = "auto") -> torch.device:
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    may_use_gpu = name.startswith(("auto", "cuda")) and not is_hidden
+    is_broken = may_use_gpu and not torch.cuda.is_available() and bool(installed_gpus())
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+        if is_broken:
+            warn(f"The GPU cannot be used, so this runs on the CPU. {why_unusable()}")
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
-        raise UserError(f"The device {name!r} is not available here; try auto or cpu.") from error
+        advice = why_unusable() if is_broken else "Try auto or cpu."
+        raise UserError(f"The device {name!r} is not available here. {advice}") from error

@@ -10,11 +10,10 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from planners.models.precision import autocast
+from planners.models.precision import attention, autocast
 from planners.models.prefix_tree import PrefixTree
 
 ARCHITECTURES = ("gpt2", "llama", "qwen2", "qwen3")
@@ -76,16 +75,14 @@ def tree_states(
             run.index_select(0, grid.flatten()).unflatten(0, grid.shape).transpose(1, 2)
             for run in (q, k, v)
         )
-        mixed = functional.scaled_dot_product_attention(
-            q, k, v, dropout_p=dropout, is_causal=True, scale=scale, enable_gqa=True
-        )
+        mixed = attention(q, k, v, dropout_p=dropout, is_causal=True, scale=scale, enable_gqa=True)
         return mixed.transpose(1, 2).flatten(0, 1).index_select(0, cells)
 
     tokens = torch.tensor(tree.tokens, device=device)
     return packed_states(network, tokens, positions, attend), paths
 
 
-def _attention(
+def _packed_attention(
     layer: nn.Module, *tensors: Tensor, attend: Attend | None = None, **options: Any
 ) -> tuple[Tensor, None]:
     if attend is None:
@@ -95,5 +92,5 @@ def _attention(
     return attend(number, queries, keys, values, options["scaling"], options["dropout"])[None], None
 
 
-transformers.AttentionInterface.register(ATTENTION, _attention)
+transformers.AttentionInterface.register(ATTENTION, _packed_attention)
 transformers.AttentionMaskInterface.register(ATTENTION, sdpa_mask)

@@ -1,4 +1,4 @@
-"""Mixed precision: under bf16, only a network's matrix products and attention are in 16 bits.
+"""Mixed precision: under bf16, only a network's matrix products are in 16 bits.
 
 Weights, gradients, buffers, norms, the residual stream and the output layer stay in fp32. Casting
 a whole network would ruin its rotary frequencies, and round logits near 100 to the nearest half.
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
 LEAST_CPU_WIDTH = 512
@@ -61,6 +62,15 @@ def autocast(network: Any, enabled: bool = True) -> AbstractContextManager[objec
         return nullcontext()
     # A pass uses each weight once, and neither ZeRO-3 nor a CUDA graph can live with the cache.
     return torch.autocast(network.device.type, network.product_dtype, enabled, cache_enabled=False)
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor, **options: Any) -> Tensor:
+    """torch's attention. On a CPU it is in fp32, where it takes 0.6 of the time of bf16."""
+    if not queries.is_cpu:
+        return functional.scaled_dot_product_attention(queries, keys, values, **options)
+    with torch.autocast("cpu", enabled=False):
+        wide = queries.float(), keys.float(), values.float()
+        return functional.scaled_dot_product_attention(*wide, **options).to(queries.dtype)
 
 
 def as_computed(network: Any, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:

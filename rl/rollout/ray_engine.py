@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from basics.errors import Failure
+from basics.gpus import require_gpu
 from cluster.placement import Role
 from rl.rewards.functions import RewardError
 from rl.rollout.engine import REFERENCE, LocalRolloutEngine, Pending, RolloutRequest, Weights
@@ -42,6 +43,8 @@ class RolloutActor:
         self, build: Callable[[], nn.Module], precision: str, rewards: Rewards, threads: int = 0
     ) -> None:
         torch.set_num_threads(threads or torch.get_num_threads())
+        if ray.get_gpu_ids():
+            require_gpu()
         device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
         self.engine = LocalRolloutEngine(build(), device, precision, rewards)
 

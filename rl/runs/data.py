@@ -84,9 +84,20 @@ def first_stories(config: Config, run: Run, raw_data: Gathered | None) -> list[S
     if raw_data:
         raw_data.spool.seek(0)
         return Annotator()(list(map(Story.model_validate_json, islice(raw_data.spool, 2))))
-    folder = run.data if run.data.exists() else Path(str(config.data))
-    with part_file(folder, "train").open("rb") as file:
+    with _train_file(config, run).open("rb") as file:
         return list(map(Story.model_validate_json, islice(file, 2)))
+
+
+def count_stories(config: Config, run: Run, raw_data: Gathered | None) -> int:
+    """Of the training part."""
+    if raw_data:
+        return raw_data.parts.count("train")
+    with _train_file(config, run).open("rb") as file:
+        return sum(1 for _ in file)
+
+
+def _train_file(config: Config, run: Run) -> Path:
+    return part_file(run.data if run.data.exists() else Path(str(config.data)), "train")
 
 
 def data_fingerprint(config: Config) -> str:

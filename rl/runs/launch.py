@@ -14,7 +14,14 @@ from cluster.placement import Placement
 from cluster.storage import as_uri
 from rl.config import Config
 from rl.paths import as_given, downloaded
-from rl.runs.data import data_fingerprint, first_stories, has_same_data, is_ready, read_data
+from rl.runs.data import (
+    count_stories,
+    data_fingerprint,
+    first_stories,
+    has_same_data,
+    is_ready,
+    read_data,
+)
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
 from rl.runs.provenance import describe_code
@@ -44,21 +51,22 @@ def launch(options: LaunchOptions) -> Path | str:
     with ExitStack() as stack:
         folder = stack.enter_context(mirrored(place, options.resume, options.dry_run))
         checked = _check(options, Run(folder, as_uri(place)), stack)
-        if not options.dry_run:
+        if options.dry_run:
+            comments = _describe(checked)
+        else:
             spec = _prepare(checked)
             # Until pretraining is done, the run keeps its settings as given: `steps` may be unset.
             pretrains = _pretrains(options, checked.config)
             init = _pretrain(checked, spec.data) if pretrains else spec.config.init
             _train(spec, checked.placement, init)
     if options.dry_run:  # Only now is standard output the terminal's again.
-        comment = f"# {checked.placement}.\n" if checked.placement else ""
-        print(comment + as_given(checked.config).to_yaml(), end="")
+        print(comments + as_given(checked.config).to_yaml(), end="")
     return place
 
 
 def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     found = snapshot(run)
-    kind, given = options.kind, resolve_config(options, run)
+    kind, (given, given_keys) = options.kind, resolve_config(options, run)
     config = downloaded(given)
     raw_data = read_data(config, run, stack, bare_events=kind == "pretrained")
     if _pretrains(options, config) and config.pretraining.data and not run.pretraining.has_begun:
@@ -67,6 +75,7 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     # torch takes seconds to import, so the checks that can do without it come first.
     from rl.rewards.functions import reward_functions, try_rewards
     from rl.runs.placement import place_run
+    from rl.runs.sizing import sized_for_gpus
     from rl.runs.trackers import check_trackers
     from rl.tasks.registry import task_class
 
@@ -78,7 +87,7 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     learns = kind != "graphplan" or config.writer.steps != 0
     if config.ray and (learns or (raw_data and raw_data.is_worth_spreading)):
         stack.enter_context(connect(log))
-    placement = place_run(config) if learns else None
+    placement = place_run(config, "batch_size" not in given_keys) if learns else None
     is_same = has_same_data(config, run)
     facts = {"kind": kind, "data": run.facts()["data"] if is_same else data_fingerprint(config)}
     say(f"Data: {given.data or 'the bundled sample'} (hash {facts['data']}).")
@@ -88,7 +97,21 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         config = config.where_unset(
             learners=placement.learners.count, actors=placement.actors.count
         )
+        if placement.learners.gpus:
+            stories = count_stories(config, run, raw_data)
+            config = sized_for_gpus(config, placement.learners.count, stories, given_keys)
     return _CheckedRun(options, run, config, facts, raw_data, placement)
+
+
+def _describe(checked: _CheckedRun) -> str:
+    """Where the run would go and what it would need, as comments above its settings."""
+    from rl.runs.sizing import estimate_memory
+
+    if (placement := checked.placement) is None:
+        return ""
+    stories = first_stories(checked.config, checked.run, checked.raw_data)
+    memory = estimate_memory(checked.options.kind, checked.config, placement, stories)
+    return f"# {placement}.\n# {memory}.\n"
 
 
 def _prepare(checked: _CheckedRun) -> RunSpec:

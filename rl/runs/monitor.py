@@ -3,6 +3,7 @@
 import json
 import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,9 +17,12 @@ from rl.runs.trackers import open_trackers
 
 StepMetrics = dict[str, float]
 
+ACTORS_SECONDS = 120
+"""How long the actors may take to start before the user is told."""
+
 
 @contextmanager
-def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
+def monitor(run: Run, config: Config, start: int, actors: int = 0) -> Iterator[None]:
     """Show each line of `metrics.jsonl` as it appears, from the step after `start`."""
     assert config.steps is not None
     offset = run.metrics.stat().st_size
@@ -29,13 +33,20 @@ def monitor(run: Run, config: Config, start: int) -> Iterator[None]:
     trackers = open_trackers(run.folder, as_given(config), start)
 
     def follow() -> None:
-        actors = 0.0
+        running, most, told_at = 0.0, 0.0, time.monotonic() + ACTORS_SECONDS
         for line in _follow(run, offset, finished):
             step = int(line["step"])
             trackers.log(step, {name: value for name, value in line.items() if name != "step"})
             show(_effort(config, step), f"step {step}/{config.steps}, {_status(line)}")
-            actors, before = line.get("rollout/actors", 0), actors
-            if actors < before:
+            running, before = line.get("rollout/actors", 0), running
+            most = max(most, running)
+            if most < actors and time.monotonic() > told_at:
+                told_at = math.inf
+                warn(
+                    f"Only {most:.0f} of {actors} actors have started, so rollouts are slower. "
+                    "`ray status` shows what the others are waiting for."
+                )
+            if running < before:
                 warn(f"An actor was lost at step {step}. Its work is shared until it is back.")
             if "skipped" in line:
                 warn(f"Step {step} was skipped: its loss or gradient is not finite.")

@@ -1,20 +1,28 @@
 """Where a run's learners and actors go."""
 
+import sys
 from dataclasses import replace
 
 import torch
 
 from basics.errors import UserError
+from basics.gpus import installed_gpus
 from basics.terminal import warn
 from cluster.capacity import launchable, nodes
 from cluster.placement import Node, Placement, PlacementRequest, place_again, place_growing
+from planners.models.backbones import find_device
 from rl.config import Config
 from rl.trainer.deepspeed_engine import has_deepspeed
 
 
-def place_run(config: Config) -> Placement:
+def place_run(config: Config, batch_is_open: bool = False) -> Placement:
+    """A batch size that is open will be raised to suit any GPUs."""
     living, spare = _cluster(config)
     request = _request(config)
+    if batch_grows := batch_is_open and any(node.gpus for node in living + spare):
+        request = replace(request, most_learners=sys.maxsize)
+    if config.device != "cpu":
+        _check_gpus(config)
     if config.device == "cuda" and not any(node.gpus for node in living + spare):
         raise UserError("device=cuda was asked for, but there is no GPU here. Use device=auto.")
     if not has_deepspeed():
@@ -23,12 +31,21 @@ def place_run(config: Config) -> Placement:
         warn("DeepSpeed is not installed, so one learner trains on plain torch.")
         request = replace(request, learners=1)
     placement = place_growing(living, spare, request)
-    if config.batch_size < placement.learners.count:
+    if config.batch_size < placement.learners.count and not batch_grows:
         raise UserError(
             f"batch_size={config.batch_size} is shared by {placement.learners.count} learners, "
             "and each needs a story. Raise it, or ask for fewer learners."
         )
     return _with_threads(placement, config)
+
+
+def _check_gpus(config: Config) -> None:
+    if config.ray:
+        from cluster.checks import check_gpu_nodes
+
+        check_gpu_nodes()
+    elif installed_gpus():
+        find_device(config.device)
 
 
 def place_run_again(config: Config, first: Placement) -> Placement:
@@ -44,7 +61,7 @@ def _cluster(config: Config) -> tuple[list[Node], list[Node]]:
     if config.ray:
         living, spare = nodes(), launchable()
     else:
-        living, spare = [Node(torch.get_num_threads(), min(torch.cuda.device_count(), 1))], []
+        living, spare = [Node(torch.get_num_threads(), int(torch.cuda.is_available()))], []
     if config.device == "cpu":
         return [replace(n, gpus=0) for n in living], [replace(n, gpus=0) for n in spare]
     return living, spare

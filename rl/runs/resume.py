@@ -52,8 +52,8 @@ def recipe_settings(recipe: str | Path | None, resume: bool) -> dict[str, Any]:
     return read_recipe(local(recipe) if recipe and as_uri(recipe) else recipe)
 
 
-def resolve_config(options: LaunchOptions, run: Run) -> Config:
-    """A resumed run's stored settings, then the recipe, then the overrides."""
+def resolve_config(options: LaunchOptions, run: Run) -> tuple[Config, set[str]]:
+    """A resumed run's stored settings, then the recipe, then the overrides; and their keys."""
     kind, resume = options.kind, options.resume
     if resume and not run.has_begun:
         raise UserError(f"There is no run to resume in {run}. Leave out --resume to start.")
@@ -75,7 +75,7 @@ def resolve_config(options: LaunchOptions, run: Run) -> Config:
     elif not (run.is_vacant or run.is_blank):
         advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"
         raise UserError(f"{run} already exists. {advice} another --out.")
-    return config
+    return config, set(earlier).union(*layers)
 
 
 def _for_pretraining(layer: dict[str, Any]) -> dict[str, Any]:

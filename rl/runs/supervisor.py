@@ -55,22 +55,28 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
 
 
 def _supervise_on_ray(spec: RunSpec, first: Placement) -> None:
-    from cluster.training import WorkerLost, run_workers
+    from cluster.checks import check_gpu_nodes
+    from cluster.training import NoRoom, WorkerLost, run_workers
 
     run, placement, restarts = spec.run, first, 0
     while not run.logger.is_asked_to_stop():
         start = run.rewind()
         if await_room(placement):
+            if placement.learners.gpus:  # These nodes may be new.
+                check_gpu_nodes()
             try:
-                with monitor(run, spec.config, start):
+                with monitor(run, spec.config, start, placement.actors.count):
                     learner = partial(learn_on_ray, spec, placement)
                     run_workers(learner, placement.learners, run.folder)
                     return
+            except NoRoom:  # Another job was quicker, as a sweep's other trial may be.
+                continue
             except WorkerLost as lost:
                 restarts = restarts + 1 if run.saved_step == start else 1
                 if restarts == MAX_RESTARTS:
                     raise Failure(
-                        f"{lost}\nThat is {restarts} losses in a row; is memory short?"
+                        f"{lost}\nThat is {restarts} losses in a row. Memory may be short, or a "
+                        "collective may hang, which `analepsis doctor` tests."
                     ) from lost
                 warn(f"A learner was lost. Going on after step {run.saved_step}.")
         before, placement = placement, place_run_again(spec.config, first)

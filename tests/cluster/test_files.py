@@ -17,6 +17,7 @@ from ray.autoscaler._private.kuberay.autoscaling_config import (
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.serve.schema import ServeDeploySchema
 
+from serve.application import NOT_SPOT
 from serve.settings import ServerSettings
 
 ROOT = Path(__file__).parents[2]
@@ -85,7 +86,10 @@ def test_aws_scales_from_zero_with_only_the_rollouts_on_spot():
     assert marks(config) == FROM_ZERO and "GPU" not in nodes["head"]["resources"]
     assert config["max_workers"] == sum(node["max_workers"] for node in nodes.values())
     spot = [name for name, node in nodes.items() if "InstanceMarketOptions" in node["node_config"]]
-    assert spot == ["rollout"]
+    assert spot == ["rollout"] and config["provider"]["availability_zone"].count(",") >= 1
+    assert nodes["rollout"]["labels"] == {"ray.io/market-type": "spot"}
+    for deployment in read("serve/config.yaml")["applications"][0]["deployments"][1:]:
+        assert deployment["ray_actor_options"]["label_selector"] == NOT_SPOT
     assert config["provider"]["cache_stopped_nodes"] is False
 
 

@@ -47,7 +47,9 @@ def few(tmp_path_factory, stories):
 
 
 def test_these_are_all_the_recipes_and_they_have_the_appendixs_settings():
-    assert bundled_recipes() == sorted([*PAPER, "default", "demo", "smoke", "starter-sft"])
+    assert bundled_recipes() == sorted(
+        [*PAPER, "default", "demo", "gpu", "smoke", "starter", "starter-sft"]
+    )
     for recipe in PAPER:
         config = configure(read_recipe(recipe))
         own = (

@@ -32,6 +32,7 @@ def rollout_metrics(step: int, groups: Sequence[Group]) -> dict[str, float]:
     }
     return spreads | {
         "rollout/staleness": step - 1 - min(group.version for group in groups),
+        "rollout/tokens": sum(len(own) for group in groups for own in group.reference.values()),
         "rollout/sentence_words": fmean(sentence_words(*sample) for sample in samples),
         "rollout/distinct_3": _distinct_3([story.sentences[first:] for story, first in samples]),
     }
