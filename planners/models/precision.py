@@ -41,7 +41,7 @@ def compute_in(network: Any, dtype: torch.dtype) -> None:
         torch.backends.cuda.enable_cudnn_sdp(False)
         for layer in network.modules():
             if hasattr(layer, "cast_input_dtype_enabled"):  # peft would cast up, and autocast down.
-                layer.cast_input_dtype_enabled = False  # type: ignore[assignment]
+                layer.cast_input_dtype_enabled = False
 
 
 def train_in(model: nn.Module, dtype: torch.dtype, device: torch.device) -> None:

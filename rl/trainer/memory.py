@@ -27,14 +27,14 @@ class ModelSize:
     @classmethod
     def of(cls, model: nn.Module) -> Self:
         """Of a model whose weights have not been sharded yet."""
-        counts = (
+        weights, trained = (
             sum(p.numel() for p in own) for own in (model.parameters(), trainable(model).values())
         )
         networks = list(model.children())
         config: Any = networks[0].config
         text = config.get_text_config()
         cache = 2 * text.num_hidden_layers * text.hidden_size
-        return cls(*counts, max(map(_activations, networks)), text.vocab_size, cache)
+        return cls(weights, trained, max(map(_activations, networks)), text.vocab_size, cache)
 
     def learner_state(self, config: Config, learners: int, is_mixed: bool) -> float:
         """The bytes of weights, gradients and AdamW's moments. Each ZeRO stage shards one more."""
