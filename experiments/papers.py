@@ -22,14 +22,3 @@ CLOZE = {
     "DiffNet+RandomWalk": (79.36,),
     "DiffNet+GraphPlan": (80.15,),
 }
-# Lu et al. 2023, Tables 2 and 5 on ROCStories: perplexity, BLEU-3, ROUGE-L, Repeat-2, Distinct-4.
-OBJECTIVES = {
-    "supervised": ("Vanilla", 25.51, 5.08, 19.40, 47.68, 62.55),
-    "weighted": ("OTRL", 14.73, 5.27, 19.61, 49.01, 65.09),
-    "reward=sentence": ("Naive-RL", 15.37, 5.12, 19.48, 46.74, 63.57),
-    "reward=story": ("RL", 15.87, 5.16, 19.40, 50.31, 62.76),
-    "pretraining.tasks=joint": ("BPOT", 14.85, 5.31, 19.64, 48.17, 65.51),
-    "pretraining.tasks=infilling": ("Infilling", 15.34, 5.23, 19.55, 49.94, 65.11),
-    "pretraining.tasks=order": ("Order", 15.04, 5.26, 19.48, 48.73, 64.46),
-    "pretraining.tasks=autoregressive": ("Autoregressive", 15.35, 5.22, 19.53, 49.06, 64.97),
-}
