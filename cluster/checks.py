@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 def on_each_node(function: Callable[[], T], with_gpus: bool = False) -> dict[str, T]:
     """The function's result on every living node, by the node's address."""
-    task, results = ray.remote(num_cpus=0)(function), {}
+    task, results = ray.remote(num_cpus=0)(lambda: function()), {}  # Ray refuses a partial.
     for node in ray.nodes():
         if node["Alive"] and (node["Resources"].get("GPU") or not with_gpus):
             there = Home(node["NodeID"]).selector

@@ -52,6 +52,12 @@ CONNECTIVES = words("""
 """)
 SEQUELS = words("also instead later next now then this usually")
 """A sentence with one of these is tied to its place in the story."""
+GENDERS = {"he": words("he him his himself"), "she": words("she her hers herself")}
+PEOPLE = words("""
+    aunt baby boss boy boyfriend brother cousin dad daughter doctor father friend girl girlfriend
+    grandfather grandma grandmother grandpa husband lady man mom mother neighbor sister son teacher
+    uncle wife woman
+""")
 PARTICIPLES = {"get": "gotten", "wake": "woken"}
 TIME_PHRASES = ("Earlier,", "A little earlier,", "Just before that,")
 TIME_PHRASE_SHARE = 0.2
@@ -144,8 +150,11 @@ def _stands_alone(effect: Doc, cause: Doc, before: Sequence[Doc]) -> bool:
     # After the move, a pronoun might stand for someone else, or for someone not yet named.
     names = {t.text for sentence in (*before, cause) for t in sentence if t.pos_ == "PROPN"}
     own, other = _subject(effect).lower_, _subject(cause).lower_
-    if own in ("he", "she") and own != other and len(names) != 1:
-        return False
+    if own in GENDERS and own != other:
+        told = {token.lower_ for sentence in (*before, cause) for token in sentence}
+        rival = GENDERS["she" if own == "he" else "he"]
+        if len(names) != 1 or told & rival or any(clause.lemma(t) in PEOPLE for t in cause):
+            return False
     pronouns = {clause.lemma(t) for t in rest if t.lower_ in ("he", "she", "him", "her", "his")}
     has_new_subject = clause.lemma(_subject(cause)) in introduced
     return not (pronouns - known and has_new_subject)

@@ -40,6 +40,11 @@ def test_a_story_that_would_be_awkward_is_left_alone(rest):
     assert made([IN_ORDER[0], *rest]) == []
 
 
+@pytest.mark.parametrize("cause", ["Tom broke his vase.", "Tom kicked a ball at a lady."])
+def test_a_name_is_not_swapped_with_someone_elses_pronoun(cause):
+    assert made(["Tom played ball inside.", cause, "She was upset."]) == []
+
+
 def test_made_flashbacks_never_reach_the_held_out_splits(analepsis, tmp_path):
     rows = [[f"Ana walked {miles} miles.", *IN_ORDER[1:]] for miles in range(2, 32)]
     (tmp_path / "raw.jsonl").write_text("".join(json.dumps({"sentences": r}) + "\n" for r in rows))
