@@ -108,10 +108,11 @@ def _node(code: str) -> str:
 
     if code_hash() != code:
         raise Failure("It has other code than this machine. Run `ray up` again.")
-    if not (gpus := installed_gpus()):
-        return "no NVIDIA GPU"
-    if problem := driver_problem() or library_problem():
+    gpus = installed_gpus()
+    if problem := driver_problem() or (gpus and library_problem()):
         raise Failure(problem)
+    if not gpus:
+        return "no NVIDIA GPU"
     listed = ", ".join(f"{gpu.name} ({gpu.gigabytes:.0f} GB)" for gpu in gpus)
     return f"{listed}; driver {gpus[0].driver}"
 

@@ -22,12 +22,7 @@ class Gpu(NamedTuple):
 
 def installed_gpus() -> list[Gpu]:
     """As the driver lists them. Asking torch would make a CUDA context, or fail without a cause."""
-    query = ["--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"]
-    try:
-        listing = subprocess.check_output(["nvidia-smi", *query], text=True, timeout=30)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    rows = (line.rsplit(", ", 2) for line in listing.splitlines() if line.count(", ") >= 2)
+    rows = (line.rsplit(", ", 2) for line in _listing().splitlines() if line.count(", ") >= 2)
     # A GPU that shares the host's memory gives its size as "[N/A]".
     return [Gpu(name, int(mb) / 1024 if mb.isdigit() else 0, driver) for name, mb, driver in rows]
 
@@ -35,7 +30,11 @@ def installed_gpus() -> list[Gpu]:
 def driver_problem() -> str | None:
     """Why this build of torch cannot work with the installed GPUs, and the fix."""
     if not (gpus := installed_gpus()):
-        return None
+        # Other failures are what a GPU image says on a machine that has no GPU.
+        is_stale = "version mismatch" in _listing()
+        return (
+            "NVIDIA's driver was updated while in use. Restart the machine." if is_stale else None
+        )
     if torch.version.cuda is None:
         return "This torch was built without CUDA. Install torch's CUDA build."
     least = LEAST_DRIVERS.get(torch.version.cuda.split(".")[0], 0)
@@ -45,6 +44,15 @@ def driver_problem() -> str | None:
             f"{least} or later. Update the driver, or install a torch built for an older CUDA."
         )
     return None
+
+
+def _listing() -> str:
+    query = ["--query-gpu=name,memory.total,driver_version", "--format=csv,noheader,nounits"]
+    try:
+        command = ["nvidia-smi", *query]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
 
 
 def library_problem() -> str | None:

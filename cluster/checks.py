@@ -61,3 +61,7 @@ def _all_reduce() -> None:
     dist.all_reduce(ones)
     if not ones.eq(dist.get_world_size()).all():
         raise Failure("The sum is wrong.")
+    try:  # Learners on GPUs also wait for each other through gloo.
+        dist.barrier(dist.new_group(backend="gloo"))
+    except RuntimeError as error:
+        raise Failure("gloo cannot connect. Set GLOO_SOCKET_IFNAME on each node.") from error

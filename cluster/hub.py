@@ -52,7 +52,8 @@ class HubModel:
             present = {file.rfilename for file in found.siblings or ()}
             if private and not found.private:
                 raise UserError(f"{self.uri} exists and is public. Make it private on the Hub.")
-            if MANIFEST not in present and present - {CARD, ATTRIBUTES}:
+            is_ours = MANIFEST in present and any(n.split("/")[0] in folders for n in present)
+            if not is_ours and present - {CARD, ATTRIBUTES}:
                 raise UserError(f"{self.uri} holds something else. Choose another repository.")
             stale = [name for name in present - files.keys() if name.split("/")[0] in folders]
             operations: list[CommitOperation] = [

@@ -206,6 +206,15 @@ class GenerationRequest(
         if (self.top_k or self.top_p < 1) and not any(temperatures):
             raise UserError("top_k and top_p need a temperature above 0.", "temperature")
 
+    def check_rivals(self, plans_vary: bool) -> None:
+        """Refuse a `best_of` whose stories would all be the same."""
+        if self.candidates > 1 and not (self.story_temperature or plans_vary):
+            raise UserError(
+                "best_of chooses among samples, so it needs a story_temperature above 0, or a "
+                "plan that is sampled at a temperature above 0.",
+                "best_of",
+            )
+
     def _read_plan(self, kind: str, plan: Any) -> BaseModel:
         for name in ("length", "order", "flashbacks", "events", "phrases"):
             if getattr(self, name) is not None:

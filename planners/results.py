@@ -46,11 +46,12 @@ class Generation(NamedTuple):
         return self.plan.warning if isinstance(self.plan, Plan) else None
 
 
-def json_answer(results: Sequence[Generation], seed: int) -> dict[str, Any]:
-    """The results of one request, as the server sends them and `generate --json` prints them."""
+def json_answer(results: Sequence[Generation], seed: int, echo: bool = False) -> dict[str, Any]:
+    """The results of one request, with their title or prompt if `echo` is set."""
+    left_out = {"id"} if echo else {"id", "title", "prompt"}
     stories = [
         {"text": story.text}
-        | story.model_dump(exclude={"id", "title", "prompt"}, exclude_none=True)
+        | story.model_dump(exclude=left_out, exclude_none=True)
         | plan.model_dump(include={"words", "warning"}, exclude_none=True)
         for story, plan in results
         if story

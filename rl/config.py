@@ -126,7 +126,7 @@ class Config(Section):
     prompt_share: float = Field(0.25, ge=0, le=1)
     """Under `input=any`, the chance that a story is learned from its prompt or title."""
     shorten: float = Field(0.0, ge=0, le=1)
-    """The chance that a story is cut to a random length, for a corpus whose stories have one."""
+    """The chance that a story is cut short at a random sentence, to teach other lengths."""
     reveal: float = Field(0.1, ge=0, le=1)
     """The chance that the sketch model is shown an event, so that it can plan toward one."""
 
@@ -211,7 +211,8 @@ class Config(Section):
     valid_size: int = Field(64, ge=1)
     """How many validation stories are used."""
     best_by: Literal["faithful_perplexity", "perplexity"] = "faithful_perplexity"
-    """What picks `model/`: perplexity among the faithful, or, as in the paper, perplexity alone."""
+    """Which checkpoint becomes `model/`: the one with the lowest perplexity among those that
+    follow their plans, or, as in the paper, among all. `grpo` chooses by its rewards."""
     decoding: Decoding = "generate"
     """How `evaluate` decodes with the model: as `generate` does, or as the paper does, which is
     greedily and without a ban on repeated verbs."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from basics.errors import UserError
 from cluster.copies import origin
 from cluster.home import Home
 from cluster.hub_datasets import dataset_uri, download_dataset
@@ -33,10 +34,17 @@ def absolute(config: Config) -> Config:
     return _mapped(config, settle)
 
 
-def downloaded(config: Config) -> Config:
+def downloaded(config: Config, has_data: bool = False) -> Config:
+    """A run that `has_data` of its own can go on without the Hub."""
+
     def download(key: str, place: str) -> object:
         if uri := dataset_uri(place, is_data=key in DATA):
-            return download_dataset(uri)
+            try:
+                return download_dataset(uri)
+            except UserError:
+                if has_data and key == "data":
+                    return place
+                raise
         return local(place) if as_uri(place) else place
 
     return _mapped(config, download)

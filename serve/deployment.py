@@ -78,8 +78,11 @@ class PlannerDeployment:
             async with aclosing(
                 self.scheduler.run(pipeline, prepared, request.seed, stream)
             ) as run:
-                async for message in run:
-                    yield message
+                warning = pipeline.input_warning([request])
+                async for event, data in run:
+                    for story in data.get("stories", ()) if warning else ():
+                        story["warning"] = warning
+                    yield event, data
         except (ApiError, UserError) as error:
             yield "error", vars(ApiError.of(error))
 

@@ -34,6 +34,8 @@ def _without_paths(setting: Any) -> Any:
     """Each path and bucket is cut down to its last name."""
     if isinstance(setting, dict):
         return {key: _without_paths(value) for key, value in setting.items()}
+    if isinstance(setting, list):
+        return list(map(_without_paths, setting))
     if isinstance(setting, str) and setting.startswith(("/", "s3://")):
         path = PurePosixPath(setting)
         return path.parent.name if path.name == "model" else path.name

@@ -104,6 +104,7 @@ class BpotStory(BaseModel):
     order: list[Order] | None = None
     delivered_order: list[Order] | None = None
     critic: float | None = None
+    warning: str | None = None
 
 
 class BpotStories(BaseModel):

@@ -25,7 +25,7 @@ def save_corpus(data: Any) -> Path:
     with explain_full_disk(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".", dir=folder) as scratch:
-            if isinstance(data, Mapping) and any(part_named(str(name)) for name in data):
+            if isinstance(data, Mapping) and any(map(_is_split, data, data.values())):
                 (saved := Path(scratch, "splits")).mkdir()
                 for name, rows in data.items():
                     _write(rows, saved / f"{name}.jsonl")
@@ -37,6 +37,11 @@ def save_corpus(data: Any) -> Path:
             names = sorted(file.stem for file in saved.glob("*"))
             final = folder / "-".join([fingerprint([saved]), *names, saved.name])
             return final if final.exists() else saved.rename(final)
+
+
+def _is_split(name: object, rows: Any) -> bool:
+    is_table = hasattr(rows, "column_names") or hasattr(rows, "columns")
+    return is_table or part_named(str(name)) is not None
 
 
 def _write(data: Any, path: Path) -> None:

@@ -62,9 +62,7 @@ class Preview:
                 [lines[0], *(f"{line[:200]}{'...' * (len(line) > 200)}" for line in lines[1:])]
             )
         )
-        spread = (
-            "Sentences a story: {least:,} at least, {median:,} at the median, {most:,} at most."
-        )
+        spread = "Sentences per story: fewest {least:,}, median {median:,}, most {most:,}."
         say(spread.format(**self._spread()))
         for note in self._notes():
             say(note)

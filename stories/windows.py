@@ -6,7 +6,8 @@ from stories.story import Story
 def windows(story: Story, most_words: int) -> list[Story]:
     """The sentence before a window opens it, or is its prompt if the story is told from one.
 
-    A window has a sentence to learn however long that is, and every sentence is learned once.
+    A later window's title is the sentence before it too. A window has a sentence to learn however
+    long that is, and every sentence is learned once.
     """
     words = [len(sentence.split()) for sentence in story.sentences]
     if sum(words) <= most_words:
@@ -24,10 +25,11 @@ def windows(story: Story, most_words: int) -> list[Story]:
 
 
 def _window(story: Story, start: int, end: int) -> Story:
+    before = story.sentences[start - 1] if start else None
     return Story(
         id=f"{story.id}+from-{start + 1}" if start else story.id,
-        title=story.title,
-        prompt=story.sentences[start - 1] if start and story.prompt else story.prompt,
+        title=story.title and (before or story.title),
+        prompt=story.prompt and (before or story.prompt),
         sentences=story.sentences[start:end],
         events=story.events and story.events[start:end],
         order=story.order and story.order[start : end - 1],

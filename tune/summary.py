@@ -22,7 +22,9 @@ def summarise(state: SweepState, folder: Path, graph: str) -> str:
     ranking = state.ranking
     best = state.trials[ranking[0]]
     # A trial is shorter than a real run, so its length is left out of the recipe.
-    given = {key: value for key, value in state.settings.items() if key not in ("steps", "warmup")}
+    is_share = 0 < (state.settings.get("warmup") or 0) < 1
+    lengths = ("steps",) if is_share else ("steps", "warmup")
+    given = {key: value for key, value in state.settings.items() if key not in lengths}
     given |= {"graph": graph} if state.builds_graph else {}
     settings = best.values if state.planner_model else given | best.values
     recipe = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)

@@ -14,7 +14,7 @@ from basics.terminal import say
 from cluster.capacity import launchable, nodes
 from cluster.placement import ROLLOUT
 from planners.models.manifest import Kind, Manifest, find_model
-from rl.config import Config, WeightedReward
+from rl.config import Config, configure
 from rl.rewards.functions import reward_functions
 from rl.runs.folder import Run
 from rl.runs.launch import launch
@@ -57,12 +57,7 @@ def train_shared(config: Config, sweep: Run, builds_graph: bool) -> Config:
         say(f"Training the warm start that the trials share, for {steps} steps.")
         _train("bpot", warm, supervised | {"steps": steps}, parent=str(sweep))
     init = str(warm.model) if steps else config.init
-    own: dict[str, Any] = {"init": init, "warmup": 0, "keep_checkpoints": 1}
-    names = [entry.name for entry in config.named_rewards]
-    if config.objective == "grpo" and config.rewards and "critic" not in names:
-        # It ranks the trials, whatever they are rewarded for.
-        own["extra_rewards"] = [*config.extra_rewards, WeightedReward(name="critic", weight=0)]
-    return config.model_copy(update=own)
+    return config.model_copy(update={"init": init, "warmup": 0, "keep_checkpoints": 1})
 
 
 def _warm_steps(config: Config) -> int:
@@ -109,7 +104,7 @@ def trial_spec(config: Config, max_at_once: int) -> TrialSpec:
 def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: int) -> RungResult:
     run = Run(folder)
     with chdir(cwd):  # A user's reward may be imported from where the command was given.
-        _train("bpot", run, shared | own, until=step)
+        _train("bpot", run, with_critic(shared | own), until=step)
     if not run.checkpoints.best_merit():
         raise Failure("No validation gave a finite perplexity.")
     best = Manifest.read(run.model).metrics
@@ -120,6 +115,16 @@ def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: 
     # A swept key may weigh a trial's rewards, so their sum cannot rank the trials.
     score = best[CRITIC] + 100 * sum(merit[:-1]) if CRITIC in best else score_of(merit)
     return RungResult(step=step, score=score, metrics=metrics)
+
+
+def with_critic(settings: dict[str, Any]) -> dict[str, Any]:
+    """The critic ranks trials of `grpo`. If it is not one of their rewards, it gets weight 0."""
+    config = configure(settings)
+    names = [entry.name for entry in config.named_rewards]
+    if config.objective != "grpo" or config.rewards is None or "critic" in names:
+        return settings
+    extra = [*config.as_dict()["extra_rewards"], {"name": "critic", "weight": 0}]
+    return settings | {"extra_rewards": extra}
 
 
 def score_of(merit: tuple[float, ...]) -> float:

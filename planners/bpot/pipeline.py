@@ -41,7 +41,10 @@ class BpotPipeline(StoryPipeline):
         for request in map(self._with_defaults, requests):
             self._check_options(request)
             graph = None if request.graph is None else open_graph(request.graph)
-            prepared += request.replace(plan=self._sketch(request), graph=graph).split()
+            sketch = self._sketch(request)
+            is_open = self.model.plans and None in sketch.events
+            request.check_rivals(plans_vary=is_open and bool(request.temperature))
+            prepared += request.replace(plan=sketch, graph=graph).split()
         return prepared
 
     def _with_defaults(self, request: GenerationRequest) -> GenerationRequest:
@@ -67,11 +70,6 @@ class BpotPipeline(StoryPipeline):
         temperature, plans = request.temperature or 0.0, self.model.plans
         story_temperature = temperature if request.plan_only else request.story_temperature
         request.check_sampling(temperature, story_temperature)
-        if request.candidates > 1 and not (story_temperature or (temperature and plans)):
-            needed = "a temperature" if plans else "a story_temperature"
-            raise UserError(
-                f"best_of chooses among samples, so it needs {needed} above 0.", "best_of"
-            )
         if request.plan_only and not plans:
             raise UserError("This model was trained with plan=none, so it has no plan to show.")
         if request.graph is not None and not (temperature and plans):

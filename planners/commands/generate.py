@@ -135,7 +135,7 @@ def _print(results: list[Any], n: int, seed: int, as_json: bool) -> None:
         warn(warning)
     if as_json:
         for first in range(0, len(results), n):
-            print(json.dumps(json_answer(results[first : first + n], seed)))
+            print(json.dumps(json_answer(results[first : first + n], seed, echo=True)))
     else:
         for story, plan in results:
             print(show_story(story, plan) if story else show_plan(plan), end="\n\n")

@@ -30,6 +30,8 @@ def read_ratings(path: Path) -> list[Rated]:
     records = [
         r for r in read_records([path], ReadOptions(verbatim=True)) if isinstance(r, RawRecord)
     ]
+    if len(stories) != len(records):
+        raise UserError(f"Rows of {path} share an id. Give each story a row and an id of its own.")
     return list(map(Rated, stories, map(_rating, records)))
 
 

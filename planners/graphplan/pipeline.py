@@ -128,6 +128,10 @@ class GraphPlan(StoryPipeline):
         """Plan for requests that differ only in their titles and seeds."""
         first, planner = requests[0], self._planner(requests[0])
         pins, kept = self._pins(first), {at: s for at, s in enumerate(first.sentences) if s}
+        first.check_rivals(
+            plans_vary=None in pins
+            and (first.walk or first.start == "random" or first.temperature != 0)
+        )
         if first.plan and None not in pins:  # A whole plan is followed even if no graph has it.
             return [first.plan] * len(requests)
         if any(pins[at] is None for at in kept):

@@ -15,9 +15,11 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from basics.errors import UserError
-from basics.gpus import installed_gpus, why_unusable
+from basics.files import cache_folder
+from basics.gpus import driver_problem, installed_gpus, why_unusable
 from basics.terminal import warn
 from planners.models import lora
+from planners.models.manifest import FILE as MANIFEST
 from planners.models.packing import enable_packing
 from stories import sample
 
@@ -29,7 +31,7 @@ BART, GPT2 = "facebook/bart-base", "openai-community/gpt2"
 TINY, TINY_CAUSAL = "tiny", "tiny-causal"
 """The names of small random networks that need no download."""
 BASE = "base"
-"""The sub-folder in which an adapter keeps a base model that has no name to be found by."""
+"""The sub-folder in which an adapter keeps a base model that could not be found again."""
 
 
 class TokenInit(NamedTuple):
@@ -72,8 +74,15 @@ def save_backbone(network: Network, tokenizer: Any, folder: Path, half: bool = F
     config = lora.adapter_config(network)
     if config.trainable_token_indices:
         tokenizer.save_pretrained(folder)
-    if config.base_model_name_or_path in (TINY, TINY_CAUSAL):  # It could not be made again.
+    if _may_vanish(network.name_or_path):
         save_backbone(lora.without_adapter(network, merge=False), tokenizer, folder / BASE)
+
+
+def _may_vanish(base: str) -> bool:
+    """Whether a base model is random, a worker's copy, or in a model that a run may replace."""
+    path = Path(base)
+    is_ours = path.is_dir() and any((each / MANIFEST).is_file() for each in path.parents[:2])
+    return base in (TINY, TINY_CAUSAL) or path.is_relative_to(cache_folder()) or is_ours
 
 
 def cached_first(load: Callable[..., T]) -> T:
@@ -199,7 +208,8 @@ def positions(network: Network) -> int:
 def find_device(name: str = "auto") -> torch.device:
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     may_use_gpu = name.startswith(("auto", "cuda")) and not is_hidden
-    is_broken = may_use_gpu and not torch.cuda.is_available() and bool(installed_gpus())
+    is_broken = may_use_gpu and not torch.cuda.is_available()
+    is_broken = is_broken and bool(installed_gpus() or driver_problem())
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if is_broken:

@@ -1,6 +1,6 @@
 # For one GPU of 24 GB or more, or for many. It has not been run on one.
 model: HuggingFaceTB/SmolLM2-360M
-lora.rank: 16  # Actors are sent only the adapter, which is 35 MB.
+lora.rank: 16  # Actors are sent only the adapter.
 input: any
 objective: grpo
 warmup: 0.75

@@ -18,8 +18,8 @@ from stories.story import Story, obeys
 LENGTH_TOLERANCE = 0.1
 
 
-def critic(name: str | None, batch: RewardBatch) -> list[list[float]]:
-    return [rating.sentences for rating in load_critic(name).rate(batch.stories)]
+def critic(name: str | None, device: str, batch: RewardBatch) -> list[list[float]]:
+    return [rating.sentences for rating in load_critic(name, device).rate(batch.stories)]
 
 
 def order(batch: RewardBatch) -> list[Sequence[float]]:

@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from basics.errors import UserError, excerpt
 from planners.models.backbones import cached_first, find_device
 from rl.rewards.batch import RewardBatch
@@ -55,9 +57,9 @@ def call_as_trl(function: Callable[..., Any], batch: RewardBatch) -> list[Any]:
     return [0 if value is None else value for value in values]
 
 
-def classify(name: str, label: str | None, batch: RewardBatch) -> list[float]:
+def classify(name: str, label: str | None, device: str, batch: RewardBatch) -> list[float]:
     """The probability of the label, or the raw score of a reward model that has only one."""
-    classifier = _classifier(name)
+    classifier = _classifier(name, find_device(device))
     labels = list(classifier.model.config.id2label.values())
     if label not in (None, *labels):
         raise UserError(f"{name} has no label {excerpt(label)}, only {', '.join(labels)}.")
@@ -73,7 +75,7 @@ def classify(name: str, label: str | None, batch: RewardBatch) -> list[float]:
 
 
 @cache
-def _classifier(name: str) -> Any:
+def _classifier(name: str, device: torch.device) -> Any:
     import transformers
 
     kind = transformers.AutoModelForSequenceClassification
@@ -81,6 +83,4 @@ def _classifier(name: str) -> Any:
     if loaded["missing_keys"]:
         raise UserError(f"{name} is not a trained text classifier.")
     tokenizer = cached_first(partial(transformers.AutoTokenizer.from_pretrained, name))
-    return transformers.pipeline(
-        "text-classification", model, tokenizer=tokenizer, device=find_device()
-    )
+    return transformers.pipeline("text-classification", model, tokenizer=tokenizer, device=device)

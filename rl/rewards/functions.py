@@ -104,11 +104,11 @@ def _function(entry: WeightedReward, config: Config) -> RewardFunction:
     elif name == "likelihood":
         function = partial(builtin.likelihood, config.credit)
     elif name == "critic":
-        function = partial(builtin.critic, config.critic)
+        function = partial(builtin.critic, config.critic, config.device)
     elif name in BUNDLED_REWARDS:
         function = getattr(builtin, name)
     elif "/" in name:
-        function = partial(external.classify, name, entry.label)
+        function = partial(external.classify, name, entry.label, config.device)
     elif name not in PASSED and name.isidentifier():
         raise UserError(
             f"The reward {name!r} is none of {', '.join(BUNDLED_REWARDS)}, nor an import path like "

@@ -144,7 +144,11 @@ class RayRolloutEngine:
             ray.wait(list(self.down.values()), timeout=left)
         for handle, call in list(self.down.items()):
             if ray.wait([call], timeout=0)[0]:
-                ray.get(call)  # Raises what its constructor did.
+                try:
+                    ray.get(call)
+                except ray.exceptions.RayActorError as error:  # Ray retries all but a constructor.
+                    cause = str(error).strip().splitlines()[-1]
+                    raise Failure(f"An actor could not start: {cause}") from None
                 del self.down[handle]
         return [handle for handle in self.handles if handle not in self.down]
 

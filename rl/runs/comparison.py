@@ -1,5 +1,6 @@
 """`compare`: two models or story files, measured on the same inputs."""
 
+import operator
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,8 +39,12 @@ class ComparisonOptions:
 
 def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     weights = CriticWeights.read(options.critic)
-    files = {path: _written(path, options.limit) for path in (a, b) if path.is_file()}
-    manifests = [Manifest.read_writer(find_model(p)) for p in (a, b) if p not in files]
+    manifests = [Manifest.read_writer(find_model(path)) for path in (a, b) if not path.is_file()]
+    takes = {manifest.input for manifest in manifests}
+    if "opening" in takes and takes - {"opening", "any"}:
+        warn("Only one model is given each story's opening, so it writes one sentence fewer.")
+    openings = "opening" in (*takes, options.input_kind)
+    files = {path: _written(path, options.limit, openings) for path in (a, b) if path.is_file()}
     inputs = _inputs(a, files, manifests, options)
 
     sides = []
@@ -48,13 +53,16 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
             sides.append(list(map(Outcome, inputs, files[path])))
         else:
             say(f"Writing with {path}.")
-            sides.append(outcomes_of(path, inputs, EvaluationOptions(seed=seed)))
+            sides.append(outcomes_of(path, inputs, EvaluationOptions(seed, decoding="generate")))
     common = set.intersection(*({outcome.real.id for outcome in side} for side in sides))
     if not common:
         raise UserError(f"None of the inputs suits both {a} and {b}.")
     first, second = (_rated([o for o in side if o.real.id in common], options) for side in sides)
 
-    left_out = NOT_PAIRED + (("ppl",) if options.flashback_share is not None else ())
+    # Perplexities can be compared only over the same tokens, of stories in their own order.
+    tokens = ([each.loss and each.loss[1] for each in side] for side in (first, second))
+    has_ppl = operator.eq(*tokens) and options.flashback_share is None
+    left_out = NOT_PAIRED if has_ppl else (*NOT_PAIRED, "ppl")
     metrics = {k: metric for k, metric in outcome_metrics(first).items() if k not in left_out}
     return Comparison(
         a=str(a),
@@ -66,9 +74,9 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     )
 
 
-def _written(path: Path, limit: int | None) -> list[Prediction]:
+def _written(path: Path, limit: int | None, openings: bool) -> list[Prediction]:
     texts = read_texts(path)[:limit]
-    return predictions_of(texts, skip_opening=not any(t.title or t.prompt for t in texts))
+    return predictions_of(texts, openings or not any(t.title or t.prompt for t in texts))
 
 
 def _inputs(
@@ -92,7 +100,9 @@ def _inputs(
         told = {path: [each.story for each in own if each.story] for path, own in files.items()}
         _check_alike(told)
         stories = next(iter(told.values()))
-        stories = Annotator()(stories) if manifests else stories
+        if manifests:  # The model is asked for the order that the file's writer was asked for.
+            pairs = zip(Annotator()(stories), next(iter(files.values())), strict=True)
+            stories = [s.model_copy(update={"order": own.asked or s.order}) for s, own in pairs]
     return [story.model_copy(update={"id": str(n)}) for n, story in enumerate(stories)]
 
 

@@ -61,11 +61,13 @@ class HealthCheck:
         if not self.config.uses_ot_reward or len(lines) < WINDOW:
             return
         if fmean(line["ot/plan_entropy"] for line in lines) > 0.99:
-            shape, like, advice = "flat", "story", "a lower eta, or another beta"
+            shape, like, advice = "flat", "story", "another beta"
         elif fmean(line["ot/diagonal"] for line in lines) > 0.99:
-            shape, like, advice = "the identity", "sentence", "a lower eta, or fewer ot_iterations"
+            shape, like, advice = "the identity", "sentence", "fewer ot_iterations"
         else:
             return
+        if self.config.eta and self.config.objective != "grpo":  # Its plan is the reference's.
+            advice = f"a lower eta, or {advice}"
         yield (
             "plan",
             f"The transport plan is {shape}, so reward=ot acts as reward={like}. Try {advice}.",

@@ -67,7 +67,8 @@ def launch(options: LaunchOptions) -> Path | str:
 def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     found = snapshot(run)
     kind, (given, given_keys) = options.kind, resolve_config(options, run)
-    config = downloaded(given)
+    has_data = run.has_results and run.data.exists() and given.data == run.config().data
+    config = downloaded(given, has_data)
     raw_data = read_data(config, run, stack, bare_events=kind == "pretrained")
     if _pretrains(options, config) and config.pretraining.data and not run.pretraining.has_begun:
         own_data = config.model_copy(update={"data": config.pretraining.data, "columns": None})
@@ -81,7 +82,10 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
 
     check_trackers(config)
     config = task_class(kind, config).check(config)
-    if functions := reward_functions(config):
+    # Under Ray, the GPUs are the workers', and a model that was loaded here would stay on one.
+    if functions := reward_functions(
+        config.model_copy(update={"device": "cpu"} if config.ray else {})
+    ):
         try_rewards(functions, first_stories(config, run, raw_data))
     log = stack.enter_context(claim(run, found, options.dry_run))
     learns = kind != "graphplan" or config.writer.steps != 0

@@ -14,6 +14,7 @@ from rl.paths import as_given
 from rl.runs.folder import Run
 from rl.runs.health import HealthCheck
 from rl.runs.trackers import open_trackers
+from rl.trainer.logger import read_lines
 
 StepMetrics = dict[str, float]
 
@@ -27,6 +28,9 @@ def monitor(run: Run, config: Config, start: int, actors: int = 0) -> Iterator[N
     assert config.steps is not None
     offset = run.metrics.stat().st_size
     finished, health = threading.Event(), HealthCheck(config)
+    for earlier in read_lines(run.metrics):  # A collapse may span several resumed legs.
+        if "skipped" not in earlier:
+            health.problems(earlier)
     if any(each.name == "critic" for each in config.named_rewards):
         # A score far above this is the sign of a cheat.
         say(f"The critic gives real stories {CriticWeights.read(config.critic).real.value:.2f}.")

@@ -84,7 +84,7 @@ def token_slices(tokens: Sequence[int], most: int, count: int | None = None) -> 
         held += own
     parts = [slice(*ends) for ends in pairwise([*starts[:count], len(tokens)])]
     while len(parts) < (count or 0):
-        sizes = [sum(tokens[part]) * (part.stop - part.start > 1) for part in parts]
+        sizes = [(1 + sum(tokens[part])) * (part.stop - part.start > 1) for part in parts]
         largest = parts[at := sizes.index(max(sizes))]
         middle = (largest.start + largest.stop) // 2
         parts[at : at + 1] = slice(largest.start, middle), slice(middle, largest.stop)

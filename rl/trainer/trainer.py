@@ -73,6 +73,8 @@ class Trainer:
         config, learners = self.config, self.learners
         self.rollouts.version = start
         with self.writer:
+            if start >= last:  # A reward failed in the only validation, so there is no model yet.
+                self._validate(start)
             for step in range(start + 1, last + 1):
                 try:
                     self._logged_step(step, last)

@@ -22,11 +22,17 @@ def predictions_of(stories: Sequence[StoryText], skip_opening: bool) -> list[Pre
             verbs_used=_verbs_used(plan),
             asked=plan.order if plan else None,
             judged=next(found) if plan and plan.order else None,
-            story=story.as_story(),
-            real=story.reference.as_story() if story.reference else None,
+            story=_told(story, story, skip_opening),
+            real=_told(story.reference, story, skip_opening) if story.reference else None,
         )
         for story, text, plan in zip(stories, _texts(stories, skip_opening), plans, strict=True)
     ]
+
+
+def _told(text: StoryText, asked: StoryText, skip_opening: bool) -> Story:
+    """With the input that was `asked`. The critic takes a story without one to have an opening."""
+    inputs = {"title": asked.title or text.title, "prompt": asked.prompt or text.prompt}
+    return text.as_story().model_copy(update=dict.fromkeys(inputs) if skip_opening else inputs)
 
 
 def _texts(stories: Sequence[StoryText], skip_opening: bool) -> list[str]:

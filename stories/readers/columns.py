@@ -146,6 +146,7 @@ def layout_by_name(names: tuple[str, ...]) -> Layout:
             layout[name] = found if name == "story" else found[:1]
     numbering = [at for at, key in enumerate(keys) if _SECTION.fullmatch(key)]
     numbering = [at for at in numbering if at not in layout.get("story", ())]
+    numbering.sort(key=lambda at: keys[at].startswith("sent"))  # The smaller unit is last.
     layout |= {name: [at] for name, at in zip(("section", "position"), numbering, strict=False)}
     if "input" in keys and "output" in keys:  # An instruction set may divide its prompt in two.
         layout["prompt"] = [*layout.get("prompt", ()), keys.index("input")]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from basics.errors import UserError, excerpt
+from basics.terminal import warn
 from stories.readers.chats import turns_in
 from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
 from stories.readers.json_tables import as_table
@@ -118,6 +119,8 @@ def _unwrap(value: object, options: ReadOptions) -> list[object]:
             return value[key]
     lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
     if stories := [item for items in lists if _is_story(items[0], options) for item in items]:
+        if {"train", "test"} <= value.keys():
+            warn("The lists train and test are read as one. To keep them apart, give a file each.")
         return stories
     if value and all(_is_story(inner, options) for inner in value.values()):
         return [{"id": key} | inner for key, inner in value.items()]

@@ -17,6 +17,7 @@ from stories.sentences import ends_sentence
 _PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # The parser needs a hundred times its input in memory, so it gets a piece at a time.
 _PIECE = 1 << 16
+_START = Token("start", "", 0)
 _HEADING = re.compile(r"^#{1,6}(?: |$)", re.MULTILINE)
 _METADATA = re.compile(r"---[ \t]*\n\w+:.*?\n(?:---|\.\.\.)[ \t]*\n", re.DOTALL)
 _TITLE = re.compile(r"""^title:[ \t]*["']?(.*?)["']?$""", re.MULTILINE | re.IGNORECASE)
@@ -60,10 +61,13 @@ def _pieces(lines: Iterator[NumberedLine]) -> Iterator[tuple[int, str]]:
 
 def _blocks(first_line: int, source: str) -> Iterator[Block]:
     items: list[Block] = []
-    for opening, token in pairwise(_PARSER.parse(source.replace("\xa0", " "))):
+    for opening, token in pairwise([_START, *_PARSER.parse(source.replace("\xa0", " "))]):
         line = first_line + (token.map or [0])[0]
         if token.type == "code_block":  # Writers indent paragraphs, and mean no code by it.
             yield Block(line, _plain(_PARSER.parseInline(token.content)[0]))
+        elif token.type == "html_block":  # Most are badges, pictures or comments.
+            if ends_sentence(text := _plain(_PARSER.parseInline(token.content)[0])):
+                yield Block(line, text)
         elif opening.type == "heading_open":
             yield Block(line, _plain(token), level=int(opening.tag[1]))
         elif opening.type == "paragraph_open" and (text := _plain(token)):

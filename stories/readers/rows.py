@@ -65,7 +65,10 @@ def _joined(rows: list[RawRecord], assumed: str) -> Iterator[RawRecord]:
     if len(rows) < 2 or len(set(map(_text, rows))) == 1:  # Copies are reported as duplicates.
         yield from rows
         return
-    ordered = sorted(rows, key=_place) if all(map(_place, rows)) else rows
+    # Numbers that start again, as in each scene, do not give the order.
+    texts = {(_place(row), _text(row)) for row in rows}
+    is_numbered = all(map(_place, rows)) and len(texts) == len(dict(texts))
+    ordered = sorted(rows, key=_place) if is_numbered else rows
     # A set of questions repeats a section for each. A story may well repeat a short sentence.
     runs = groupby(ordered, lambda row: (_place(row) or has_several(_text(row)) or row, _text(row)))
     story = "\n\n".join(text for (_, text), _ in runs)

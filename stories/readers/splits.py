@@ -22,8 +22,9 @@ def given_parts(paths: Sequence[Path]) -> dict[Part, list[Path]]:
     is_folder = len(paths) == 1 and paths[0].is_dir()
     found = list(_named(sorted(paths[0].iterdir()) if is_folder else paths, is_folder * _DEEPEST))
     # Among a story a file, `night_train.txt` and `the_test.txt` are only titles.
-    unnamed = [path for part, path in found if not part and is_corpus_name(path)]
-    if 2 * len(unnamed) >= len(found):
+    suffixes = [path.suffix for part, path in found if part]
+    unnamed = [p for part, p in found if not part and is_corpus_name(p) and p.suffix in suffixes]
+    if len(unnamed) >= len(suffixes):
         found = [(part if _is_exact(path) else None, path) for part, path in found]
     named = {part for part, _ in found if part}
     if len(named) < 2:

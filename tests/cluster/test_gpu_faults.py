@@ -145,3 +145,10 @@ def test_a_replica_is_unhealthy_only_if_its_device_still_fails():
     assert not check(True, "cpu") and not check(False, "meta")
     with pytest.raises(RuntimeError):
         check(True, "meta")  # Nothing can be read from this device, as from a broken one.
+
+
+def test_a_driver_that_needs_a_restart_is_not_taken_for_no_gpu(driver, tmp_path, capsys):
+    driver("580.1")
+    failure = "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18"
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{failure}")
+    assert find_device().type == "cpu" and "Restart" in capsys.readouterr().err

@@ -122,3 +122,5 @@ def test_a_run_records_the_uri_and_notices_a_changed_dataset(hub, quick, stories
     hub.files["dev.jsonl"] = lines(stories[4:5])
     with pytest.raises(api.UserError, match="hf://datasets/ann/tales is not the data"):
         api.train(out=run, resume=True)
+    hub.files = {}
+    assert api.train(out=run, resume=True) == run  # Its own copy is enough.

@@ -61,6 +61,13 @@ def test_the_command_gives_each_story_its_score(analepsis, trained_run, graph_ru
         assert [type(story["critic"]) for story in stories] == [float, float]
     greedy = analepsis("generate", trained_run, "Ann ran.", "--best-of", 2, "--temperature", 0)
     assert greedy.refused("best_of", "temperature")
+    assert stories[0]["title"] == "Ann ran."  # So that `rate` reads it as the critic did.
+
+
+def test_a_whole_plan_leaves_nothing_to_choose_from(trained_run, graph_run):
+    for model in map(api.load, (trained_run, graph_run)):
+        with pytest.raises(api.UserError, match="story_temperature"):
+            model.write("Ann ran.", model.plan("Ann ran.", **SHORT), best_of=2)
 
 
 def test_what_was_asked_and_what_was_delivered_are_shown_apart(model):

@@ -65,7 +65,8 @@ def test_all_that_the_datasets_library_holds_and_saves(tmp_path):
 
     split = DatasetDict(train=whole.select([0]), validation=whole.select([1]))
     split.save_to_disk(tmp_path / "split")
-    for folder in (save_corpus(split), tmp_path / "split"):
+    renamed = DatasetDict({f"{name}_sft": rows for name, rows in split.items()})
+    for folder in (save_corpus(split), save_corpus(renamed), tmp_path / "split"):
         parts = {part: stories_in(*paths) for part, paths in given_parts([folder]).items()}
         assert parts == {"train": STORIES[:1], "valid": STORIES[1:]}
 

@@ -25,7 +25,7 @@ def test_prepare_shows_the_first_story_the_spread_and_what_it_assumed(analepsis,
         "  Title: Keys",
         "  1. Al ran.",
         "  2. He fell.",
-        "Sentences a story: 2 at least, 2 at the median, 2 at most.",
+        "Sentences per story: fewest 2, median 2, most 2.",
         f"{file}: Rows that share an id are read as one story. "
         "--columns id=none keeps each row apart.",
     ]

@@ -74,3 +74,8 @@ def test_the_window_that_training_suggests_leaves_nothing_cut(analepsis, quick, 
     assert "is cut" not in capsys.readouterr().err
     assert [read_lines(run / "metrics.jsonl")[0]["data/cut"] for run in (cut, whole)] == [2, 0]
     assert sum(len(story.sentences) - 1 for story in Corpus(whole / "data").train) == 199
+
+
+def test_a_later_window_is_not_learned_from_the_bare_title():
+    story = story_of([5] * 7).model_copy(update={"title": "The Goose"})
+    assert [window.title for window in windows(story, 20)] == ["The Goose", story.sentences[2]]

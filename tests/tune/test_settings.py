@@ -6,7 +6,7 @@ import yaml
 from rl.config import Config
 from rl.trainer.validation import Validation
 from tune.search_space import DEFAULT, first_point
-from tune.training_trials import score_of
+from tune.training_trials import score_of, with_critic
 
 
 @pytest.mark.parametrize(
@@ -75,3 +75,8 @@ def test_trials_rank_as_checkpoints_do():
         for used in (0, 500, 501, 799, 800, 1000)
     ]
     assert sorted(merits, key=score_of) == sorted(merits)
+
+
+def test_every_trial_of_grpo_gets_the_critic_and_keeps_its_own_weight_for_it():
+    assert with_critic({"rewards": "length"})["extra_rewards"] == [{"name": "critic", "weight": 0}]
+    assert with_critic({"rewards": "critic,length"}) == {"rewards": "critic,length"}

@@ -104,3 +104,15 @@ def test_trials_with_workers_of_their_own_leave_nothing(analepsis, private_ray, 
     assert analepsis("tune", "--out", tmp_path, *settings).status == 0
     assert read_lines(trial_folder(tmp_path, 1) / "metrics.jsonl")[0]["rollout/actors"] == 1
     assert_nothing_is_held(private_ray)
+
+
+def test_a_sweep_of_grpo_ranks_by_the_critic_whatever_the_rewards(analepsis, private_ray, tmp_path):
+    settings = "objective=grpo", "rewards=length", "samples=2", "steps=1", "warmup=0.5", "trials=2"
+    result = analepsis("tune", "--out", tmp_path / "sweep", *TINY, *settings, "--only", "kl")
+    assert result.status == 0, result
+    trials = SweepState.read(tmp_path / "sweep").trials
+    assert len({trial.values["kl"] for trial in trials}) == 2
+    for last in (trial.results[-1] for trial in trials):
+        lead = last.score - last.metrics["valid/reward/critic"]
+        assert lead == pytest.approx(round(lead, -2))
+    assert yaml.safe_load((tmp_path / "sweep/best.yaml").read_text())["warmup"] == 0.5

@@ -3,7 +3,7 @@
 import { ApiError, ask, hasKey, stream, useKey } from "../api.js";
 import { OPTIONS, Problem, reworded } from "../problems.js";
 import { lengthOf } from "../sheets.js";
-import { changed, state } from "../state.js";
+import { changed, currentSheet, openVersion, state } from "../state.js";
 
 /** An action that may throw a `Problem`, which is then shown. It returns whether it went well. */
 export function checked(action) {
@@ -30,6 +30,7 @@ export async function run(doing, work) {
     await work(job);
   } catch (error) {
     if (state.job !== job) return;
+    if (state.editor && !isEditingOpenVersion()) state.editor = null;
     if (job.controller.signal.aborted) state.notice = { message: "Stopped.", retry };
     else if (error.status === 401) state.keyPrompt = { wasRefused: hasKey(), retry };
     else if (!(error instanceof ApiError)) report({ message: error.message });
@@ -68,6 +69,12 @@ export function dismiss() {
 export function giveKey(key) {
   useKey(key.trim());
   state.keyPrompt.retry();
+}
+
+/** Otherwise the editor is on a row that goes with the unfinished story. */
+function isEditingOpenVersion() {
+  const version = openVersion();
+  return version && currentSheet().marks === version.marks && state.editor.number <= lengthOf(version);
 }
 
 function report({ place = null, message, retry }) {

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import peft
 import pytest
@@ -125,3 +126,12 @@ def test_an_adapter_names_the_commit_of_a_hub_model(quick, few, tmp_path):
     manifest = Manifest.read(run.model)
     assert manifest.base_model == "openai-community/gpt2" and len(manifest.revision) == 40
     assert len(api.load(run.model).write("Ann ran.", **SHORT).sentences) == 2
+
+
+def test_an_adapter_outlives_the_run_whose_model_it_adapts(run, quick, few, tmp_path):
+    settings = quick | {"steps": 1, "objective": "supervised"}
+    whole = api.train(few, tmp_path / "whole", **settings | {"init": run.model, "lora.rank": 0})
+    adapted = api.train(few, tmp_path / "adapted", **settings | {"init": whole, "lora.rank": 2})
+    expected = api.load(adapted).write("Ann ran.", **SHORT)
+    shutil.rmtree(whole)
+    assert api.load(adapted).write("Ann ran.", **SHORT) == expected

@@ -65,3 +65,16 @@ def test_models_get_the_same_inputs_and_seeds(analepsis, trained_run, stories, t
     assert analepsis("compare", trained_run, data, "--save", saved).status == 0
     pairs = json.loads(saved.read_text())["pairs"]
     assert [p["a"]["sentences"][0] for p in pairs] == [p["b"]["sentences"][0] for p in pairs]
+
+
+def test_a_file_is_measured_as_the_model_that_it_is_compared_with(
+    analepsis, trained_run, stories, tmp_path
+):
+    """The model takes openings, so the file's titles and first sentences count for neither."""
+    told = [story.sentences[:2] for story in stories[:5]]
+    rows = [{"title": "A day", "sentences": own, "order": ["after"]} for own in told]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    found = json.loads(analepsis("compare", tmp_path / "a.jsonl", trained_run, "--json").out)
+    words = sum(len(own[1].split()) for own in told) / 5
+    assert found["metrics"]["length"]["a"] == pytest.approx(words)
+    assert found["metrics"]["labeller_after_accuracy"]["count"] == 5

@@ -81,3 +81,7 @@ def test_auto_fits_the_tokens_to_the_learners_share_of_its_gpu(monkeypatch):
 
     assert 8_000 < fitted(24, actors=1) < 12_000 and fitted(80) == 32_768 and fitted(1) == 1024
     assert fitted(24, actors=1, learner_gpus=0.75) < fitted(24, actors=0) < fitted(24, actors=1)
+
+
+def test_examples_that_need_no_tokens_are_divided_too():
+    assert token_slices([0] * 4, 10, 4) == [slice(n, n + 1) for n in range(4)]

@@ -63,7 +63,8 @@ def test_a_fresh_rollouts_importance_ratio_is_near_1(rotary, short, settings):
     trainer = trainer_of(task, Engine, precision="bf16")
     for step in (1, 2):  # The second has an adapter that is no longer zero.
         metrics = trainer.step(step, last=2)
-        assert 0 < metrics["policy/ratio_error"] < 0.05
+        assert metrics["policy/ratio_error"] < 0.05
+        assert precision.is_mixed(task.model.story_model)
         assert metrics.get("policy/kl", 0) < 1e-3
 
 

@@ -428,3 +428,16 @@ def test_repetitive_text_takes_linear_time(reading, piece, name):
     except UserError as error:
         assert name in str(error)  # noqa: PT017
     assert time.process_time() - start < 4
+
+
+@pytest.mark.parametrize("header", ["sentence_id,scene", "sentence_id,paragraph_id"])
+def test_sentence_numbers_that_start_again_keep_the_storys_order(tmp_path, header):
+    rows = [f'a,{n % 3},{n // 3},"{text}"' for n, text in enumerate(KEYS + RAIN)]
+    (tmp_path / "a.csv").write_text("\n".join([f"story_id,{header},text", *rows]))
+    assert [found.story.sentences for found in read([tmp_path / "a.csv"])] == [KEYS + RAIN]
+
+
+def test_prose_inside_html_in_markdown_is_read(tmp_path):
+    blocks = "# Keys", KEYS[0], f"<p>{KEYS[1]}</p>", "<!-- Mend this. -->", f"<br>\n{KEYS[2]}"
+    (tmp_path / "a.md").write_text("\n\n".join(blocks))
+    assert [found.story.sentences for found in read([tmp_path / "a.md"])] == [KEYS]

@@ -51,3 +51,8 @@ def test_no_file_that_the_user_names_is_left_out(tmp_path, capsys):
     names = ["a_train.csv", "a_test.csv", "more.csv"]
     assert parts_of(tmp_path, names, *names)["train"] == ["a_train.csv", "more.csv"]
     assert "Added to train: more.csv" in capsys.readouterr().err
+
+
+def test_other_kinds_of_file_do_not_hide_a_split(tmp_path):
+    names = ["roc_train.csv", "roc_test.csv", "words.txt", "counts.json"]
+    assert parts_of(tmp_path, names) == {"train": names[:1], "test": names[1:2]}
