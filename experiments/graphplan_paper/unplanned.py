@@ -36,7 +36,7 @@ def train_unplanned(model: Path, corpus: Corpus, out: Path) -> Path:
         here = {"ray": False, "learners": 1, "actors": 0, "zero": 0}
         config = configure(settings, changes, here, {"device": "auto", "precision": "auto"})
         with run.initialise(config, {"kind": "graphplan", "data": corpus.fingerprint}):
-            pass
+            run.write_config(config)
     if not run.is_finished:
         graphplan(data=corpus.folder, out=out, resume=True)
     return run.model

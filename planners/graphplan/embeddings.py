@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from basics.errors import UserError
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.models.backbones import cached_first
+from planners.models.backbones import cached_first, load_tokenizer
 from stories.metrics.text import words
 from stories.story import Story
 
@@ -55,7 +55,7 @@ def word_vectors(
 def load_encoder(name: str) -> tuple[Any, Any]:
     def load(**options: bool) -> tuple[Any, Any]:
         network = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **options)
-        return network, transformers.AutoTokenizer.from_pretrained(name, **options)
+        return network, load_tokenizer(name, **options)
 
     try:
         return cached_first(load)

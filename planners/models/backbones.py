@@ -114,17 +114,21 @@ def _from_pretrained(name: str, **source: Any) -> tuple[Network, Any]:
     if is_masked and not (is_seq2seq or getattr(config, "is_decoder", False)):
         raise ValueError("It is an encoder, which cannot write text.")
     network = kind.from_pretrained(name, dtype=torch.float32, **source)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     if not Path(name).is_dir():  # The cache names a model's folder after its commit.
         network.revision = Path(
             transformers.utils.cached_file(name, "config.json", **source)
         ).parent.name
+    return network, load_tokenizer(name, **source)
+
+
+def load_tokenizer(name: str, **source: Any) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     # With its files missing, transformers makes a tokenizer that has special tokens alone.
     if not hasattr(tokenizer, "backend_tokenizer") or not tokenizer.decode(
         tokenizer.encode("the"), skip_special_tokens=True
     ):
         raise OSError("It has no tokenizer.json, nor the files to make one from.")
-    return network, tokenizer
+    return tokenizer
 
 
 def _load_with_adapter(folder: Path) -> tuple[Network, Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from basics.errors import UserError, excerpt
-from planners.models.backbones import cached_first, find_device
+from planners.models.backbones import cached_first, find_device, load_tokenizer
 from rl.rewards.batch import RewardBatch
 
 
@@ -82,5 +82,5 @@ def _classifier(name: str, device: torch.device) -> Any:
     model, loaded = cached_first(partial(kind.from_pretrained, name, output_loading_info=True))
     if loaded["missing_keys"]:
         raise UserError(f"{name} is not a trained text classifier.")
-    tokenizer = cached_first(partial(transformers.AutoTokenizer.from_pretrained, name))
+    tokenizer = cached_first(partial(load_tokenizer, name))
     return transformers.pipeline("text-classification", model, tokenizer=tokenizer, device=device)
