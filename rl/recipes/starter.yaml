@@ -1,4 +1,4 @@
-# The bundled `starter`. Give --data ROCStories, prepared with --flashbacks.
+# RL from the bundled `starter-sft`. Give --data ROCStories, prepared with --flashbacks.
 init: starter-sft
 objective: grpo
 steps: 200
