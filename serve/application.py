@@ -42,7 +42,6 @@ def application(settings: ServerSettings, gpus: float) -> Any:
             name=name,
             # This leaves room for the next batch to gather while one is decoded.
             max_ongoing_requests=2 * BATCH_SIZE,
-            max_queued_requests=settings.queue,
             max_constructor_retry_count=2,
             ray_actor_options={"num_cpus": 0, "num_gpus": gpus, "label_selector": NOT_SPOT},
             **shared,
@@ -50,7 +49,7 @@ def application(settings: ServerSettings, gpus: float) -> Any:
         for kind, name in DEPLOYMENTS.items()
         if any(each.manifest.kind == kind for each in served)
     }
-    # The planners limit the queue, because Serve's own 503 would not be in our error format.
+    # Our client limits the queue, because Serve's own 503 would not be in our error format.
     ingress = serve.deployment(
         Ingress,
         max_ongoing_requests=10_000,
@@ -72,7 +71,7 @@ class Ingress:
         key_digest: bytes | None,
     ) -> None:
         self.kinds, self.ready, self.asked = list(handles), False, -math.inf
-        client = PlannerClient(handles, settings.deadline, ServerMetrics())
+        client = PlannerClient(handles, settings.deadline, ServerMetrics(), settings.queue)
         self.routes = build_routes(client, models, self._is_ready, key_digest, settings.cors)
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -1,10 +1,11 @@
-"""The ingress's client for the planner deployments, which enforces the deadline."""
+"""The ingress's client for the planner deployments, which enforces the queue and the deadline."""
 
 import asyncio
 import json
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ray.exceptions import RayActorError
@@ -15,6 +16,8 @@ from planners.request import GenerationRequest
 from serve.errors import ApiError
 from serve.middleware import ServerMetrics
 from serve.scheduler import Message
+
+BUSY = "The server is busy. Try again shortly."
 
 
 class AnswerFormat(Protocol):
@@ -43,6 +46,10 @@ class PlannerClient:
     handles: Mapping[str, Any]
     deadline: float
     metrics: ServerMetrics
+    queue: int
+    waiting: dict[str, set[object]] = field(default_factory=lambda: defaultdict(set))
+    """The calls that no replica has taken yet. Serve's own count misses those that it is offering
+    to a busy replica, so its limit does not hold under load."""
 
     async def answer(
         self, kind: str, action: str, request: GenerationRequest, form: AnswerFormat, **options: Any
@@ -59,13 +66,19 @@ class PlannerClient:
         return StreamingResponse(form.events(messages), 200, headers, "text/event-stream")
 
     async def _messages(self, kind: str, *args: Any, **options: Any) -> AsyncGenerator[Message]:
+        if len(waiting := self.waiting[kind]) >= self.queue:
+            raise ApiError(503, BUSY)
         deadline = asyncio.get_running_loop().time() + self.deadline
         call = self.handles[kind].options(stream=True).answer.remote(*args, **options)
         event = ""
+        waiting.add(call)
         try:
             while event != "done":
                 async with asyncio.timeout_at(deadline):
                     event, data = await anext(call)
+                if event == "taken":
+                    waiting.discard(call)
+                    continue
                 if event == "error":
                     raise ApiError(**data)
                 if event == "batch":
@@ -77,10 +90,11 @@ class PlannerClient:
             problem = f"There was no answer within the deadline of {self.deadline:g} s."
             raise ApiError(503, f"{problem} Try again, or ask for less.") from None
         except BackPressureError:
-            raise ApiError(503, "The server is busy. Try again shortly.") from None
+            raise ApiError(503, BUSY) from None
         except (RayActorError, DeploymentUnavailableError):
             raise ApiError(503, "The planner is restarting. Try again shortly.") from None
         finally:
+            waiting.discard(call)
             if event not in ("done", "error"):
                 # Cancelling a call that was never placed raises its error again, hiding ours.
                 with suppress(BackPressureError, RayActorError, DeploymentUnavailableError):

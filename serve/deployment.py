@@ -64,7 +64,8 @@ class PlannerDeployment:
         guided: bool = False,
         stream: bool = False,
     ) -> AsyncIterator[Message]:
-        """Yield the scheduler's messages, the last of which is `done` or `error`."""
+        """Yield `taken`, and then the scheduler's messages up to `done` or `error`."""
+        yield "taken", {}
         in_thread = asyncio.get_running_loop().run_in_executor
         try:
             pipeline = self._pipeline(model, action)

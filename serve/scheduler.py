@@ -6,7 +6,7 @@ The threads' decoding is batched, token by token, in `planners/decoding/continuo
 import asyncio
 import logging
 from collections.abc import AsyncGenerator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,7 +75,9 @@ class BatchScheduler:
         try:
             if stream:
                 yield "accepted", {}
-            done = client.loop.run_in_executor(self.threads, self._generate, pipeline, requests)
+            done = client.loop.run_in_executor(
+                self.threads, self._generate, pipeline, requests, client
+            )
             done.add_done_callback(lambda _: client.messages.put_nowait(None))
             while message := await client.messages.get():
                 yield message
@@ -88,11 +90,13 @@ class BatchScheduler:
             client.is_cancelled = True
 
     def _generate(
-        self, pipeline: StoryPipeline, requests: list[GenerationRequest]
+        self, pipeline: StoryPipeline, requests: list[GenerationRequest], client: _Client
     ) -> tuple[list[Generation] | None, int]:
-        with self.batcher.sharing() as usage:
+        with self.batcher.sharing(lambda: client.is_cancelled) as usage:
             try:
                 return pipeline.generate(requests), usage.most_rows
+            except CancelledError:
+                return None, usage.most_rows
             except Exception:
                 logger.exception("A request failed.")
                 self.has_failed = True

@@ -7,8 +7,8 @@ rows of a step, so a large one cannot hold up the small ones.
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from queue import SimpleQueue
@@ -43,6 +43,7 @@ class _Call:
     actions: Actions
     inputs: Sequence[DecoderInput]
     usage: Usage
+    is_cancelled: Callable[[], bool]
     searches: list[Search] = field(default_factory=list)
     """Those of the first inputs. The others start when there is room."""
     result: Future[list[Output]] = field(default_factory=Future)
@@ -71,7 +72,7 @@ class ContinuousBatcher:
         threading.Thread(target=self._run, name="decoder", daemon=True).start()
 
     @contextmanager
-    def sharing(self) -> Iterator[Usage]:
+    def sharing(self, is_cancelled: Callable[[], bool] = bool) -> Iterator[Usage]:
         """In this block, the calling thread's decoding is batched with that of other threads."""
         usage = Usage()
 
@@ -80,8 +81,13 @@ class ContinuousBatcher:
         ) -> list[Output]:
             if not inputs:
                 return []
-            self._arrivals.put(call := _Call(network, actions, inputs, usage))
-            return call.result.result()
+            call = _Call(network, actions, inputs, usage, is_cancelled)
+            if not is_cancelled():
+                self._arrivals.put(call)
+                outputs = call.result.result()
+            if is_cancelled():  # The request's later stages are spared too.
+                raise CancelledError
+            return outputs
 
         token = SHARED.set(submit)
         try:
@@ -123,6 +129,8 @@ class ContinuousBatcher:
         share = min(share, LARGEST_LEAD.get(device, LARGEST_LEAD["cpu"]) * smallest)
         active = []
         for call in lane.calls:
+            if call.is_cancelled():
+                call.inputs = call.inputs[: max(1, len(call.searches))]
             wanted = max(1, share // call.inputs[0].sampling.width)
             wanted = wanted if lane.batch.runner.is_flexible else len(call.inputs)
             live = [search for search in call.searches if search.live]

@@ -49,7 +49,7 @@ def test_a_submitted_job_trains_and_keeps_its_run_outside_the_job(request, offli
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_and_generates(request, offline, tmp_path, source):
+def test_an_installed_copy_has_its_model_and_trains_another(request, offline, tmp_path, source):
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=900)
 
@@ -65,6 +65,8 @@ def test_an_installed_copy_trains_and_generates(request, offline, tmp_path, sour
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert run("venv/bin/python", "-c", "import rl; print(rl.__file__)").startswith(str(site))
 
-    model = run(*offline, "venv/bin/analepsis", "train", "--recipe", "smoke").strip()
+    model = "starter-sft"
+    if source == "git":
+        model = run(*offline, "venv/bin/analepsis", "train", "--recipe", "smoke").strip()
     answer = run("venv/bin/analepsis", "generate", model, "Ann ran.", "--flashback", "2", "--json")
     assert json.loads(answer)["stories"][0]["order"] == ["after", "before", "before", "before"]

@@ -104,9 +104,12 @@ def test_a_key_a_deadline_and_replacing_a_model_without_dropping_a_request(
         assert server.call("healthz").status == server.call("").status == 200
         assert server.call("v1/graphplan/plan", SHORT, key).refused(404, None, "No graphplan")
         assert server.call("v1/bpot/story", LONG, key).refused(404, "guided", "GraphPlan")
-        late = LONG | {"guided": False, "beams": 4, "temperature": 0}
-        assert server.call("v1/bpot/story", late, key).refused(503, None, "deadline of 8 s")
-        assert server.call("v1/bpot/story", late | {"stream": True}, key).events[-1][0] == "error"
+        late, [replica] = LONG | {"guided": False, "stream": True}, server.replicas("BPOT")
+        with server.open("v1/bpot/story", late, key) as stream:
+            replica.suspend()  # However fast the machine, both requests now miss the deadline.
+            assert server.call("v1/bpot/story", SHORT, key).refused(503, None, "deadline of 8 s")
+            assert b"event: error" in stream.read()
+            replica.resume()
 
         def keep_asking():
             while not done.wait(0.3):

@@ -350,7 +350,7 @@ def test_errors_are_in_a_writers_words_beside_their_field(writer):
 
 
 def test_every_branch_that_is_offered_can_be_taken(writer):
-    writer.write(TITLE, "Branches", "Plan only", seed=1)
+    writer.write("Cold slow cooker", "Branches", "Plan only", seed=1)
     plan, taken, closed = writer.events, 0, 0
     for number in range(2, 6):
         writer.ask(f"Branch at event {number}")

@@ -219,7 +219,7 @@ def test_any_zero_stage_and_number_of_learners_loads_any_checkpoint(private_ray,
 @pytest.mark.parametrize(
     "own",
     [
-        *({"zero": zero} for zero in range(4)),
+        {"zero": 2},  # The test above has every stage save and load.
         CAUSAL | {"lora.rank": 2, "zero": 3},
         CAUSAL | {"lora.rank": 2, "actors": 1, "objective": "grpo", "rewards": ["diversity"]},
     ],
