@@ -34,9 +34,10 @@ def test_the_routes_answer_as_generate_does(server, analepsis, trained_run, grap
             printed = analepsis(
                 "generate", run, body["text"], "--json", "--n", 2, "--seed", 5, *options, *only
             )
-            assert server.call(f"v1/{kind}/{route}", body | {"n": 2, "seed": 5}).json == json.loads(
-                printed.out
-            )
+            answer = server.call(f"v1/{kind}/{route}", body | {"n": 2, "seed": 5}).json
+            for story in answer.get("stories", ()) if kind == "graphplan" else ():
+                story["title"] = TITLE  # Only the command repeats its input.
+            assert answer == json.loads(printed.out)
 
 
 def test_a_story_can_be_pinned_continued_guided_and_kept_from_words(server):
