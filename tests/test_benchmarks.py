@@ -44,9 +44,11 @@ def test_the_gpu_benchmark_can_be_rehearsed_without_ray_and_spacy(request):
 
 
 @pytest.mark.slow
-def test_three_benchmarks_run_without_ray_and_spacy(request):
+def test_three_benchmarks_run_without_ray_and_spacy(request, trained_run):
     names = "rollout", "transport", "train"
-    found = json.loads(run_bare(request, "benchmarks.run", "--random", "--json", *names))
+    found = json.loads(
+        run_bare(request, "benchmarks.run", f"--model={trained_run}", "--json", *names)
+    )
     assert list(found) == ["rollout", "transport", "train"]
     for each in found.values():
         assert each["ratio"] == pytest.approx(each["ours"] / each["peer"], rel=0.01)

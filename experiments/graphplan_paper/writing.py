@@ -19,6 +19,7 @@ from experiments.graphplan_paper.trainer import batches
 from experiments.graphplan_paper.unplanned import train_unplanned
 from experiments.work import read_json
 from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.model import PlanWriter
 from planners.graphplan.settings import WriterSettings
 from planners.loading import load
 from planners.request import GenerationRequest
@@ -58,8 +59,11 @@ def run(setting: Setting, size: StoriesSize) -> Table:
     noise = WriterSettings.model_validate(model.manifest.config["writer"])
     curve = rnn.learn(corpus.train, corpus.valid, noise, work.folder / "rnn.pt")
     systems: dict[str, tuple[Write, Plans]] = {
-        "GPT-2": (load(twin, str(setting.device)).writer.write, [[None] * LENGTH] * len(test)),
-        **{f"{name} + GPT-2": (writer.write, own) for name, own in plans.items()},
+        "GPT-2": (
+            _sentences(load(twin, str(setting.device)).writer),
+            [[None] * LENGTH] * len(test),
+        ),
+        **{f"{name} + GPT-2": (_sentences(writer), own) for name, own in plans.items()},
         "GraphPlan + RNN": (rnn.write, plans["GraphPlan"]),
     }
     written = {name: _stories(setting, name, test, *system) for name, system in systems.items()}
@@ -100,6 +104,10 @@ def by_story(
 
     columns = np.array(list(map(of, stories, real))).T
     return dict(zip(("rouge_l", "repeat_4", "title_word"), columns, strict=True))
+
+
+def _sentences(writer: PlanWriter) -> Write:
+    return lambda requests: [sentences for sentences, _ in writer.write(requests)]
 
 
 def _figures(
