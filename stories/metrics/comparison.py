@@ -24,7 +24,7 @@ class Difference(BaseModel):
     a: float
     b: float
     difference: float
-    """B less A."""
+    """B minus A."""
     low: float | None
     high: float | None
     """The 95% interval of the difference."""

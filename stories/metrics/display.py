@@ -26,7 +26,7 @@ _NAMES = {
     "labeller_order_diversity": "Order diversity (bits)",
 }
 _LABELLER_NOTE = "The order and flashback figures are judged by our labeller, not by people."
-COMPARISON_HEADER = ["A", "B", "B less A", "95% interval", "Inputs", "A wins", "B wins", "Verdict"]
+COMPARISON_HEADER = ["A", "B", "B minus A", "95% interval", "Inputs", "A wins", "B wins", "Verdict"]
 
 
 def report(figures: Mapping[str, Figure], stories: int, as_json: bool) -> str:

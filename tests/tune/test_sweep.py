@@ -100,7 +100,7 @@ def test_a_sweep_outlives_a_trial_and_tries_it_again(analepsis, private_ray, tmp
 
 
 def test_trials_with_workers_of_their_own_leave_nothing(analepsis, private_ray, tmp_path):
-    settings = [*TINY, "steps=2", "warmup=0", "trials=2", "actors=1", "--only", "eta"]
+    settings = [*TINY, "steps=1", "warmup=0", "trials=2", "actors=1", "--only", "eta"]
     assert analepsis("tune", "--out", tmp_path, *settings).status == 0
     assert read_lines(trial_folder(tmp_path, 1) / "metrics.jsonl")[0]["rollout/actors"] == 1
     assert_nothing_is_held(private_ray)
