@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.serve.playground import playground
+
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -129,3 +131,9 @@ def server(serving, trained_run, graph_run):
         f"tiny={trained_run}", graph_run / "model", "--cors", "http://app.test/"
     ) as server:
         yield server
+
+
+@pytest.fixture
+def writer(browser, server):
+    with playground(browser, server.url) as writer:
+        yield writer

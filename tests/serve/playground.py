@@ -11,6 +11,9 @@ from playwright.sync_api import Page, expect
 
 from tests.serve.relay import Relay, relayed
 
+OPENING = '1. Mia\'s <img src=x onerror=alert(1)> *door* said "$HOME" `id` [a](b) \\n &amp; é!'
+TITLE = "Two dinners"
+BEFORE_THE_PLAN, AFTER_TWO_SENTENCES = b"event: plan", b'"number": 3'
 WIDTH, PATIENCE = 360, 60_000
 SMALL_TARGETS = """[...document.querySelectorAll("button, a, input, select, textarea, summary")]
     .filter((control) => control.checkVisibility() && !control.closest("[data-state=idle]"))

@@ -1,0 +1,146 @@
+"""The playground keeps, shares and never loses a writer's stories."""
+
+import json
+
+import pytest
+from markdown_it import MarkdownIt
+from playwright.sync_api import expect
+
+from tests.serve.playground import AFTER_TWO_SENTENCES, OPENING, playground
+
+pytestmark = pytest.mark.slow
+
+
+def test_versions_are_reopened_compared_starred_and_deleted_and_survive_a_reload(writer):
+    first = writer.write(OPENING)
+    writer.ask("Rewrite sentence 3")
+    second = writer.sentences
+    writer.page.locator("#text").fill("Bo sang.")
+    writer.ask("Write the story")
+    writer.press("Star version 1", "Keep sentence 2")
+    third = writer.sentences
+    writer.reload()
+    assert writer.versions == ["3 New story", "2 Sentence 3 rewritten", "1 New story"]
+    assert writer.sentences == third and writer.texts(".kept .sentence") == [third[1]]
+
+    writer.reopen(1)
+    assert writer.sentences == first and writer.page.locator("#text").input_value() == OPENING
+    writer.press("Compare version 2")
+    assert writer.texts("tbody tr:not(.same) .sentence") == [first[2], second[2]]
+    writer.check_layout()
+    writer.press("Use this: version 2", "Delete version 2", "Undo")
+    assert writer.sentences == second
+    writer.press("Delete version 3")
+    writer.reload()
+    assert len(writer.versions) == 2
+    writer.press("Starred only")
+    assert writer.versions == ["1 New story"]
+
+
+def test_two_tabs_keep_each_others_versions_and_a_damaged_one_is_passed_over(writer):
+    writer.write(OPENING)
+    other = type(writer)(writer.page.context.new_page(), writer.relay)
+    other.write("Bo sang.")
+    other.page.evaluate("localStorage.setItem('analepsis.1.version.x', '{\"story\": 1}')")
+    expect(writer.page.locator(".version")).to_have_count(2)
+    writer.ask("Write again")
+    other.reload()
+    assert other.page.locator("#text").input_value() == "Bo sang."
+    assert other.versions == ["3 Written again", "2 New story", "1 New story"]
+
+
+def test_full_storage_is_reported_and_the_version_is_saved_once_there_is_room(writer):
+    writer.write(OPENING)
+    writer.page.evaluate("""() => {
+        for (let size = 2 ** 22, key = 0; size > 1; key++) {
+            try { localStorage.setItem(key, "x".repeat(size)) } catch { size /= 2 }
+        }
+    }""")
+    writer.ask("Write again")
+    expect(writer.page.locator("#versions").get_by_role("alert")).to_contain_text("full")
+    writer.page.evaluate("localStorage.removeItem(0)")
+    writer.press("Delete version 1")
+    writer.reload()
+    assert writer.versions == ["2 Written again"]
+
+
+def test_a_story_is_copied_and_downloaded_with_its_plan_and_seed(writer, analepsis, trained_run):
+    sentences = writer.write(OPENING, seed=7)
+    assert writer.copied("Copy text") == " ".join(sentences)
+
+    tokens = MarkdownIt().parse(writer.downloaded("Markdown").read_text())
+    lines = [token.children for token in tokens if token.type == "inline"]
+    assert {part.type for line in lines for part in line} == {"text"}
+    steps = [" ".join(event.split()) for event in writer.events]
+    wanted = [" ".join(sentences), "Plan", *steps, "Model: tiny. Seed: 7."]
+    assert ["".join(part.content for part in line) for line in lines] == wanted
+
+    file = writer.downloaded("JSON")
+    assert json.loads(file.read_text()).items() >= writer.curl().items()
+    printed = analepsis("generate", trained_run, OPENING, "--plan", file, "--json").out
+    assert json.loads(printed)["stories"][0]["sentences"] == sentences
+
+
+def test_a_link_restores_a_request_in_another_browser(writer, browser, server):
+    writer.write(OPENING, banned_words="very")
+    writer.field("Sentence 4 is a flashback").check()
+    writer.press("Keep sentence 2", "Pin event 3")
+    writer.ask("Write again")
+    fragment = writer.copied("Copy link").partition("#")[2]
+    with playground(browser, server.url) as reader:
+        reader.page.goto(f"{reader.relay.url}#{fragment}")
+        expect(reader.page.locator(".version")).to_have_count(1)
+        assert (reader.sentences, reader.events) == (writer.sentences, writer.events)
+        assert reader.texts("[aria-pressed=true]") == ["Kept", "Pinned"]
+        expect(reader.field("Sentence 4 is a flashback")).to_be_checked()
+        typed = [reader.page.locator(f"#{name}").input_value() for name in ("text", "banned_words")]
+        assert typed == [OPENING, "very"] and reader.page.url == reader.relay.url
+        reader.page.goto(f"{reader.relay.url}#{fragment[:-9]}")
+        expect(reader.page.get_by_role("alert")).to_contain_text("link is damaged")
+
+
+def test_alternatives_are_ranked_by_the_critic_and_each_is_a_version(writer):
+    kept = writer.write(OPENING, seed=1)[1]
+    writer.press("Keep sentence 2")
+    writer.ask("3 alternatives")
+    columns = [writer.texts(f"td:nth-child({column}) .sentence") for column in (1, 2, 3)]
+    assert len(writer.versions) == 4 and {column[1] for column in columns} == {kept}
+    expect(writer.page.get_by_text("Ranked by the critic")).to_be_visible()
+    writer.check_layout()
+    writer.press("Use this: version 3")
+    ranked = sorted(writer.curl()["stories"], key=lambda story: -story["critic"])
+    assert columns == [story["sentences"] for story in ranked] and writer.sentences == columns[1]
+
+
+@pytest.mark.parametrize("end", ["stop", "disconnect"])
+def test_a_stream_that_ends_early_leaves_the_last_story(writer, end):
+    story = writer.write(OPENING, story_temperature=1)
+    writer.relay.hold(AFTER_TWO_SENTENCES)
+    writer.press("Write again")
+    expect(writer.page.get_by_role("status")).to_have_text("Writing sentence 3 of 5…")
+    assert writer.sentences[1] not in ("", story[1]) and writer.sentences[2:] == [""] * 3
+    with writer.page.expect_event("requestfailed"):
+        writer.press("Stop") if end == "stop" else writer.relay.release(cut=True)
+    told = "Stopped." if end == "stop" else "The connection broke"
+    expect(writer.page.locator("#status")).to_contain_text(told)
+    assert writer.sentences == story and len(writer.versions) == 1
+    writer.ask("Try again")
+    assert len(writer.versions) == 2
+    expect(writer.button("Write again")).to_be_focused()
+
+
+def test_an_error_is_told_and_leaves_the_last_story(writer):
+    story = writer.write(OPENING)
+    error = json.dumps({"error": {"message": "<b>Not now.", "field": None}})
+    plan = json.dumps({"index": 0, "events": [{"arg0": "", "verb": "ran", "arg1": ""}] * 5})
+    answers = {
+        "wait of 2 seconds": {"status": 503, "body": error, "headers": {"Retry-After": "2"}},
+        "status 502": {"status": 502, "body": "<html>"},
+        "<b>Not now.": {"body": f"event: plan\ndata: {plan}\n\nevent: error\ndata: {error}\n\n"},
+        "connection broke": {"body": "event: sentence\ndata: {"},
+    }
+    for told, answer in answers.items():
+        writer.page.route("**/story", lambda route, _, a=answer: route.fulfill(**a), times=1)
+        writer.press("Write again")
+        expect(writer.page.get_by_role("alert")).to_contain_text(told)
+        assert writer.sentences == story
