@@ -13,7 +13,7 @@ import stories.human_eval.commands
 import tune.commands
 from analepsis.doctor import doctor
 from basics.terminal import run_command
-from cluster.commands import with_s3_inputs
+from cluster.commands import with_downloads
 
 app = typer.Typer(
     help="Train story writers that plan first and write second.",
@@ -23,29 +23,29 @@ app = typer.Typer(
 )
 # The training commands and the server keep their URIs, and so read them themselves.
 COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": with_s3_inputs(rl.commands.demo),
-    "annotate": with_s3_inputs(stories.commands.annotate),
-    "prepare": with_s3_inputs(cluster.commands.prepare, writes_to_s3=True),
+    "demo": with_downloads(rl.commands.demo),
+    "annotate": with_downloads(stories.commands.annotate),
+    "prepare": with_downloads(cluster.commands.prepare, writes_to_s3=True),
     "train": rl.commands.train,
     "pretrain": rl.commands.pretrain,
     "graphplan": rl.commands.graphplan,
     "tune": tune.commands.tune,
-    "generate": with_s3_inputs(planners.commands.generate),
-    "next": with_s3_inputs(planners.commands.next_phrases),
-    "graph": with_s3_inputs(planners.commands.graph),
-    "order": with_s3_inputs(planners.commands.order),
-    "evaluate": with_s3_inputs(rl.commands.evaluate),
-    "compare": with_s3_inputs(rl.commands.compare),
-    "score": with_s3_inputs(planners.commands.score),
-    "rate": with_s3_inputs(planners.commands.rate),
-    "fit-critic": with_s3_inputs(planners.commands.fit_critic),
-    "report": with_s3_inputs(rl.commands.report),
-    "sheet": with_s3_inputs(stories.human_eval.commands.sheet),
-    "tally": with_s3_inputs(stories.human_eval.commands.tally),
+    "generate": with_downloads(planners.commands.generate),
+    "next": with_downloads(planners.commands.next_phrases),
+    "graph": with_downloads(planners.commands.graph),
+    "order": with_downloads(planners.commands.order),
+    "evaluate": with_downloads(rl.commands.evaluate),
+    "compare": with_downloads(rl.commands.compare),
+    "score": with_downloads(planners.commands.score),
+    "rate": with_downloads(planners.commands.rate),
+    "fit-critic": with_downloads(planners.commands.fit_critic),
+    "report": with_downloads(rl.commands.report),
+    "sheet": with_downloads(stories.human_eval.commands.sheet),
+    "tally": with_downloads(stories.human_eval.commands.tally),
     "serve": serve.commands.serve,
-    "export": with_s3_inputs(planners.commands.export),
-    "push": with_s3_inputs(serve.commands.push),
-    "train-order": with_s3_inputs(stories.commands.train_order),
+    "export": with_downloads(planners.commands.export),
+    "push": with_downloads(serve.commands.push),
+    "train-order": with_downloads(stories.commands.train_order),
     "setup": rl.commands.setup,
     "doctor": doctor,
 }

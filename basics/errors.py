@@ -33,6 +33,16 @@ def excerpt(value: object, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def first_line(error: object) -> str:
+    """The cause in a library's error, without the advice that follows it."""
+    return str(error).strip().partition("\n")[0]
+
+
+def last_line(error: object) -> str:
+    """The cause in an error whose message is a traceback, as those of Ray's workers are."""
+    return str(error).strip().rpartition("\n")[2]
+
+
 def explain(error: "ValidationError") -> str:
     """The first thing that pydantic found wrong, as one plain sentence."""
     first = error.errors()[0]

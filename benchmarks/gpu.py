@@ -151,7 +151,8 @@ def main() -> None:
         backbone, wrong = random_llama(Path(folder), SMALL if rehearses else SMOLLM2), []
         for name, error, most in errors(backbone, device):
             print(f"{name}: {error:.2g} (at most {most:g})", flush=True)
-            wrong += [name] * (not error <= most)
+            if not error <= most:  # NaN is wrong too.
+                wrong.append(name)
         columns = ["tokens/s", "busy", "ROCStories epoch, min"]
         header = ["", *(f"{side} {each}" for side in ("our", "their") for each in columns)]
         print(format_table(header, list(speeds(backbone, device, 2 if rehearses else 32))))

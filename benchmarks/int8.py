@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from basics.batches import batches
 from basics.terminal import run_command
 from benchmarks.materials import Materials
 from planners.decoding.inputs import StepInput
@@ -27,8 +28,8 @@ def perplexities(network: Network, outputs: list[Output]) -> dict[str, float]:
     found = {}
     for name in ("fp32", "int8"):
         optimise(network, quantise=name == "int8")
-        batches = (outputs[at : at + AT_ONCE] for at in range(0, len(outputs), AT_ONCE))
-        found[name] = math.exp(torch.cat([_losses(network, batch) for batch in batches]).mean())
+        losses = [_losses(network, batch) for batch in batches(outputs, AT_ONCE)]
+        found[name] = math.exp(torch.cat(losses).mean())
     return found | {"rise_percent": 100 * (found["int8"] / found["fp32"] - 1)}
 
 

@@ -7,6 +7,7 @@ Bytes and CPU seconds do not depend on how many cores there are.
 import json
 import os
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,10 +28,13 @@ SETTINGS |= {"samples": 2, "valid_size": 1, "checkpoint_every": 1000, "threads":
 def measure(workers: int) -> dict[str, float]:
     """With this many learners, as many actors, and two inputs for each."""
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor() as pool:
-        run = Run(Path(name, "run"))
-        watched = [pool.submit(_counters_after, run, step) for step in (FIRST, LAST)]
+        run, ended = Run(Path(name, "run")), threading.Event()
+        watched = [pool.submit(_counters_after, run, step, ended) for step in (FIRST, LAST)]
         sizes = {"learners": workers, "actors": workers, "batch_size": 2 * workers}
-        train(out=run.folder, steps=LAST + 2, **sizes, **SETTINGS)
+        try:
+            train(out=run.folder, steps=LAST + 2, **sizes, **SETTINGS)
+        finally:
+            ended.set()
         lines = read_lines(run.metrics)[FIRST:LAST]
         weights = (run.checkpoints.last().folder / "weights.safetensors").stat().st_size
     step, sent, driver = (b - a for a, b in zip(*(each.result() for each in watched), strict=True))
@@ -43,9 +47,9 @@ def measure(workers: int) -> dict[str, float]:
     }
 
 
-def _counters_after(run: Run, step: int) -> tuple[int, int, float]:
-    """The step, the bytes sent on loopback, and this process's CPU time without this thread's."""
-    while (done := len(read_lines(run.metrics))) < step:
+def _counters_after(run: Run, step: int, ended: threading.Event) -> tuple[int, int, float]:
+    """The step, the bytes sent on loopback, and the CPU time of this process, the driver."""
+    while (done := len(read_lines(run.metrics))) < step and not ended.is_set():
         time.sleep(0.5)
     return done, psutil.net_io_counters(pernic=True)["lo"].bytes_sent, time.process_time()
 

@@ -48,17 +48,13 @@ def train(materials: Materials) -> Result:
         median(line[f"time/{k}"] for line in lines) for k in ("step", "rollouts", "sending")
     )
 
-    model, actor = (
-        materials.model(),
-        LocalRolloutEngine(materials.model(), materials.device, "auto"),
-    )
+    model = materials.model()
+    actor = LocalRolloutEngine(materials.model(), materials.device, "auto")
     task = WeightedTask(
         model, config, Epochs(list(filter(model.can_learn, stories)), config.seed), []
     )
-    weights, loop = (
-        dict(model.sketch_model.named_parameters()),
-        PlainLoop(model, config, materials.dtype),
-    )
+    weights = dict(model.sketch_model.named_parameters())
+    loop = PlainLoop(model, config, materials.dtype)
     loading, decoding, plain, work = [], [], [], []
     for number in range(1, steps + 1):
         decode = partial(roll_out, actor.model, 0, task.examples(number))

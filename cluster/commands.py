@@ -95,7 +95,7 @@ def prepare(
     print(report.summary())
 
 
-def with_s3_inputs(command: Callable[..., None], writes_to_s3: bool = False) -> Callable[..., None]:
+def with_downloads(command: Callable[..., None], writes_to_s3: bool = False) -> Callable[..., None]:
     """The command, with each `s3://` or `hf://` URI among its inputs downloaded first."""
 
     def staged(name: str, value: object) -> object:

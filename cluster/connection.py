@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from basics.errors import UserError
+from basics.errors import UserError, first_line
 from basics.terminal import redirect_output, say
 from cluster.storage import as_uri
 
@@ -83,7 +83,7 @@ def _joined(address: str) -> Iterator[None]:
         ray.init(address)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
-            f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {str(error).splitlines()[0]} "
+            f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {first_line(error)} "
             "Unset it to train on this machine alone."
         ) from error
     try:

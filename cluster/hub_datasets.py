@@ -35,9 +35,8 @@ def download_dataset(uri: str) -> Path:
         with tempfile.TemporaryDirectory(dir=file.parent) as scratch, _explained(uri):
             version: dict[str, Any] = {"repo_type": "dataset", "revision": info.sha}
             with explain_full_disk(file):
-                Path(hf_hub_download(place.id, files[name], local_dir=scratch, **version)).rename(
-                    file
-                )
+                fetched = hf_hub_download(place.id, files[name], local_dir=scratch, **version)
+                Path(fetched).rename(file)
 
     return copy_of(uri, dict.fromkeys(files, str(info.sha)), download)
 
@@ -51,7 +50,8 @@ def _files(uri: str, path: str, names: list[str], configs: list[Any]) -> dict[st
     names = [name for name in names if is_corpus_name(Path(name)) and ".." not in name.split("/")]
     subsets = {str(config.get("config_name", "default")): config for config in configs}
     marked = [name for name, config in subsets.items() if config.get("default")]
-    chosen = path or next(iter(marked or [*subsets] * (len(subsets) == 1)), "default")
+    defaults = list(subsets) if len(subsets) == 1 else marked
+    chosen = path or next(iter(defaults), "default")
     if not path and subsets and chosen not in subsets:
         raise UserError(
             f"{uri} has the subsets {', '.join(subsets)}. Name one, as in {uri}/{min(subsets)}"

@@ -18,6 +18,8 @@ def as_uri(place: object) -> str | None:
     found = re.match(r"([A-Za-z][A-Za-z0-9]+):/+(.*)", str(place))
     if not found or Path(str(place)).exists():
         return None
+    if found[1].lower() == "hf":
+        raise UserError(f"{place} cannot be read here. Copy a model first with `analepsis export`.")
     if found[1].lower() != "s3" or not found[2]:
         raise UserError(f"{place} is neither a path nor like s3://bucket/name, the one URI known.")
     return f"s3://{PurePosixPath(found[2])}"

@@ -14,7 +14,7 @@ import torch.distributed as dist
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from basics.errors import Failure
+from basics.errors import Failure, last_line
 from cluster.capacity import launchable, nodes
 from cluster.placement import Role
 
@@ -70,7 +70,7 @@ def explain_failure(error: Exception) -> Failure:
     deaths = own.RayTrainError, ray.exceptions.RayActorError, ray.exceptions.ObjectLostError
     dead = [each for each in causes if isinstance(each, deaths)]
     if faults := [each for each in causes if each not in dead and not _is_collective(each)]:
-        return Failure(f"A learner stopped: {_last_line(faults[0])}")
+        return Failure(f"A learner stopped: {last_line(faults[0])}")
     # The peers of a dead worker fail in NCCL too, sometimes before Ray has noticed the death.
     text = " ".join(str(causes[0]).split())
     nccl = re.search(r"NCCL error.*", text)
@@ -78,15 +78,11 @@ def explain_failure(error: Exception) -> Failure:
         return Failure(f"The GPUs cannot talk to each other: {nccl[0]} {NCCL_ADVICE}")
     if "Timed out waiting" in text and not dead:
         return Failure("A learner hung, and the others gave up waiting for it.")
-    return WorkerLost(f"A learner stopped: {_last_line(causes[0])}")
+    return WorkerLost(f"A learner stopped: {last_line(causes[0])}")
 
 
 def _is_collective(error: BaseException) -> bool:
     return isinstance(error, dist.DistError) or "third_party/gloo" in str(error)
-
-
-def _last_line(error: BaseException) -> str:
-    return str(error).strip().rpartition("\n")[2]
 
 
 class _InterruptibleTorchTrainer(TorchTrainer):

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from basics.batches import batches
 from basics.terminal import run_command
 from experiments.figures import Table, mean_figure, paired
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
 from planners.bpot.pipeline import TEMPERATURE
 from planners.evaluation import BpotEvaluator, EvaluationOptions, Outcome, outcome_metrics
+from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
 from planners.models.manifest import Manifest, find_model
 from stories.metrics.measures import figures_of
@@ -30,15 +32,13 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     guide, rows, values = GraphPlan.open(planner), {}, {}
     for name, graph in {"guided": guide, "unguided": None}.items():
         options = EvaluationOptions(temperature=TEMPERATURE, graph=graph, decoding="paper")
-        judge = BpotEvaluator(model, Manifest.read(model, kind="bpot"), options)
-        judge.model.ready(judge.pipeline.device, "auto")
+        evaluator = BpotEvaluator(model, Manifest.read(model, kind="bpot"), options)
+        evaluator.model.ready(evaluator.pipeline.device, "auto")
         outcomes = [
             outcome
-            for first in range(0, len(stories), AT_ONCE)
+            for number, batch in enumerate(batches(stories, AT_ONCE))
             for outcome in OUTCOMES.validate_python(
-                work.once(
-                    f"{name}-{first}", partial(_judged, judge, stories[first : first + AT_ONCE])
-                )
+                work.once(f"{name}-{number * AT_ONCE}", partial(_evaluated, evaluator, batch))
             )
         ]
         each = [_by_story(outcome, guide) for outcome in outcomes]
@@ -49,16 +49,14 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     return Table(counts, rows, {"paired": paired(values, "guided")})
 
 
-def _judged(judge: BpotEvaluator, stories: list[Story]) -> list[dict[str, Any]]:
-    return OUTCOMES.dump_python(judge(stories), mode="json")
+def _evaluated(evaluator: BpotEvaluator, stories: Sequence[Story]) -> list[dict[str, Any]]:
+    return OUTCOMES.dump_python(evaluator(stories), mode="json")
 
 
 def _by_story(outcome: Outcome, guide: GraphPlan) -> dict[str, float]:
     story, written = outcome.written.story, outcome.written
     assert story and written and written.reference and outcome.loss
-    scores, clashes = guide.event_graphs.score_sketch(
-        story.prompt or story.sentences[0], story.sketch, guide.decay
-    )
+    scores, clashes = guide.event_graphs.score_sketch(title_of(story), story.sketch, guide.decay)
     verbs = [event.verb for event in story.events or ()]
     return {
         "loss": outcome.loss[0] / outcome.loss[1],

@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.terminal import run_command
 from experiments.options import RESULTS, open_corpus
@@ -61,7 +62,7 @@ def measured(model: Path, stories: Sequence[Story]) -> dict[str, float]:
     manifest = Manifest.read(model)
     asked = [asking_for_flashbacks(s, 0.5) for s in for_input([*stories], [manifest], "opening")]
     evaluator = BpotEvaluator(model, manifest, EvaluationOptions())
-    outcomes = (o for at in range(0, len(asked), CHUNK) for o in evaluator(asked[at : at + CHUNK]))
+    outcomes = (outcome for chunk in batches(asked, CHUNK) for outcome in evaluator(chunk))
     written = [outcome.written for outcome in outcomes if outcome.written]
     figures = measure(written)
     for key, name in CRITICS.items():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from basics.batches import batches
 from basics.errors import UserError
 from planners.bpot.model import Bpot
 from planners.bpot.pipeline import BpotPipeline
@@ -151,11 +152,10 @@ EVALUATORS = {"bpot": BpotEvaluator, "graphplan": GraphPlanEvaluator}
 def outcome_metrics(outcomes: Sequence[Outcome]) -> dict[str, Metric]:
     found: dict[str, Metric] = {}
     if losses := [outcome.loss for outcome in outcomes if outcome.loss]:
-        starts = range(0, len(losses), AUTHORS_BATCH)
-        batches = [np.sum(losses[start : start + AUTHORS_BATCH], 0) for start in starts]
+        by_batch = [np.sum(batch, 0) for batch in batches(losses, AUTHORS_BATCH)]
         found = {
             "ppl": Summed(losses, _perplexity),
-            "ppl_by_batch": mean(map(_perplexity, batches)),
+            "ppl_by_batch": mean(map(_perplexity, by_batch)),
         }
     found = metrics_of([outcome.written for outcome in outcomes if outcome.written]) | found
     found["faithfulness_shuffled"] = share(outcome.used_by_chance for outcome in outcomes)

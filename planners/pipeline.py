@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.seeds import derive
 from planners.best_of import merit, with_delivered_order
@@ -93,8 +94,7 @@ class StoryPipeline(ABC):
     def generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
         """Decode prepared requests as one batch. Their options may differ."""
         rows = [each for request in requests for each in request.with_rivals()]
-        starts = range(0, len(rows), AT_ONCE)
-        results = chain.from_iterable(self._generate(rows[at : at + AT_ONCE]) for at in starts)
+        results = chain.from_iterable(map(self._generate, batches(rows, AT_ONCE)))
         return [self.choose(each, list(islice(results, 1 + len(each.rivals)))) for each in requests]
 
     def choose(self, request: GenerationRequest, results: Sequence[Generation]) -> Generation:
@@ -145,5 +145,5 @@ class StoryPipeline(ABC):
 
 def _nested(results: list[Any], text: str | Sequence[str], n: int | None) -> Any:
     if n is not None:
-        results = [results[start : start + n] for start in range(0, len(results), n)]
+        results = batches(results, n)
     return results[0] if isinstance(text, str) else results

@@ -110,7 +110,7 @@ def evaluate(
     from stories.metrics.display import report
 
     manifest = Manifest.read_writer(find_model(model))
-    CriticWeights.read(critic)
+    CriticWeights.read(critic)  # A wrong name fails before any story is written.
     if save:
         check_new_file(save, "--save")
     stories = for_input(held_out(data, split, limit, columns), [manifest], input_kind)

@@ -46,7 +46,7 @@ class WeightedReward(Section):
 
 
 RewardList = Annotated[list[WeightedReward], BeforeValidator(_as_list)]
-Tracker = Literal["tensorboard", "wandb", "mlflow"]
+TrackerName = Literal["tensorboard", "wandb", "mlflow"]
 DEFAULT_REWARDS = [
     *(WeightedReward(name=name) for name in ("critic", "order", "faithful", "length")),
     WeightedReward(name="diversity", weight=0.5),
@@ -200,7 +200,7 @@ class Config(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on GPUs and CPUs that have it, and else fp32. CPUs then decode in int8."""
 
-    report_to: Annotated[list[Tracker], BeforeValidator(_as_list)] = Field(["tensorboard"])
+    report_to: Annotated[list[TrackerName], BeforeValidator(_as_list)] = Field(["tensorboard"])
     """Where metrics go besides `metrics.jsonl`: any of `tensorboard`, `wandb` and `mlflow`."""
     checkpoint_every: int = Field(100, ge=1)
     """Steps between checkpoints. The last step always gets one."""
@@ -231,7 +231,8 @@ class Config(Section):
         names = [entry.name for entry in self.named_rewards]
         if "graph" in names and self.graph is None:
             raise UserError("The graph reward needs graph=MODEL, from `analepsis graphplan`.")
-        own = [*["graph"] * bool(self.graph), *names, *{self.reward}.difference(MAIN_REWARDS)]
+        own = ["graph"] if self.graph else []
+        own += [*names, *{self.reward}.difference(MAIN_REWARDS)]
         if own and self.objective not in ("grpo", "policy_gradient"):
             problem = f"needs grpo or policy_gradient, not {self.objective}"
             raise UserError(f"The {own[0]} reward {problem}.")

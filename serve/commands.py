@@ -56,7 +56,7 @@ def push(
     """Upload a model and its card to the Hugging Face Hub."""
     from cluster.hub import CARD, hub_model
     from planners.models.manifest import find_model
-    from serve.publishing import PARTS, files_to_push
+    from serve.publishing import WEIGHT_FOLDERS, files_to_push
 
     target = hub_model(repo if repo.startswith("hf:") else f"hf://{repo}")
     if target is None or target.revision:
@@ -67,6 +67,6 @@ def push(
     if dry_run:
         print(cast(bytes, files[CARD]).decode(), end="")
         return
-    pushed = target.upload(files | ({CARD: card} if card else {}), PARTS, private)
+    pushed = target.upload(files | ({CARD: card} if card else {}), WEIGHT_FOLDERS, private)
     say(f"Uploaded {len(files)} files. This version will always be {pushed.uri}")
     print(target.uri)

@@ -10,7 +10,7 @@ from cluster.hub import CARD
 from planners.models.manifest import FILE, Manifest
 from serve.model_card import model_card
 
-PARTS = ("sketch", "story", "planner", "writer")
+WEIGHT_FOLDERS = ("sketch", "story", "planner", "writer")
 """A model's sub-folders. A file that an earlier model left in one would be loaded by mistake."""
 
 
@@ -22,7 +22,9 @@ def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
             "Push the result of `analepsis export --merged`."
         )
     public = manifest.model_copy(update={"config": _without_paths(manifest.config)})
-    weights = {name: folder / name for name in list_files(folder) if name.split("/")[0] in PARTS}
+    weights = {
+        name: folder / name for name in list_files(folder) if name.split("/")[0] in WEIGHT_FOLDERS
+    }
     return {
         **weights,
         FILE: (public.model_dump_json(indent=2) + "\n").encode(),

@@ -8,14 +8,16 @@ import logging
 from collections.abc import AsyncGenerator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from planners.pipeline import StoryPipeline
 from planners.request import GenerationRequest
 from planners.results import Generation, json_answer
 from serve.errors import ApiError
+
+if TYPE_CHECKING:  # The ingress imports this file too, and has no use for torch.
+    from planners.pipeline import StoryPipeline
 
 BATCH_SIZE = 32
 """The most requests that are decoded together. The others wait for a thread."""
@@ -67,7 +69,7 @@ class BatchScheduler:
         self.has_failed = False
 
     async def run(
-        self, pipeline: StoryPipeline, requests: list[GenerationRequest], seed: int, stream: bool
+        self, pipeline: "StoryPipeline", requests: list[GenerationRequest], seed: int, stream: bool
     ) -> AsyncGenerator[Message]:
         """Yield `accepted`, `plan` and `sentence` when streaming, and then `batch` and `done`."""
         client = _Client(stream)
@@ -90,7 +92,7 @@ class BatchScheduler:
             client.is_cancelled = True
 
     def _generate(
-        self, pipeline: StoryPipeline, requests: list[GenerationRequest], client: _Client
+        self, pipeline: "StoryPipeline", requests: list[GenerationRequest], client: _Client
     ) -> tuple[list[Generation] | None, int]:
         with self.batcher.sharing(lambda: client.is_cancelled) as usage:
             try:

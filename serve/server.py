@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from basics.errors import Failure, UserError
+from basics.errors import Failure, UserError, last_line
 from basics.settings import validate
 from basics.terminal import say, warn
 from cluster.capacity import launchable, nodes
@@ -81,7 +81,7 @@ def _deploy(settings: ServerSettings, log: Path) -> None:
         deployments = serve.status().applications[NAME].deployments.values()
         if told := re.findall(r"UserError: (.*)", "\n".join(each.message for each in deployments)):
             raise UserError(told[-1]) from error
-        cause = str(error).strip().rpartition("\n")[2]
+        cause = last_line(error)
         raise Failure(f"A model did not load: {cause} The details are in {log}.") from error
 
 

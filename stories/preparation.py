@@ -109,6 +109,7 @@ class Gathered:
                 train.write(story.model_dump_json() + "\n")
                 self.report.count_annotations(story)
                 self.report.kept["train"] += 1
+                self.report.made_flashbacks += 1
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class PreparationReport:
     without_event: int = 0
     preview: Preview = field(default_factory=Preview)
     added_windows: int = 0
+    made_flashbacks: int = 0
 
     def count_annotations(self, story: Story) -> None:
         self.order.update(story.order or ())
@@ -46,10 +47,11 @@ class PreparationReport:
                 for reason, group in _by_reason(entries).items()
             }
 
+        added = self.added_windows + self.made_flashbacks
         fields = {
             "format": FORMAT,
             "settings": self.settings,
-            "read": self.kept.total() - self.added_windows + len(self.dropped),
+            "read": self.kept.total() - added + len(self.dropped),
             "kept": {part: self.kept[part] for part in PARTS},
             "order_shares": self.shares(),
             "sentences": self.sentences,
@@ -64,10 +66,11 @@ class PreparationReport:
         parts = ", ".join(f"{self.kept[part]:,} {part}" for part in PARTS)
         shares = ", ".join(f"{share:.1%} {label}" for label, share in self.shares().items())
         eventless = self.without_event / self.sentences
-        windows = f" Windows of long stories add {self.added_windows:,}." * bool(self.added_windows)
+        added = {"Windows of long stories": self.added_windows, "Flashbacks": self.made_flashbacks}
+        additions = "".join(f" {kind} add {count:,}." for kind, count in added.items() if count)
         return "\n".join(
             [
-                f"Kept {self.kept.total():,} stories: {parts}.{windows}",
+                f"Kept {self.kept.total():,} stories: {parts}.{additions}",
                 f"Order: {shares}. Sentences without an event: {eventless:.1%}.",
                 *describe("Dropped", self.dropped),
                 *describe("Warning: kept", self.noticed),

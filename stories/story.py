@@ -145,6 +145,15 @@ class Story(BaseModel):
         return self.model_copy(update=cut)
 
 
+def heading(story: Story) -> str:
+    """The story's prompt, or else its title. It is empty if there is neither."""
+    return story.prompt or story.title or ""
+
+
+def untitled(story: Story) -> Story:
+    return story.model_copy(update={"title": None, "prompt": None})
+
+
 def _flashbacks(order: Sequence[Order] | None) -> list[int]:
     return [pair + 2 for pair, label in enumerate(order or ()) if label == "after"]
 

@@ -104,7 +104,7 @@ def trial_spec(config: Config, max_at_once: int) -> TrialSpec:
 def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: int) -> RungResult:
     run = Run(folder)
     with chdir(cwd):  # A user's reward may be imported from where the command was given.
-        _train("bpot", run, with_critic(shared | own), until=step)
+        _train("bpot", run, with_critic_reward(shared | own), until=step)
     if not run.checkpoints.best_merit():
         raise Failure("No validation gave a finite perplexity.")
     best = Manifest.read(run.model).metrics
@@ -117,7 +117,7 @@ def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: 
     return RungResult(step=step, score=score, metrics=metrics)
 
 
-def with_critic(settings: dict[str, Any]) -> dict[str, Any]:
+def with_critic_reward(settings: dict[str, Any]) -> dict[str, Any]:
     """The critic ranks trials of `grpo`. If it is not one of their rewards, it gets weight 0."""
     config = configure(settings)
     names = [entry.name for entry in config.named_rewards]

@@ -18,6 +18,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
+from basics.errors import first_line
 from basics.seeds import derive
 from basics.terminal import say, warn
 from cluster.connection import environment
@@ -147,7 +148,7 @@ class _StateWriter(tune.Callback):
     def on_trial_error(self, trial: Any, **_: object) -> None:
         own, error = self.state.trials[trial.config["number"]], trial.get_error()
         message = str(getattr(error, "cause", None) or error).strip()
-        own.status, own.error = "failed", message.partition("\n")[0] or "Its process died."
+        own.status, own.error = "failed", first_line(message) or "Its process died."
         self.state.write(self.folder)
         warn(f"Trial {trial.config['number']} failed: {own.error}")
 

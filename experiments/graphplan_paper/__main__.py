@@ -40,10 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         run, command = partial(run, folder=arguments.cloze), f"{command} --cloze STORY_CLOZE"
 
     setting.work.claim({"size": size.model_dump(), "inputs": fingerprint(inputs)})
-    sizes, out = (
-        {"name": arguments.size, **size.model_dump()},
-        arguments.results / f"graphplan_{name}.json",
-    )
+    sizes = {"name": arguments.size, **size.model_dump()}
+    out = arguments.results / f"graphplan_{name}.json"
     setting.work.report(partial(run, setting, size), command, sizes, out)
 
 
@@ -55,11 +53,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _setting(arguments: argparse.Namespace) -> Setting:
-    corpus, folder, device = (
-        open_corpus(arguments.data),
-        find_model(arguments.planner),
-        find_device(),
-    )
+    corpus = open_corpus(arguments.data)
+    folder = find_model(arguments.planner)
+    device = find_device()
     manifest = Manifest.read(folder, kind="graphplan")
     if manifest.data_fingerprint != corpus.fingerprint:
         raise UserError(f"{folder} was not built from {arguments.data}, as the baselines will be.")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import networkx as nx
 import numpy as np
 
+from basics.batches import batches
 from basics.errors import UserError
 from experiments.graphplan import LENGTH
-from experiments.graphplan_paper.trainer import batches
 from planners.graphplan.pipeline import GraphPlan
 from planners.graphplan.search import SearchGraph, beam_search
 from stories.story import Story
@@ -45,12 +45,14 @@ def _search(
     nodes = np.array(graph)
     coherence, exclusive = model.event_graphs.pair_scores(nodes.tolist())
     anywhere = np.ones(len(nodes), bool)
-    arena = SearchGraph(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, anywhere)
+    search_graph = SearchGraph(nx.to_numpy_array(graph, dtype=bool), exclusive, coherence, anywhere)
     beam, drawn = (1, LENGTH) if walk else (model.settings.beam, 1)
     found = []
     for batch in batches(range(count), AT_ONCE):
         no_input = np.zeros((len(batch), len(nodes)))
         draws = {position: chance.gumbel(size=no_input.shape) for position in range(drawn)}
-        paths, scores = beam_search(arena, no_input, [None] * LENGTH, model.decay, beam, draws)
+        paths, scores = beam_search(
+            search_graph, no_input, [None] * LENGTH, model.decay, beam, draws
+        )
         found += nodes[paths[np.isfinite(scores)]].tolist()
     return found

@@ -21,8 +21,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from basics.batches import batches
 from experiments.graphplan_paper.sizes import ClassifierSize
-from experiments.graphplan_paper.trainer import batches, fit
+from experiments.graphplan_paper.trainer import fit
 from planners.sequences import present
 
 DROPOUT = 0.3

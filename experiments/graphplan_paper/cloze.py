@@ -59,9 +59,8 @@ def run(setting: Setting, size: ClozeSize, folder: Path) -> Table:
         events, found = torch.zeros(len(questions), 2, 0), {}
         if train_chains:
             torch.manual_seed(seed)
-            masked_lm = MaskedLM(setting.model.event_graphs.lexicon, size.masked_lm).to(
-                setting.device
-            )
+            masked_lm = MaskedLM(setting.model.event_graphs.lexicon, size.masked_lm)
+            masked_lm.to(setting.device)
             path = work.folder / f"masked-lm-{name}.pt"
             curve = masked_lm.learn(train_chains, chains.from_corpus(corpus.valid), path, seed)
             events = masked_lm.features(phrases)

@@ -71,15 +71,15 @@ class RnnWriter:
             weights += [0.0] * len(cue) + [1.0] * len(text)
         return Example(source, target, weights)
 
-    def write(self, outlines: Sequence[GenerationRequest]) -> list[list[str]]:
+    def write(self, requests: Sequence[GenerationRequest]) -> list[list[str]]:
         """A sentence for each cue, greedily."""
-        sources, cues = zip(*map(self._layout, outlines), strict=True)
+        sources, cues = zip(*map(self._layout, requests), strict=True)
         drafts = list(map(_Draft, cues))
 
         def choose(logits: Tensor) -> Tensor | None:
             stop, word = logits[:, STOP], logits[:, len(MARKUP) :].max(-1)
-            wishes = (word.indices + len(MARKUP)).tolist(), (stop > word.values).tolist()
-            tokens = list(map(_Draft.advance, drafts, *wishes))
+            choices = (word.indices + len(MARKUP)).tolist(), (stop > word.values).tolist()
+            tokens = list(map(_Draft.advance, drafts, *choices))
             is_open = any(not draft.is_done for draft in drafts)
             return torch.tensor(tokens, device=logits.device) if is_open else None
 

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from basics.batches import batches
 from experiments.graphplan_paper.sizes import Recurrent
-from experiments.graphplan_paper.trainer import batches
 from planners.sequences import padded, present
 
 START = 0

@@ -7,9 +7,9 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from basics.batches import batches
 from basics.files import write_bytes
 from experiments.graphplan_paper.questions import Question
-from experiments.graphplan_paper.trainer import batches
 from planners.graphplan.embeddings import load_encoder
 from planners.sequences import padded, present
 

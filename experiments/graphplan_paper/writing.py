@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.files import write_text
 from experiments.figures import Table, mean_figure, paired
@@ -15,7 +16,6 @@ from experiments.graphplan_paper.plans import PLANS
 from experiments.graphplan_paper.rnn_writer import RnnWriter
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import StoriesSize
-from experiments.graphplan_paper.trainer import batches
 from experiments.graphplan_paper.unplanned import train_unplanned
 from experiments.work import read_json
 from planners.graphplan.lexicon import Lexicon, title_of
@@ -131,13 +131,13 @@ def _stories(
     setting: Setting, name: str, real: Sequence[Story], write: Write, plans: Plans
 ) -> list[Story]:
     spell = setting.model.event_graphs.lexicon.spell
-    outlines = [
+    requests = [
         GenerationRequest(text=title_of(story), cues=[phrase and spell(phrase) for phrase in plan])
         for story, plan in zip(real, plans, strict=True)
     ]
     texts = [
         sentences
-        for number, batch in enumerate(batches(outlines, AT_ONCE))
+        for number, batch in enumerate(batches(requests, AT_ONCE))
         for sentences in setting.work.once(f"parts/{_slug(name)}-{number}", partial(write, batch))
     ]
     stories = [

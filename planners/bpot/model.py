@@ -22,7 +22,7 @@ from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
 from planners.scoring import Scores, score
 from planners.sequences import Output, longest_fitting, with_given
-from stories.story import Sketch, Story
+from stories.story import Sketch, Story, heading
 
 SKETCH, STORY = "sketch", "story"
 """The sub-folders of a model folder. A network that both plans and writes is stored as `story`."""
@@ -92,7 +92,7 @@ class Bpot(nn.Module):
 
     def input_of(self, story: Story) -> StoryInput:
         """What this story would be written from. A model that takes any input prefers a prompt."""
-        prompt, kind = story.prompt or story.title or "", self.manifest.input
+        prompt, kind = heading(story), self.manifest.input
         is_opening = kind == "opening" or (kind == "any" and not prompt)
         return StoryInput(story.sentences[0] if is_opening else prompt, is_opening)
 
@@ -154,15 +154,13 @@ class Bpot(nn.Module):
     def score_stories(self, stories: Sequence[Story], sketches: Sequence[Sketch]) -> Scores:
         return score(self.story_model, list(map(self.story_output, stories, sketches)))
 
-    def score(
-        self, sketches: Sequence[Output], stories: Sequence[Output], sketch_logits: bool = True
-    ) -> tuple[Scores, Scores]:
+    def score(self, sketches: Sequence[Output], stories: Sequence[Output]) -> tuple[Scores, Scores]:
         """A shared network scores both in one pass, in which a story continues from its sketch."""
         if self.shares_network:
             story, sketch = score(self.story_model, [*stories, *sketches]).split(len(stories))
             return sketch, story
         story = score(self.story_model, stories)
-        return score(self.sketch_model, sketches, sketch_logits), story
+        return score(self.sketch_model, sketches), story
 
     def holds(self, story: Story) -> bool:
         """Whether a whole annotated story fits. A count of bytes usually saves tokenising it."""

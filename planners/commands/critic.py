@@ -42,7 +42,7 @@ def rate(
     from planners.critic.model import load_critic
 
     model = load_critic(critic)
-    for story, rating in zip(stories, list(model.rate_with_progress(stories)), strict=True):
+    for story, rating in zip(stories, model.rate_with_progress(stories), strict=True):
         scores = [round(score, 4) for score in rating.sentences]
         if as_json:
             print(json.dumps({"critic": round(rating.critic, 4), "sentences": scores}))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from basics.batches import batches
 from basics.errors import UserError, excerpt
 from basics.seeds import fresh_seed
 from basics.terminal import warn
@@ -123,9 +124,8 @@ def generate(
     pipeline.critic = critic
     if warning := pipeline.input_warning(requests):
         warn(warning)
-    for first in range(0, len(requests), INPUTS_AT_ONCE):
-        prepared = pipeline.prepare(requests[first : first + INPUTS_AT_ONCE])
-        _print(pipeline.generate(prepared), n, seed, as_json)
+    for batch in batches(requests, INPUTS_AT_ONCE):
+        _print(pipeline.generate(pipeline.prepare(batch)), n, seed, as_json)
 
 
 def _print(results: list[Any], n: int, seed: int, as_json: bool) -> None:
@@ -134,8 +134,8 @@ def _print(results: list[Any], n: int, seed: int, as_json: bool) -> None:
     for warning in dict.fromkeys(result.warning for result in results if result.warning):
         warn(warning)
     if as_json:
-        for first in range(0, len(results), n):
-            print(json.dumps(json_answer(results[first : first + n], seed, echo=True)))
+        for own in batches(results, n):
+            print(json.dumps(json_answer(own, seed, echo=True)))
     else:
         for story, plan in results:
             print(show_story(story, plan) if story else show_plan(plan), end="\n\n")

@@ -17,7 +17,7 @@ from stories.readers import read_texts
 from stories.readers.columns import ReadOptions
 from stories.readers.formats import read_records
 from stories.readers.records import RawRecord
-from stories.story import MADE_FLASHBACK, Story
+from stories.story import MADE_FLASHBACK, Story, heading, untitled
 
 FEWEST_RATINGS, FEWEST_REAL = 20, 20
 TITLED = 4
@@ -78,27 +78,23 @@ def gather(
     told = [s for s in corpus if len(s.sentences) > 2 and MADE_FLASHBACK not in (s.id or "")]
     if len(told) < FEWEST_REAL:
         raise UserError(f"The data needs {FEWEST_REAL} stories of three sentences or more.")
-    real = [s if n % TITLED == 0 else _untitled(s) for n, s in enumerate(told[:count])]
+    real = [s if n % TITLED == 0 else untitled(s) for n, s in enumerate(told[:count])]
     twins = list(zip(real, damaged(real), strict=True))
     pairs = {name: [(story, own[name]) for story, own in twins if name in own] for name in TRICKS}
 
-    titled = [story for story in real if story.title or story.prompt]
+    titled = [story for story in real if heading(story)]
     pairs["wrong_title"] = [
         (story, other.model_copy(update={"sentences": story.sentences}))
         for story, other in pairwise(titled)
     ]
-    by_opening = {story.sentences[0]: _untitled(story) for story in told}
+    by_opening = {story.sentences[0]: untitled(story) for story in told}
     if unmatched := [story for story in worse if story.sentences[0] not in by_opening]:
         raise UserError(f"No story of the data opens with {excerpt(unmatched[0].sentences[0])}.")
-    pairs["sample"] = [(by_opening[story.sentences[0]], _untitled(story)) for story in worse]
+    pairs["sample"] = [(by_opening[story.sentences[0]], untitled(story)) for story in worse]
     return Evidence(ratings, pairs, _with_flashbacks(told[: 20 * count]), real)
 
 
 def _with_flashbacks(stories: Sequence[Story]) -> list[tuple[Story, Story]]:
-    numbered = [_untitled(s).model_copy(update={"id": str(n)}) for n, s in enumerate(stories)]
+    numbered = [untitled(s).model_copy(update={"id": str(n)}) for n, s in enumerate(stories)]
     made = make_flashbacks(Annotator()(numbered))
     return [(numbered[int(str(s.id).removesuffix(MADE_FLASHBACK))], s) for s in made]
-
-
-def _untitled(story: Story) -> Story:
-    return story.model_copy(update={"title": None, "prompt": None})

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from basics.batches import batches
 from basics.seeds import derive
 from basics.terminal import progress
 from planners.critic.features import features
@@ -16,7 +17,7 @@ from planners.critic.model import STORIES_AT_ONCE, first_rated, sentence_scores
 from planners.critic.reader import Reader
 from planners.critic.weights import CriticWeights
 from stories.metrics.intervals import mean
-from stories.story import Story
+from stories.story import Story, heading
 
 FOLDS = 5
 
@@ -67,12 +68,12 @@ class FeatureTable:
         unread = {_key(story): story for story in stories if _key(story) not in self.rows}
         ordered = [unread[key] for key in sorted(unread)]  # Twins become neighbours.
         with progress(len(ordered)) as show:
-            for at in range(0, len(ordered), STORIES_AT_ONCE):
-                batch = ordered[at : at + STORIES_AT_ONCE]
+            for number, batch in enumerate(batches(ordered, STORIES_AT_ONCE)):
                 for story, readings in zip(batch, reader.read(batch), strict=True):
                     self.names, values = features(story.sentences, readings)
                     self.rows[_key(story)] = values[first_rated(story) :]
-                show(at + len(batch), f"read {at + len(batch):,}/{len(ordered):,}")
+                done = number * STORIES_AT_ONCE + len(batch)
+                show(done, f"read {done:,}/{len(ordered):,}")
 
     def scores(self, weights: CriticWeights, stories: Sequence[Story]) -> np.ndarray:
         vector = torch.tensor([*weights.features.values(), *weights.probe])
@@ -168,4 +169,4 @@ def _gaps(paired: Tensor) -> Tensor:
 
 
 def _key(story: Story) -> tuple[str, ...]:
-    return story.prompt or story.title or "", *story.sentences
+    return heading(story), *story.sentences

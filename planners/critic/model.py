@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.terminal import progress
 from planners.critic.features import features
 from planners.critic.reader import Reader
 from planners.critic.weights import CriticWeights
 from planners.models.backbones import find_device
-from stories.story import Story
+from stories.story import Story, heading
 
 STORIES_AT_ONCE = 32
 BEST, WORST = 2.0, -6.0
@@ -31,12 +32,12 @@ class Rating(NamedTuple):
 
 def sentence_scores(evidence: Tensor) -> Tensor:
     """The curve flattens at the top, so a brilliant sentence cannot make up for a senseless one."""
-    return BEST - functional.softplus(-evidence)
+    return (BEST - functional.softplus(-evidence)).clamp(min=WORST)
 
 
 def first_rated(story: Story) -> int:
     """A story without a title or a prompt was written from its opening, which earns it nothing."""
-    return int(len(story.sentences) > 1 and not (story.title or story.prompt))
+    return int(len(story.sentences) > 1 and not heading(story))
 
 
 class Critic:
@@ -44,15 +45,15 @@ class Critic:
         self.weights, self.reader = weights, Reader(weights.reader, device)
 
     def rate(self, stories: Sequence[Story]) -> list[Rating]:
-        starts = range(0, len(stories), STORIES_AT_ONCE)
-        return [each for at in starts for each in self._rate(stories[at : at + STORIES_AT_ONCE])]
+        return [each for batch in batches(stories, STORIES_AT_ONCE) for each in self._rate(batch)]
 
-    def rate_with_progress(self, stories: Sequence[Story]) -> Iterator[Rating]:
+    def rate_with_progress(self, stories: Sequence[Story]) -> list[Rating]:
+        ratings: list[Rating] = []
         with progress(len(stories)) as show:
-            for at in range(0, len(stories), STORIES_AT_ONCE):
-                yield from self._rate(stories[at : at + STORIES_AT_ONCE])
-                done = min(at + STORIES_AT_ONCE, len(stories))
-                show(done, f"rated {done:,}/{len(stories):,}")
+            for batch in batches(stories, STORIES_AT_ONCE):
+                ratings += self._rate(batch)
+                show(len(ratings), f"rated {len(ratings):,}/{len(stories):,}")
+        return ratings
 
     def _rate(self, stories: Sequence[Story]) -> Iterator[Rating]:
         weights = self.weights
@@ -61,7 +62,7 @@ class Critic:
             names, values = features(story.sentences, readings)
             if names != list(weights.features) or values.shape[1] != len(vector):
                 raise UserError(f"The critic's weights do not suit {weights.reader}. Fit it again.")
-            scores = sentence_scores(values @ vector + weights.bias).clamp(min=WORST).tolist()
+            scores = sentence_scores(values @ vector + weights.bias).tolist()
             yield Rating(fmean(scores[first_rated(story) :]), scores)
 
 

@@ -25,7 +25,7 @@ def with_critic(
     count = min(limit, len(places))
     if not (places := [places[n * len(places) // count] for n in range(count)]):
         return rated
-    CriticWeights.read(name)
+    CriticWeights.read(name)  # A wrong name is an error, unlike a reader that cannot be fetched.
     from planners.critic.model import load_critic
 
     try:
@@ -35,7 +35,7 @@ def with_critic(
         return rated
     wanted = [(n, "critic", predictions[n].story) for n in places]
     wanted += [(n, "real_critic", predictions[n].real) for n in places if real and rated[n].real]
-    ratings = list(critic.rate_with_progress([story for _, _, story in wanted if story]))
+    ratings = critic.rate_with_progress([story for _, _, story in wanted if story])
     for (place, field, _), rating in zip(wanted, ratings, strict=True):
         rated[place] = replace(rated[place], **{field: rating.critic})  # type: ignore[arg-type]
     return rated

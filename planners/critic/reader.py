@@ -14,7 +14,7 @@ from planners.models.inference import for_reading
 from planners.models.lora import without_adapter
 from planners.models.packing import ARCHITECTURES, is_packable, tree_states
 from planners.models.vocabulary import Vocabulary
-from stories.story import Story, squeeze
+from stories.story import Story, heading, squeeze
 
 WINDOW = 512
 """The most tokens in one row. A longer story is read in windows that overlap."""
@@ -80,15 +80,15 @@ class Reader:
 
     def _windows(self, story: Story, sentences: list[list[int]]) -> Iterator[_Row]:
         literal = self.vocabulary.literal
-        heading = [*self.vocabulary.start, *literal("A short story")]
-        if about := story.prompt or story.title:
-            heading += [*literal(" about"), *self._encode(about)]
-        heading += literal(":")
-        row = _Row(heading, [])
+        lead = [*self.vocabulary.start, *literal("A short story")]
+        if about := heading(story):
+            lead += [*literal(" about"), *self._encode(about)]
+        lead += literal(":")
+        row = _Row(lead, [])
         for sentence in sentences:
             if len(row.tokens) + len(sentence) > self.window:
                 yield row
-                row = _Row(heading + row.tokens[-self.window // 4 :], [])
+                row = _Row(lead + row.tokens[-self.window // 4 :], [])
             row.sentences.append(sentence)
         yield row
 

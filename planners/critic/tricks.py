@@ -157,9 +157,9 @@ TRICKS: dict[str, Callable[[_Victim], list[str]]] = {
 }
 
 
-def damaged(stories: Sequence[Story], seed: int = 0) -> list[dict[str, Story]]:
+def damaged(stories: Sequence[Story]) -> list[dict[str, Story]]:
     """For each story of at least three sentences, a twin by each trick that changes it."""
-    chance, twins = random.Random(seed), []
+    chance, twins = random.Random(0), []
     for number, story in enumerate(stories):
         parses = list(parser.parse(story.sentences))
         victim = _Victim(story.sentences, parses, stories[number - 1].sentences, chance)

@@ -49,10 +49,8 @@ class _Attended(NamedTuple):
         rows = paths[:, None] * kv_heads + (np.arange(heads) // (heads // kv_heads))[:, None]
         lengths = (positions + 1).repeat(heads)
         runs, places = (np.arange(width) < lengths[:, None]).nonzero()
-        starts, read = (
-            np.pad(lengths.cumsum(), (1, 0)),
-            rows.reshape(len(lengths), -1)[runs, places],
-        )
+        starts = np.pad(lengths.cumsum(), (1, 0))
+        read = rows.reshape(len(lengths), -1)[runs, places]
         moved = partial(on_device, device=device)
         return cls(moved(starts), moved(read), moved(runs * width + places), width)
 

@@ -5,6 +5,7 @@ from contextvars import ContextVar
 
 import torch
 
+from basics.batches import batches
 from planners.constraints import Actions
 from planners.decoding import static
 from planners.decoding.batch import Batch
@@ -37,7 +38,7 @@ def decode(
     most = BATCH_SIZES.get(network.device.type, BATCH_SIZES["cpu"])
     size = max(1, most // max((each.sampling.width for each in inputs), default=1))
     outputs = []
-    for part in (inputs[first : first + size] for first in range(0, len(inputs), size)):
+    for part in batches(inputs, size):
         if network.device.type == "cuda" and static.suits(network, part):
             outputs += static.decode(network, actions, part)
             continue

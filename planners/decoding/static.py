@@ -151,11 +151,9 @@ def _causal_forward(network: Network, rows: Sequence[Sequence[int]], capacity: i
 
 
 def _bart_forward(network: Network, sources: Sequence[Sequence[int]], capacity: int) -> Forward:
-    bart, decoder, heads = (
-        Bart(network),
-        network.get_decoder(),
-        network.config.decoder_attention_heads,
-    )
+    bart = Bart(network)
+    decoder = network.get_decoder()
+    heads = network.config.decoder_attention_heads
     distinct = {source: n for n, source in enumerate(dict.fromkeys(map(tuple, sources)))}
     owners = on_device([distinct[tuple(source)] for source in sources], network.device)
     encoded, grid = bart.encode(list(distinct))

@@ -12,7 +12,8 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional
 
-from basics.errors import UserError
+from basics.batches import batches
+from basics.errors import UserError, first_line
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.models.backbones import cached_first, load_tokenizer
 from stories.metrics.text import words
@@ -42,8 +43,7 @@ def word_vectors(
     seen = Counter(word for story in stories for word in words(f"{title_of(story)} {story.text}"))
     forms = {lexicon.root(word): word for word, _ in reversed(seen.most_common())}
     texts, vectors = [forms.get(stem, stem) for stem in stems], []
-    for start in range(0, len(texts), AT_ONCE):
-        batch = texts[start : start + AT_ONCE]
+    for batch in batches(texts, AT_ONCE):
         inputs = tokenizer(batch, padding=True, truncation=True, max_length=6, return_tensors="pt")
         states = network(**inputs).last_hidden_state * inputs["attention_mask"][..., None]
         vectors.append(functional.normalize(states.sum(1)))
@@ -60,5 +60,5 @@ def load_encoder(name: str) -> tuple[Any, Any]:
     try:
         return cached_first(load)
     except (OSError, ValueError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = first_line(error)
         raise UserError(f"Cannot load planner.encoder={name}. ({cause})") from error

@@ -15,7 +15,7 @@ import safetensors.torch
 import torch
 from torch.nn.functional import logsigmoid
 
-from basics.errors import UserError
+from basics.errors import UserError, first_line
 from basics.seeds import derive
 from basics.terminal import say, warn
 from planners.graphplan import graphs, training
@@ -54,7 +54,7 @@ class EventGraphs:
         count = settings.topics or topic_count(len(train))
         say(f"Finding {count} topics in {len(train):,} stories.")
         documents = [
-            TITLE_WEIGHT * lexicon.terms_of(title_of(story))[: training.MAX_TITLE]
+            TITLE_WEIGHT * lexicon.terms_of(title_of(story))[: training.MAX_TITLE_TERMS]
             + lexicon.terms_of(story.text)
             for story in train
         ]
@@ -66,7 +66,7 @@ class EventGraphs:
             torch.manual_seed(derive(seed, "coherence"))
             coherence = training.train(train, lexicon, settings)
             if not any(map(_has_pair, valid)):
-                warn("Without validation stories, τ and the accuracies come from training ones.")
+                warn("There are no validation stories, so training stories stand in for them.")
                 valid = train
             measures = training.measure(coherence, valid, lexicon, settings.tau)
         return cls(lexicon, topics, graphs.build_graphs(chains, main_topics), coherence, measures)
@@ -87,7 +87,7 @@ class EventGraphs:
             arrays = safetensors.numpy.load_file(folder / "graphs.safetensors")
             weights = safetensors.torch.load_file(folder / "coherence.safetensors")
         except (OSError, ValueError, safetensors.SafetensorError) as error:
-            cause = str(error).splitlines()[0]
+            cause = first_line(error)
             raise UserError(f"The planner in {folder} is damaged or incomplete: {cause}") from error
         with torch.random.fork_rng(devices=[]):
             coherence = Coherence(lexicon, width=len(weights["negation"]))

@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 
 from basics.errors import UserError
-from basics.files import write_bytes
+from basics.files import check_new_file, write_bytes
 
 PICTURES = (".png", ".svg", ".pdf")
 NODES_DRAWN = 36
@@ -21,8 +21,7 @@ PLAN, REST = "#c2410c", "#94a3b8"
 def check_target(path: Path) -> None:
     if path.suffix.lower() not in (".graphml", *PICTURES):
         raise UserError(f"{path} must end in .graphml or in one of {', '.join(PICTURES)}.")
-    if path.exists():
-        raise UserError(f"{path} already exists. Choose another --out, or remove it first.")
+    check_new_file(path, "--out")
 
 
 def export_graph(graph: nx.DiGraph, plan: Sequence[str], title: str, path: Path) -> None:
@@ -34,7 +33,7 @@ def export_graph(graph: nx.DiGraph, plan: Sequence[str], title: str, path: Path)
         nx.write_graphml(graph, content)
     else:
         _draw(graph, plan, title, content, path.suffix[1:].lower())
-    write_bytes(path, content.getvalue())
+    write_bytes(path, content.getvalue(), replace=False)
 
 
 def _draw(graph: nx.DiGraph, plan: Sequence[str], title: str, file: io.BytesIO, kind: str) -> None:

@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 import torch
 
+from basics.batches import batches
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.graphplan.event_graphs import EventGraphs
@@ -116,8 +117,8 @@ class Planner:
         temperature = math.inf if blind else self.settings.temperature
         local = [None if pin is None else nodes.index(pin) for pin in pins]
         beam = 1 if self.walk else self.settings.beam
-        for start in range(0, len(requests), TITLES_AT_ONCE):
-            asked, inputs = zip(*requests[start : start + TITLES_AT_ONCE], strict=True)
+        for batch in batches(requests, TITLES_AT_ONCE):
+            asked, inputs = zip(*batch, strict=True)
             relevance = self.event_graphs.relevance(inputs, nodes)
             draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
             paths, scores = beam_search(

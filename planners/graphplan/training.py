@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 from torch.nn.utils import parametrize
 
+from basics.batches import batches
 from basics.terminal import progress
 from planners.graphplan.coherence import Coherence
 from planners.graphplan.embeddings import PretrainedOffset, word_vectors
@@ -25,7 +26,7 @@ from stories.story import Story
 BATCH_SIZE = 256
 MIN_STEPS = 150
 LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 0.01, 0.1, 0.2
-WINDOW, MAX_TITLE, MAX_TERMS = 10, 12, 64
+WINDOW, MAX_TITLE_TERMS, MAX_TERMS = 10, 12, 64
 """A longer chain is trained on in windows; a longer title or story gives its first terms."""
 EXTRA_TITLES, EXTRA_TITLE_LENGTH = 6, 3
 """Titles are few and short, so a few words drawn from the story serve as extra titles."""
@@ -34,7 +35,7 @@ EXCLUSIVE_SHARE = 0.03
 
 
 def title_terms(lexicon: Lexicon, text: str) -> list[int]:
-    return lexicon.terms_of(text)[:MAX_TITLE] or [-1]
+    return lexicon.terms_of(text)[:MAX_TITLE_TERMS] or [-1]
 
 
 class Windows:
@@ -45,8 +46,8 @@ class Windows:
         chains, titles, terms = [], [], []
         for story in stories:
             chain = [numbers.setdefault(phrase, len(numbers)) for phrase in story.phrases or ()]
-            for start in range(0, len(chain), WINDOW):
-                chains.append(chain[start : start + WINDOW])
+            for window in batches(chain, WINDOW):
+                chains.append(window)
                 titles.append(title_terms(lexicon, title_of(story)))
                 terms.append(lexicon.terms_of(story.text)[:MAX_TERMS] or [-1])
         cpu = torch.device("cpu")

@@ -14,7 +14,7 @@ import transformers
 from safetensors import SafetensorError
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from basics.errors import UserError
+from basics.errors import UserError, first_line
 from basics.files import cache_folder
 from basics.gpus import driver_problem, installed_gpus, why_unusable
 from basics.terminal import warn
@@ -99,7 +99,7 @@ def _load(name: str, revision: str | None = None) -> tuple[Network, Any]:
     try:
         return cached_first(partial(_from_pretrained, name, revision=revision))
     except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().splitlines()[0]
+        cause = first_line(error)
         raise UserError(
             f"Cannot load the model {name!r}. Give a Hugging Face name, such as {BART} or "
             f"{GPT2}, or a folder that `from_pretrained` opens. ({cause})"

@@ -14,7 +14,7 @@ from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, WeightedReward
 from rl.rewards import builtin, external
 from rl.rewards.batch import RewardBatch
 from rl.rewards.passed import PASSED
-from stories.story import Story
+from stories.story import Story, heading
 
 OF_EVENTS = ("graph", "likelihood")
 """These judge the sketch and not the words, so only the planner answers for them."""
@@ -78,7 +78,7 @@ def try_rewards(functions: Mapping[str, RewardFunction], stories: Sequence[Story
     places = torch.arange(max(len(story.sentences) for story in told))
     mask = places < torch.tensor([[len(story.sentences)] for story in told])
     plans = torch.diag_embed(mask / mask.sum(1, keepdim=True))
-    inputs = [story.prompt or story.sentences[0] for story in told]
+    inputs = [heading(story) or story.sentences[0] for story in told]
     sketches = [story.sketch for story in told]
     for function in functions.values():
         written = told if function.needs_stories else None

@@ -1,5 +1,6 @@
 """The rollout engine on Ray: actors that decode, and the transfer of weights to them."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,13 +13,14 @@ import ray
 import torch
 from torch import nn
 
-from basics.errors import Failure
+from basics.batches import batches
+from basics.errors import Failure, last_line
 from basics.gpus import require_gpu
 from cluster.placement import Role
 from rl.rewards.functions import RewardError
 from rl.rollout.engine import REFERENCE, LocalRolloutEngine, Pending, RolloutRequest, Weights
 
-Rewards = Callable[[], Mapping[str, Any]]
+BuildRewards = Callable[[], Mapping[str, Any]]
 """Builds the run's reward functions in an actor's process."""
 Packed = dict[str, tuple[np.ndarray, torch.dtype]]
 
@@ -40,7 +42,11 @@ class RolloutActor:
     """A local engine in a process of its own."""
 
     def __init__(
-        self, build: Callable[[], nn.Module], precision: str, rewards: Rewards, threads: int = 0
+        self,
+        build: Callable[[], nn.Module],
+        precision: str,
+        rewards: BuildRewards,
+        threads: int = 0,
     ) -> None:
         torch.set_num_threads(threads or torch.get_num_threads())
         if ray.get_gpu_ids():
@@ -75,7 +81,11 @@ class RayRolloutEngine:
 
     @classmethod
     def start(
-        cls, build: Callable[[], nn.Module], role: Role, precision: str, rewards: Rewards = dict
+        cls,
+        build: Callable[[], nn.Module],
+        role: Role,
+        precision: str,
+        rewards: BuildRewards = dict,
     ) -> Self:
         marks = {name: amount for name, amount in role.resources.items() if name == role.mark}
         actor = ray.remote(
@@ -95,13 +105,10 @@ class RayRolloutEngine:
         self.weights[network] = version, ray.put(_pack(weights))
 
     def generate(self, request: RolloutRequest) -> Pending:
-        needed = (*request.networks, *[REFERENCE] * request.rewarded)
+        needed = (*request.networks, REFERENCE) if request.rewarded else request.networks
         weights = {network: self.weights[network] for network in needed if network in self.weights}
         # The parts do not depend on who is up, and so neither does the rounding of their results.
-        size = -(-len(request.items) // len(self.handles))
-        parts = [
-            request.items[start : start + size] for start in range(0, len(request.items), size)
-        ]
+        parts = batches(request.items, math.ceil(len(request.items) / len(self.handles)))
         calls = [
             self._send(replace(request, items=p), weights, turn) for turn, p in enumerate(parts)
         ]
@@ -147,7 +154,7 @@ class RayRolloutEngine:
                 try:
                     ray.get(call)
                 except ray.exceptions.RayActorError as error:  # Ray retries all but a constructor.
-                    cause = str(error).strip().splitlines()[-1]
+                    cause = last_line(error)
                     raise Failure(f"An actor could not start: {cause}") from None
                 del self.down[handle]
         return [handle for handle in self.handles if handle not in self.down]

@@ -3,24 +3,23 @@
 import operator
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from basics.terminal import say, warn
-from planners.critic.predictions import with_critic
 from planners.critic.weights import CriticWeights
 from planners.evaluation import EvaluationOptions, Outcome, outcome_metrics
 from planners.models.manifest import Manifest, find_model
-from rl.runs.evaluation import default_data, for_input, held_out, outcomes_of
+from rl.runs.evaluation import default_data, for_input, held_out, outcomes_of, rated
 from stories.annotation import Annotator
 from stories.metrics.comparison import Comparison, Pair, Told, differences
 from stories.metrics.measures import Prediction
 from stories.metrics.predictions import predictions_of
 from stories.preparation import identity
 from stories.readers import read_texts
-from stories.story import Story
+from stories.story import Story, heading
 
 NOT_PAIRED = ("ppl_by_batch", "critic_real")
 
@@ -57,7 +56,8 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     common = set.intersection(*({outcome.real.id for outcome in side} for side in sides))
     if not common:
         raise UserError(f"None of the inputs suits both {a} and {b}.")
-    first, second = (_rated([o for o in side if o.real.id in common], options) for side in sides)
+    shared = ([outcome for outcome in side if outcome.real.id in common] for side in sides)
+    first, second = (rated(side, options.critic, len(side), real=False) for side in shared)
 
     # Perplexities can be compared only over the same tokens, of stories in their own order.
     tokens = ([each.loss and each.loss[1] for each in side] for side in (first, second))
@@ -123,7 +123,7 @@ def _check_alike(told: dict[Path, list[Story]]) -> None:
 
 
 def _input_of(story: Story) -> str:
-    return story.prompt or story.title or story.sentences[0]
+    return heading(story) or story.sentences[0]
 
 
 def asking_for_flashbacks(story: Story, share: float) -> Story:
@@ -132,12 +132,6 @@ def asking_for_flashbacks(story: Story, share: float) -> Story:
     if order and chance.random() < share:
         order[chance.randrange(len(order))] = "after"
     return story.model_copy(update={"order": order})
-
-
-def _rated(outcomes: Sequence[Outcome], options: ComparisonOptions) -> list[Outcome]:
-    written = [outcome.written for outcome in outcomes if outcome.written]
-    rated = iter(with_critic(written, options.critic, len(written), real=False))
-    return [replace(outcome, written=next(rated, None)) for outcome in outcomes]
 
 
 def _pair(a: Outcome, b: Outcome) -> Pair | None:

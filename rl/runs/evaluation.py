@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.terminal import progress, say, warn
 from cluster.capacity import launchable, nodes
@@ -25,7 +26,7 @@ from stories.corpus import Corpus, is_prepared
 from stories.metrics.intervals import Figure
 from stories.metrics.measures import figures_of
 from stories.readers import Found, given_parts, read
-from stories.story import Story
+from stories.story import Story, untitled
 
 CHUNK = 32
 
@@ -71,7 +72,7 @@ def for_input(stories: list[Story], manifests: Sequence[Manifest], kind: str | N
         raise UserError(f"--input-kind {kind} does not suit a model that writes from {wrong[0]}s.")
     if kind != "opening":
         return stories
-    return [story.model_copy(update={"title": None, "prompt": None}) for story in stories]
+    return list(map(untitled, stories))
 
 
 def outcomes_of(model: Path, stories: Sequence[Story], options: EvaluationOptions) -> list[Outcome]:
@@ -99,12 +100,18 @@ def outcomes_of(model: Path, stories: Sequence[Story], options: EvaluationOption
     return outcomes
 
 
+def rated(
+    outcomes: Sequence[Outcome], critic: str | None, limit: int | None, real: bool = True
+) -> list[Outcome]:
+    """The outcomes, with what `with_critic` adds to their written stories."""
+    written = iter(with_critic([o.written for o in outcomes if o.written], critic, limit, real))
+    return [replace(outcome, written=next(written, None)) for outcome in outcomes]
+
+
 def figures_with_critic(
     outcomes: Sequence[Outcome], critic: str | None, limit: int | None
 ) -> dict[str, Figure]:
-    rated = iter(with_critic([o.written for o in outcomes if o.written], critic, limit))
-    outcomes = [replace(outcome, written=next(rated, None)) for outcome in outcomes]
-    return figures_of(outcome_metrics(outcomes))
+    return figures_of(outcome_metrics(rated(outcomes, critic, limit)))
 
 
 @dataclass(frozen=True)
@@ -129,7 +136,7 @@ def _loaded(evaluator: _ChunkEvaluator) -> Any:
 
 def _evaluated(evaluator: _ChunkEvaluator, stories: Sequence[Story]) -> Iterator[list[Outcome]]:
     """The first chunk is done here, so that a mistake shows before any cluster starts."""
-    first, *rest = (stories[start : start + CHUNK] for start in range(0, len(stories), CHUNK))
+    first, *rest = batches(stories, CHUNK)
     with ExitStack() as stack:
         stack.callback(_loaded.cache_clear)
         yield evaluator(first)

@@ -29,7 +29,8 @@ class HealthCheck:
         if line["step"] <= (self.config.warmup or 0):
             return []
         self.recent.append(line)
-        self.first += [line] * (len(self.first) < WINDOW)
+        if len(self.first) < WINDOW:
+            self.first.append(line)
         found = dict([*self._constant_rewards(), *self._collapses(), *self._plans()])
         new = [problem for key, problem in found.items() if key not in self.told]
         self.told.update(found)

@@ -175,8 +175,6 @@ def _lock(run: Run) -> Iterator[None]:
             raise busy from None
         except OSError:
             pass  # Some network file systems have no locks.
-        if not os.fstat(
-            file.fileno()
-        ).st_nlink:  # Its last holder removed it, so it guards nothing.
-            raise busy
+        if not os.fstat(file.fileno()).st_nlink:
+            raise busy  # Its last holder removed it, so it guards nothing.
         yield

@@ -28,8 +28,10 @@ def graceful_stop(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
 
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
-            is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-            for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not is_nohup)):
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` ignores it.
+                numbers.append(signal.SIGHUP)
+            for number in numbers:
                 before = signal.signal(number, handle)
                 undo.callback(signal.signal, number, before or signal.SIG_DFL)
         try:

@@ -71,8 +71,6 @@ class WriterTask(Task):
             )
         planner = run / PLANNER
         if not planner.exists():
-            if not corpus.valid:
-                warn("There are no validation stories, so training stories stand in for them.")
             built = EventGraphs.build(stories, corpus.valid, config.planner, config.seed)
             with whole_folder(planner) as folder:
                 built.save(folder)

@@ -15,6 +15,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import warn
@@ -199,8 +200,7 @@ def _losses(
 ) -> list[tuple[float, int, float, int]]:
     """For a few at a time: the summed loss and the tokens, of all and of what was hidden."""
     sums = []
-    for start in range(0, len(sketches), VALIDATION_BATCH):
-        few = sketches[start : start + VALIDATION_BATCH]
+    for few in batches(sketches, VALIDATION_BATCH):
         scores = model.score(few)
         whole, hidden = scores.losses, hidden_losses(model, few, scores)
         sums.append((whole.sum().item(), len(whole), hidden.sum().item(), len(hidden)))

@@ -25,7 +25,7 @@ T = TypeVar("T")
 LossFunction = Callable[[TrainBatch, Mapping[str, float]], Loss]
 
 WEIGHTS = "weights"
-PARTS = (WEIGHTS, *MOMENTS)
+SNAPSHOT_FILES = (WEIGHTS, *MOMENTS)
 """A checkpoint's files. Each has one fp32 tensor for each trained parameter."""
 
 
@@ -72,7 +72,9 @@ class Engine:
         if config.activation_checkpointing:
             recompute_layers(self.module)
         self.parameters = trainable(self.module)
-        self.snapshot_bytes = len(PARTS) * sum(each.nbytes for each in self.parameters.values())
+        self.snapshot_bytes = len(SNAPSHOT_FILES) * sum(
+            each.nbytes for each in self.parameters.values()
+        )
         if start and start.is_portable:  # The weights are needed before they are sharded.
             with safe_open(start.folder / f"{WEIGHTS}.safetensors", "pt") as file:
                 for name, parameter in self.parameters.items():
@@ -125,13 +127,13 @@ class Engine:
     def snapshot(self, copy: bool = True) -> Snapshot:
         """Only the leader's has tensors. Without `copy`, the next update may change them."""
         leads, parts = self.learners.is_leader, {}
-        for part in PARTS:
+        for part in SNAPSHOT_FILES:
             gathered = ((name, self._get(name, part).detach()) for name in self.parameters)
             parts[part] = {name: each.to("cpu", copy=copy) for name, each in gathered if leads}
         return Snapshot({**parts}, self.optimizer.updates)
 
     def _load(self, folder: Path) -> None:
-        for part in PARTS:
+        for part in SNAPSHOT_FILES:
             with safe_open(folder / f"{part}.safetensors", "pt") as file:
                 if part == WEIGHTS:
                     self._begin_state(int(file.metadata()["updates"]))
@@ -146,10 +148,8 @@ class Engine:
 
     def _micro_batches(self, tokens: Sequence[int]) -> list[slice]:
         """Under ZeRO every learner must make the same number of passes, whatever its shard."""
-        count, most = (
-            self.config.gradient_accumulation,
-            self.config.batch_size // self.learners.size,
-        )
+        count = self.config.gradient_accumulation
+        most = self.config.batch_size // self.learners.size
         if not self.most_tokens:
             return even_slices(len(tokens), min(count, most))
         count = max(count, self.learners.most(len(token_slices(tokens, self.most_tokens))))

@@ -138,7 +138,7 @@ class Trainer:
         """Validate, and export the model if it is the best so far."""
         validation = self.task.validate(self.rollouts.generate, quick=False)
         leads = self.learners.is_leader
-        if self.learners.broadcast(leads and validation.merit > self.checkpoints.best_merit()):
+        if self.learners.broadcast(leads and validation.beats(self.checkpoints.best_merit())):
             self._await_checkpoint()  # Its pruning reads `model/`, and they share a staging folder.
             with self.engine.gathered(self.task.model.parameters()):
                 if leads:

@@ -17,6 +17,10 @@ class Validation:
     merit: tuple[float, ...]
     """The model with the highest merit is the run's best."""
 
+    def beats(self, merit: tuple[float, ...]) -> bool:
+        """Nothing compares as higher than NaN, so such a model would stay the best for good."""
+        return all(map(math.isfinite, self.merit)) and self.merit > merit
+
     @classmethod
     def of(
         cls,
@@ -32,11 +36,9 @@ class Validation:
         if used is None:
             return cls({"valid/ppl": perplexity}, list(samples), (-perplexity,))
         faithfulness = fmean(used or [0])
-        metrics = {
-            "valid/ppl": perplexity,
-            "valid/faithfulness": faithfulness,
-            "valid/faithfulness_shuffled": fmean(used_by_chance or [0]),
-        }
+        metrics = {"valid/ppl": perplexity, "valid/faithfulness": faithfulness}
+        if len(losses) > 1:  # A lone story has no other's plan to be checked against.
+            metrics["valid/faithfulness_shuffled"] = fmean(used_by_chance or [0])
         # Perplexity alone would favour a writer that has stopped following its plan.
         counted = 1 if best_by == "perplexity" else faithfulness
         return cls(metrics, list(samples), (min(counted, FAITHFUL_ENOUGH), -perplexity))

@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import FileLock
 from spacy.tokens import Doc, Span, Token
 
-from basics.errors import UserError
+from basics.errors import UserError, last_line
 from basics.files import cache_folder, write_text
 from basics.terminal import say
 from stories.annotation import clause, conda
@@ -127,7 +127,7 @@ class SrlProcess:
     def _last_error(self) -> str:
         status = self._process.wait()
         self._stderr.seek(0)
-        return self._stderr.read().strip().rpartition("\n")[-1] or f"exit status {status}"
+        return last_line(self._stderr.read()) or f"exit status {status}"
 
 
 @cache

@@ -23,7 +23,8 @@ from transformers import (
     get_linear_schedule_with_warmup,
 )
 
-from basics.errors import UserError, excerpt
+from basics.batches import batches
+from basics.errors import UserError, excerpt, first_line
 from basics.files import check_vacant, new_folder, read_versioned, write_text
 from basics.terminal import say
 from stories.story import ORDERS, Order, Story
@@ -47,10 +48,9 @@ class OrderModel:
     @torch.inference_mode()
     def label(self, sentences: Sequence[str]) -> list[Order]:
         """Label one story. Batching it with others would let their padding tip a close vote."""
-        pairs = list(pairwise(sentences))
         labels = []
-        for start in range(0, len(pairs), LABELLING_BATCH):
-            inputs = _encode(self.tokenizer, pairs[start : start + LABELLING_BATCH])
+        for pairs in batches(list(pairwise(sentences)), LABELLING_BATCH):
+            inputs = _encode(self.tokenizer, pairs)
             votes = torch.stack([voter(**inputs).logits.argmax(-1) for voter in self.voters])
             labels += [unanimous(ORDERS[vote] for vote in pair) for pair in votes.T.tolist()]
         return labels
@@ -180,5 +180,5 @@ def _open(auto_class: Any, source: str | Path, **options: Any) -> Any:
     try:
         return auto_class.from_pretrained(source, **options)
     except (OSError, ValueError, SafetensorError) as error:
-        reason = str(error).partition("\n")[0]
+        reason = first_line(error)
         raise UserError(f"Could not load {source}; check its name and files. {reason}") from None

@@ -17,7 +17,7 @@ FORMAT = 1
 FEWEST = 5
 """With fewer inputs than this, a metric gets no interval and shows no difference."""
 LOWER_IS_BETTER = ("ppl", "repeat_", "labeller_unasked", "faithfulness_shuffled")
-NEITHER_IS_BETTER = ("length", "sentence_length", "labeller_order_diversity")
+NEITHER_IS_BETTER = ("length", "labeller_order_diversity")
 
 
 class Difference(BaseModel):

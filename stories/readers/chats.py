@@ -48,7 +48,9 @@ def _turns_of(record: RawRecord) -> list[Turn]:
         return list(
             zip(cycle(("user", "assistant") if are_plain else ["other"]), map(_text, reply))
         )
-    return asking + (replying or [("assistant", _text(reply))] * bool(asking))
+    if asking and not replying:
+        return [*asking, ("assistant", _text(reply))]
+    return asking + replying
 
 
 def _turns_in_message(message: dict[str, object]) -> list[Turn]:

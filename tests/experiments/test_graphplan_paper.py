@@ -125,15 +125,15 @@ def test_the_rnn_writes_back_stories_that_it_learned_by_heart(event_graphs, stor
     lexicon, train = event_graphs.lexicon, [stories[0].beginning(2), stories[3].beginning(1)]
     size = sizes.StoriesSize(titles=2, tokens=400, valid_stories=2, network=recurrent(epochs=120))
     writer = RnnWriter(lexicon, train * 2, size, CPU)
-    outlines = [
+    requests = [
         GenerationRequest(
             text=story.title, cues=[p and lexicon.spell(p) for p in lexicon.phrases_of(story)]
         )
         for story in train
     ]
-    assert list(map(len, writer.write(outlines))) == [2, 1]
+    assert list(map(len, writer.write(requests))) == [2, 1]
     writer.learn(train, train, WriterSettings(mask=0, mask_all=0), tmp_path / "rnn")
-    assert writer.write(outlines) == [story.sentences for story in train]
+    assert writer.write(requests) == [story.sentences for story in train]
 
 
 def test_overlap_is_held_against_other_titles_only_and_differences_are_paired():

@@ -66,11 +66,11 @@ def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strat
 
 def test_a_causal_writer_gives_the_cpus_sentences():
     writer = PlanWriter.load("tiny")
-    outlines = [
+    requests = [
         GenerationRequest(text="Cake", cues=["baked", None], story_temperature=1, seed=n)
         for n in range(3)
     ]
-    assert copy.deepcopy(writer).to(CUDA).write(outlines) == writer.write(outlines)
+    assert copy.deepcopy(writer).to(CUDA).write(requests) == writer.write(requests)
 
 
 def test_transport_gives_the_cpus_plan():

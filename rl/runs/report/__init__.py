@@ -15,16 +15,18 @@ __all__ = ["write_report"]
 
 def write_report(runs: Sequence[Path], out: Path) -> None:
     """Write the page for these runs and comparisons. An earlier report at `out` is replaced."""
+    if not runs:
+        raise UserError("There is nothing to report on. Give at least one run folder.")
     if out.is_dir():
         raise UserError(f"{out} is a folder. Give --out a file, such as {out / 'report.html'}.")
     if out.exists() and not is_report(out):
         raise UserError(
             f"{out} already exists and is not a report. Choose another --out, or remove it first."
         )
-    # A path that is not UTF-8 arrives with lone surrogates.
     comparisons = [Comparison.read(path) for path in runs if _is_comparison(path)]
     folders = [path for path in runs if not _is_comparison(path)]
-    records = read_runs(folders) if folders or not comparisons else []
+    records = read_runs(folders)
+    # A path that is not UTF-8 arrives with lone surrogates.
     page = render(records, comparisons).encode(errors="replace")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -53,8 +53,6 @@ class Record:
 
 
 def read_runs(paths: Sequence[Path]) -> list[Record]:
-    if not paths:
-        raise UserError("There is nothing to report on. Give at least one run folder.")
     folders = list(dict.fromkeys(map(_find, paths)))
     return [
         _read_run(Run(folder), name) if Run(folder).has_begun else _read_model(folder, name)

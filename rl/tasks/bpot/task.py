@@ -34,7 +34,7 @@ from rl.trainer.task import Fetch, Generate, Task
 from rl.trainer.validation import Validation
 from rl.transport import Transport
 from stories.corpus import Corpus
-from stories.story import Sketch, Story
+from stories.story import Sketch, Story, untitled
 
 AUTHORS_ETA = 2.5
 CHARACTERS_A_TOKEN = 4
@@ -216,8 +216,7 @@ class BpotTask(Task):
         """Under `input=any`, a story that loses its title is written from its opening."""
         if self.model.manifest.input != "any" or chance.random() < self.config.prompt_share:
             return story
-        untitled = story.model_copy(update={"title": None, "prompt": None})
-        return untitled if self.model.can_learn(untitled) else story
+        return untitled(story) if self.model.can_learn(untitled(story)) else story
 
     def _known(self, story: Story, chance: random.Random) -> Sketch:
         sketch, first = story.sketch, self.model.input_of(story).first

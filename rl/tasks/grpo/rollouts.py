@@ -89,9 +89,8 @@ class GroupSampler:
             }
             of_story = {name: each.of_story[rows] for name, each in found.items()}
             for values in (by_name, of_story):
-                values[MAIN] = torch.stack([rewards[k].weight * v for k, v in values.items()]).sum(
-                    0
-                )
+                weighted = [rewards[name].weight * value for name, value in values.items()]
+                values[MAIN] = torch.stack(weighted).sum(0)
             log_probs, coupling = passes()[n] if self.for_training else ({}, None)
             own = Rewards(by_name, mask, of_story, coupling if SKETCH in log_probs else None)
             groups[n] = replace(group, rewards=own, reference=log_probs)

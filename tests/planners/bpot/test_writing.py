@@ -112,6 +112,7 @@ def test_a_wrong_newer_or_damaged_model_folder_is_refused(analepsis, trained_run
     ("code", "unwanted"),
     [
         ("import analepsis.cli", {"torch", "ray", "spacy", "pydantic", "transformers"}),
+        ("import serve.application", {"torch", "spacy", "transformers"}),
         (
             "import analepsis; analepsis.load(sys.argv[1]).write('Hi.')",
             {"ray", "deepspeed", "spacy"},

@@ -41,10 +41,8 @@ def with_odds(model, odds):
 def test_samples_follow_what_is_left_of_the_distribution(new_model, strategy, banned, expected):
     model = new_model()
     network, tokens = with_odds(model, {"the": 4.0, "her": 3, "found": 2, "door": 1})
-    template, bans = (
-        [Span(model.actions.end, 0, max_tokens=1)],
-        model.markup.vocabulary.bans(banned),
-    )
+    template = [Span(model.actions.end, 0, max_tokens=1)]
+    bans = model.markup.vocabulary.bans(banned)
     requests = [DecoderInput([0], template, 9, strategy, seed, bans) for seed in range(1000)]
     firsts = [output.tokens[0] for output in decode(network, model.actions, requests)]
     shares = [firsts.count(token) / 1000 for token in tokens]

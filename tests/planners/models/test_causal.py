@@ -138,10 +138,8 @@ def test_samples_share_their_input_and_a_story_continues_from_its_sketch(tiny_ca
 @torch.no_grad()
 def test_int8_stays_close_and_does_not_depend_on_the_batch(stories):
     network, tokenizer = load_backbone(SMOLLM2)
-    rows, quantised = (
-        [tokenizer.encode(story.text) for story in stories[:3]],
-        int8.quantised(network),
-    )
+    rows = [tokenizer.encode(story.text) for story in stories[:3]]
+    quantised = int8.quantised(network)
 
     def logits(network, rows):
         runner = model_runner(network)

@@ -50,6 +50,7 @@ def test_made_flashbacks_never_reach_the_held_out_splits(analepsis, tmp_path):
     (tmp_path / "raw.jsonl").write_text("".join(json.dumps({"sentences": r}) + "\n" for r in rows))
     options = "--split", "2:1:1", "--flashbacks", "--out", tmp_path / "data"
     assert analepsis("prepare", tmp_path / "raw.jsonl", *options).status == 0
+    assert json.loads((tmp_path / "data/report.json").read_text())["read"] == len(rows)
     corpus = Corpus(tmp_path / "data")
     assert 2 * sum(bool(story.flashbacks) for story in corpus.train) == len(corpus.train)
     assert corpus.test and not any(story.flashbacks for story in corpus.valid + corpus.test)
