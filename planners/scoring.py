@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from planners.action_log_probs import action_log_probs
 from planners.constraints import Actions, Rule
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import Bart, is_bart
@@ -95,11 +96,11 @@ class Scores:
         """Score sampled outputs under the mask and the temperature that the sampler used."""
         rules = self.flat(lambda output: output.rules)
         chosen = rules != Rule.NO_CHOICE
-        policy = actions.log_probs(self.logits[chosen], rules[chosen], temperature)
+        log_probs, entropy = action_log_probs(actions, self.logits, rules, self.tokens, temperature)
         return ActionScores(
-            log_probs=policy.gather(1, actions.taken(self.tokens[chosen])[:, None])[:, 0],
+            log_probs=log_probs[chosen],
             old_log_probs=self.flat(lambda output: output.log_probs)[chosen],
-            entropy=torch.special.entr(policy.detach().exp()).sum(1),
+            entropy=entropy[chosen],
             cells=(self.cells[0][chosen], self.cells[1][chosen]),
         )
 

@@ -29,6 +29,11 @@ MOST_ROTATED_WEIGHT = 100
 """Rotated values are bell-shaped, so two that are large enough to overflow almost never meet."""
 MOST_ACTIVATION, ZERO = 127, 128
 ROTATION = 64
+MOST_EXACT = 2**24 // ROTATION
+"""fp32 adds whole numbers up to this size exactly, so a rotation does not depend on the batch."""
+
+Rounded = tuple[Tensor, Tensor]
+"""Whole numbers, and for each row of them the scale that they are to be multiplied by."""
 
 
 def quantised(network: Network) -> Network:
@@ -69,7 +74,8 @@ class Int8Linear(nn.Module):
     def __init__(self, matrix: Tensor, bias: Tensor | None, most: int = MOST_WEIGHT) -> None:
         super().__init__()
         # In pieces that stay in the cache through all the passes over them.
-        scales, rounded = zip(*(_round(piece, most) for piece in matrix.split(128)), strict=True)
+        pieces = (_round(piece, most) for piece in matrix.split(128))
+        rounded, scales = zip(*((each.to(torch.int8), own) for each, own in pieces), strict=True)
         scale = torch.cat(scales).flatten().double()
         weights = torch._make_per_channel_quantized_tensor(
             torch.cat(rounded).contiguous(), scale, torch.zeros(len(scale), dtype=torch.long), 0
@@ -83,11 +89,14 @@ class Int8Linear(nn.Module):
         return cls(torch.cat([each.weight for each in layers]), bias)
 
     def forward(self, states: Tensor) -> Tensor:
-        scale = states.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(MOST_ACTIVATION)
+        rounded, scale = self.round_input(states)
         product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32(
-            (states / scale).round_(), 1.0, ZERO, self.packed
+            rounded, 1.0, ZERO, self.packed
         ).mul_(scale)
         return product if self.bias is None else product.add_(self.bias)
+
+    def round_input(self, states: Tensor) -> Rounded:
+        return _round(states, MOST_ACTIVATION)
 
 
 class RotatedInt8Linear(Int8Linear):
@@ -99,15 +108,19 @@ class RotatedInt8Linear(Int8Linear):
     def __init__(self, layer: Any) -> None:
         matrix = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
         size = math.gcd(ROTATION, matrix.shape[1])
-        rotation = torch.from_numpy(hadamard(size)).double()
-        rotated = matrix.reshape(-1, size) @ (rotation.float() / size)
+        rotation = torch.from_numpy(hadamard(size)).float()
+        rotated = matrix.reshape(-1, size) @ (rotation / size)
         super().__init__(rotated.view(matrix.shape), layer.bias, MOST_ROTATED_WEIGHT)
         self.rotation = rotation
 
-    def forward(self, states: Tensor) -> Tensor:
-        # In fp32, the rounding of these sums would depend on the batch.
-        rotated = states.double().reshape(-1, len(self.rotation)) @ self.rotation
-        return super().forward(rotated.float().view(states.shape))
+    def round_input(self, states: Any) -> Rounded:
+        """The result is kept on the tensor, since up to three layers read the same one."""
+        if not hasattr(states, "rotated"):
+            whole, unit = _round(states, MOST_EXACT)
+            rotated = whole.reshape(-1, len(self.rotation)) @ self.rotation
+            rounded, scale = super().round_input(rotated.view(states.shape))
+            states.rotated = rounded, scale.mul_(unit)
+        return states.rotated
 
 
 def _in_parallel(quantise: Callable[[Any], Int8Linear], layers: Iterable[Any]) -> list[Int8Linear]:
@@ -119,6 +132,6 @@ def _in_parallel(quantise: Callable[[Any], Int8Linear], layers: Iterable[Any]) -
         return list(pool.map(torch.no_grad()(quantise), layers))
 
 
-def _round(weights: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    scale = weights.abs().amax(1, keepdim=True).clamp_(min=1e-12) / most
-    return scale, (weights / scale).round_().to(torch.int8)
+def _round(values: Tensor, most: int) -> Rounded:
+    scale = values.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(most)
+    return (values / scale).round_(), scale

@@ -1,0 +1,28 @@
+"""The closed-form gradient of the actions' log-probabilities, against autograd's."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from planners.action_log_probs import action_log_probs
+from planners.constraints import Rule
+
+
+@pytest.mark.parametrize("temperature", [1.0, 0.7])
+@pytest.mark.parametrize("model", ["tiny", "tiny_causal"])
+def test_values_entropy_and_gradient_are_those_of_autograd(request, model, temperature):
+    actions = request.getfixturevalue(model).actions
+    torch.manual_seed(0)
+    rules = torch.tensor([*Rule]).repeat(5)
+    logits = (3 * torch.randn(len(rules), len(actions.pieces))).requires_grad_()
+    policy = actions.log_probs(logits, rules, temperature)
+    tokens = policy.exp().multinomial(1)[:, 0]
+    tokens[rules == Rule.TEXT_OR_END] = actions.enders[-1]
+    expected = policy.gather(1, actions.taken(tokens)[:, None])[:, 0]
+
+    found, entropy = action_log_probs(actions, logits, rules, tokens, temperature)
+
+    assert_close(found, expected)
+    assert_close(entropy, torch.special.entr(policy.detach().exp()).sum(1))
+    advantages = torch.randn(len(rules))
+    assert_close(*(torch.autograd.grad(each @ advantages, logits) for each in (found, expected)))
