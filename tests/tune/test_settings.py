@@ -6,7 +6,7 @@ import yaml
 from rl.config import Config
 from rl.trainer.validation import Validation
 from tune.search_space import DEFAULT, first_point
-from tune.training_trials import score_of, with_critic
+from tune.training_trials import score_of, with_critic_reward
 
 
 @pytest.mark.parametrize(
@@ -78,5 +78,7 @@ def test_trials_rank_as_checkpoints_do():
 
 
 def test_every_trial_of_grpo_gets_the_critic_and_keeps_its_own_weight_for_it():
-    assert with_critic({"rewards": "length"})["extra_rewards"] == [{"name": "critic", "weight": 0}]
-    assert with_critic({"rewards": "critic,length"}) == {"rewards": "critic,length"}
+    assert with_critic_reward({"rewards": "length"})["extra_rewards"] == [
+        {"name": "critic", "weight": 0}
+    ]
+    assert with_critic_reward({"rewards": "critic,length"}) == {"rewards": "critic,length"}
