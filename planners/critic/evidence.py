@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from basics.errors import UserError, excerpt
-from planners.critic.fitting import Evidence, Rated
+from planners.critic.fitting import SAMPLE, Evidence, Rated
 from planners.critic.tricks import TRICKS, damaged
 from stories.annotation import Annotator
 from stories.annotation.flashbacks import make_flashbacks
@@ -90,7 +90,7 @@ def gather(
     by_opening = {story.sentences[0]: untitled(story) for story in told}
     if unmatched := [story for story in worse if story.sentences[0] not in by_opening]:
         raise UserError(f"No story of the data opens with {excerpt(unmatched[0].sentences[0])}.")
-    pairs["sample"] = [(by_opening[story.sentences[0]], untitled(story)) for story in worse]
+    pairs[SAMPLE] = [(by_opening[story.sentences[0]], untitled(story)) for story in worse]
     return Evidence(ratings, pairs, _with_flashbacks(told[: 20 * count]), real)
 
 

@@ -20,6 +20,8 @@ from stories.metrics.intervals import mean
 from stories.story import Story, heading
 
 FOLDS = 5
+SAMPLE = "sample"
+"""The kind of pair whose worse story a weak model wrote. It is the hardest to tell."""
 
 
 class Rated(NamedTuple):
@@ -30,10 +32,11 @@ class Rated(NamedTuple):
 class Penalties(NamedTuple):
     """The weight of each term of the fit, beside that of the ratings. Chosen on held-out folds."""
 
-    pairs: float = 1.5
-    ties: float = 0.3
-    features: float = 0.01
-    probe: float = 1.2
+    tricks: float = 1.5
+    samples: float = 0.3
+    ties: float = 1.3
+    features: float = 0.05
+    probe: float = 1.0
 
 
 PENALTIES = Penalties()
@@ -95,7 +98,7 @@ def fit(table: FeatureTable, evidence: Evidence, penalties: Penalties = PENALTIE
         (numbers([r.story for r in own]), torch.tensor([float(r.rating) for r in own]))
         for own in evidence.ratings.values()
     ]
-    pairs = [numbers([s for p in own for s in p]) for own in evidence.pairs.values() if own]
+    pairs = {k: numbers([s for p in own for s in p]) for k, own in evidence.pairs.items() if own}
     ties = numbers([story for pair in evidence.ties for story in pair])
     vector, bias = torch.zeros(len(centre), requires_grad=True), torch.zeros(1, requires_grad=True)
     optimizer = torch.optim.LBFGS([vector, bias], max_iter=150, line_search_fn="strong_wolfe")
@@ -104,8 +107,9 @@ def fit(table: FeatureTable, evidence: Evidence, penalties: Penalties = PENALTIE
         by_sentence = sentence_scores(standard @ vector + bias)
         scores = torch.segment_reduce(by_sentence, "mean", lengths=counts)
         errors = [_rating_errors(scores[own], ratings) for own, ratings in rated]
-        losses = [functional.softplus(2 * _gaps(scores[own]).neg()).mean() for own in pairs]
-        total = torch.cat(errors).mean() + penalties.pairs * sum(losses) / max(len(losses), 1)
+        lost = {k: functional.softplus(-2 * _gaps(scores[own])).mean() for k, own in pairs.items()}
+        total = torch.cat(errors).mean() + penalties.samples * lost.pop(SAMPLE, 0)
+        total += penalties.tricks * sum(lost.values()) / max(len(lost), 1)
         total += penalties.ties * _gaps(scores[ties]).square().sum() / max(len(ties) / 2, 1)
         total += penalties.features * vector[:named].square().sum() + 0.01 * bias.square().sum()
         total += penalties.probe * vector[named:].square().sum()
