@@ -14,6 +14,7 @@ from planners.action_log_probs import action_log_probs
 from planners.constraints import Actions, Rule
 from planners.models.backbones import Network, is_causal
 from planners.models.bart import Bart, is_bart
+from planners.models.output_layer import mixed_backward
 from planners.models.packing import is_packable, tree_states
 from planners.models.precision import autocast
 from planners.sequences import Output, padded, present
@@ -124,14 +125,16 @@ def score(network: Network, outputs: Sequence[Output], logits: bool = True) -> S
         before = [path[len(o.source) - 1 :] for path, o in zip(paths, outputs, strict=True)]
         states = states.index_select(0, padded(before, device)[scored])
         head = network.get_output_embeddings()
-        return Scores(outputs, scored, head(states if logits else states[:0]), states)
-    if is_bart(network):
+    elif is_bart(network):
         start = network.config.decoder_start_token_id
         bart, inputs = Bart(network), [[start, *output.tokens[:-1]] for output in outputs]
         kept = scored[present(inputs, device) > 0].nonzero()[:, 0]
         states = bart.states([output.source for output in outputs], inputs).index_select(0, kept)
-        return Scores(outputs, scored, bart.logits(states if logits else states[:0]), states)
-    return _score_padded(network, outputs, scored, logits)
+        head = bart.logits
+    else:
+        return _score_padded(network, outputs, scored, logits)
+    with mixed_backward(network):
+        return Scores(outputs, scored, head(states if logits else states[:0]), states)
 
 
 def _score_padded(
