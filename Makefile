@@ -17,8 +17,10 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
+# The tests of a server under load measure time, so they run alone.
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadgroup --ignore tests/serve/test_operating.py
+	$(BIN)/pytest -m slow tests/serve/test_operating.py
 
 test-gpu: install
 	$(BIN)/pytest -m gpu
