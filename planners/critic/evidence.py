@@ -32,6 +32,9 @@ def read_ratings(path: Path) -> list[Rated]:
     ]
     if len(stories) != len(records):
         raise UserError(f"Rows of {path} share an id. Give each story a row and an id of its own.")
+    for story, record in zip(stories, records, strict=True):
+        if not any(story.sentences):  # Such as a sheet's row of totals.
+            raise UserError(f"{record.file}, line {record.line} has no story. Remove that row.")
     return list(map(Rated, stories, map(_rating, records)))
 
 

@@ -4,7 +4,9 @@ from statistics import fmean
 import pytest
 import torch
 
+from basics.errors import UserError
 from planners.critic import reader as reading
+from planners.critic.evidence import read_ratings
 from planners.critic.model import load_critic
 from planners.critic.tricks import TRICKS, damaged
 from planners.critic.weights import CriticWeights
@@ -87,6 +89,12 @@ def test_a_critic_is_refitted_to_a_users_ratings(analepsis, stories, tmp_path):
     (tmp_path / "rated.csv").write_text("\n".join([*rows, '"Ann ran.",good']))
     (tmp_path / "mine.json").unlink()
     assert analepsis("fit-critic", tmp_path / "rated.csv", *options).refused("line 42", "'good'")
+
+
+def test_a_row_of_totals_is_not_taken_for_a_rated_story(tmp_path):
+    (tmp_path / "rated.csv").write_text("title,story,rating\nBus,Tom ran. He was late.,2\nTotal,,2")
+    with pytest.raises(UserError, match="line 3 has no story"):
+        read_ratings(tmp_path / "rated.csv")
 
 
 @pytest.mark.slow
