@@ -10,7 +10,9 @@ from transformers.pytorch_utils import Conv1D
 from rl.config import Config
 from rl.trainer.optimizer import trainable
 
-CPU_TOKENS, FEWEST_TOKENS, MOST_TOKENS = 4096, 1024, 32768
+FEWEST_TOKENS, MOST_TOKENS = 1024, 32768
+CPU_PASS_BYTES = 3e9
+"""What a laptop can spare. Larger passes are no faster on a CPU."""
 ACTIVATION_SHARE = 0.6
 """Of the memory that a GPU has left. The rest is for the allocator's gaps and for our errors."""
 
@@ -57,13 +59,13 @@ def tokens_that_fit(
     size: ModelSize, config: Config, learners: int, is_mixed: bool, device: torch.device
 ) -> int:
     """What `micro_batch_tokens=auto` means on this learner's device."""
-    if device.type != "cuda":
-        return CPU_TOKENS
-    room = torch.cuda.get_device_properties(device).total_memory * (config.learner_gpus or 1)
-    room -= size.learner_state(config, learners, is_mixed)
-    room -= 0 if config.actors else size.actor_state(config)
-    tokens = int(ACTIVATION_SHARE * room / size.token(config, is_mixed))
-    return min(max(tokens, FEWEST_TOKENS), MOST_TOKENS)
+    room = CPU_PASS_BYTES
+    if device.type == "cuda":
+        room = torch.cuda.get_device_properties(device).total_memory * (config.learner_gpus or 1)
+        room -= size.learner_state(config, learners, is_mixed)
+        room -= 0 if config.actors else size.actor_state(config)
+        room *= ACTIVATION_SHARE
+    return min(max(int(room / size.token(config, is_mixed)), FEWEST_TOKENS), MOST_TOKENS)
 
 
 def _activations(network: Any) -> int:

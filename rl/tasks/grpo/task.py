@@ -54,6 +54,7 @@ class GrpoTask(Task):
     def check(cls, config: Config) -> Config:
         useless = cls._useless_rewards(config)
         config = config.where_unset(rewards=[r for r in DEFAULT_REWARDS if r.name not in useless])
+        config = config.where_unset(micro_batch_tokens="auto")  # Groups make a batch very large.
         if wrong := [name for name in reward_weights(config) if name in useless]:
             raise UserError(f"The {wrong[0]} reward needs a BPOT model that plans sketches.")
         if not reward_weights(config):
