@@ -13,7 +13,7 @@ from planners.models.precision import is_mixed
 
 
 def mixed_backward(network: Any) -> AbstractContextManager[object]:
-    """The block for a network's output layer. It saves a tenth of the update of a BART-base."""
+    """The block for a network's output layer."""
     return _MixedBackward() if is_mixed(network) and torch.is_grad_enabled() else nullcontext()
 
 

@@ -12,7 +12,7 @@ from rl.trainer.optimizer import trainable
 
 FEWEST_TOKENS, MOST_TOKENS = 1024, 32768
 CPU_PASS_BYTES = 3e9
-"""What a laptop can spare. Larger passes are no faster on a CPU."""
+"""What a laptop can spare."""
 ACTIVATION_SHARE = 0.6
 """Of the memory that a GPU has left. The rest is for the allocator's gaps and for our errors."""
 
