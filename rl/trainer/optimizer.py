@@ -45,6 +45,12 @@ class Optimizer:
             self.adamw.state[tensor] = {moment: torch.zeros_like(tensor) for moment in MOMENTS}
             self.adamw.state[tensor]["step"] = torch.tensor(float(updates), device=tensor.device)
 
+    def restart(self) -> None:
+        """Moments of larger gradients than those to come would damp the updates for a long time."""
+        for state in self.adamw.state.values():
+            for name in (*MOMENTS, "step"):
+                state[name].zero_()
+
     def begin_step(self, rate: float) -> None:
         # DeepSpeed may skip an update by itself, and then the guard is not called.
         self.norm = torch.tensor(torch.nan)

@@ -31,8 +31,9 @@ class Task(ABC):
     """
 
     model: Any
-    validates_start = False
-    """Whether the model is validated in full before its first rewarded step, for comparison."""
+    restarts_after_warmup = False
+    """Whether the rewarded steps are like a run of their own. The model is then validated before
+    them, for comparison, and AdamW and its schedule begin again."""
 
     @classmethod
     @abstractmethod

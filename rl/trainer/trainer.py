@@ -62,7 +62,7 @@ class Trainer:
                 self.logger.log_rollouts(step, records)
 
         batch = task.train_batch(step, examples, advantages)
-        rate = learning_rate(config.learning_rate, step, config.steps or last)
+        rate = self._learning_rate(step, config.steps or last)
         torch.manual_seed(derive(config.seed, "dropout", step, learners.rank))
         metrics |= engine.update(partial(task.loss, step), batch, rate)
         self.rollouts.version = step
@@ -101,13 +101,18 @@ class Trainer:
         if wait:
             self._await_checkpoint()
 
+    def _learning_rate(self, step: int, steps: int) -> float:
+        warmup = (self.config.warmup or 0) if self.task.restarts_after_warmup else 0
+        begins, ends = (warmup, steps) if step > warmup else (0, warmup)
+        return learning_rate(self.config.learning_rate, step - begins, ends - begins)
+
     def _logged_step(self, step: int, last: int) -> None:
         task, config, generate = self.task, self.config, self.rollouts.generate
-        # The first rewarded step's line holds the validation of the model that it started from.
-        starts_rl = (
-            task.validates_start and task.is_rewarded(step) and not task.is_rewarded(step - 1)
-        )
-        before = task.validate(generate, quick=False).metrics if starts_rl else {}
+        before = {}
+        if task.restarts_after_warmup and step == (config.warmup or 0) + 1:
+            # This step's line holds the validation of the model that it started from.
+            before = task.validate(generate, quick=False).metrics
+            self.engine.optimizer.restart()
         metrics = before | self.step(step, last)
         self._skips = 0 if math.isfinite(metrics["gradient_norm"]) else self._skips + 1
         if self._skips == min(MAX_SKIPS, config.steps or last):

@@ -45,7 +45,7 @@ class GrpoTask(Task):
     supervised: Any
     wraps: ClassVar[type[Task]] = BpotTask
     policy: ClassVar[Policy] = BpotPolicy()
-    validates_start = True
+    restarts_after_warmup = True
 
     def __post_init__(self) -> None:
         self.model, self.config = self.supervised.model, self.supervised.config

@@ -15,6 +15,7 @@ from rl.runs.options import LaunchOptions
 from rl.tasks.bpot.rollouts import Example
 from rl.trainer.engine import Engine
 from rl.trainer.logger import read_lines
+from rl.trainer.optimizer import MOMENTS
 from rl.transport import Coupling
 from stories.story import Event, Sketch, Story
 from tests.rl.stages import batch_of, loss_of, make_task, rolled_out, trainer_of
@@ -130,6 +131,21 @@ def test_a_run_resumes_exactly_and_shows_its_rewards(analepsis, small, tmp_path)
     assert analepsis("report", whole.folder, "--out", tmp_path / "page.html").status == 0
     page = (tmp_path / "page.html").read_text()
     assert page.count("Best: reward") == 2 and "policy/entropy" in page
+
+
+@pytest.mark.parametrize("zero", [0, pytest.param(3, marks=pytest.mark.slow)])
+def test_the_optimiser_begins_again_after_the_warmup(small, tmp_path, zero):
+    run = Run(api.train(out=tmp_path, **small | {"warmup": 2, "rewards": ["length"], "zero": zero}))
+    assert [line["learning_rate"] for line in read_lines(run.metrics)] == pytest.approx(
+        [0.02, 0.004, 0.02]
+    )
+    # After AdamW's first update, both moments hold that one gradient.
+    folder = run.checkpoints.last().folder
+    first, second = (load_file(folder / f"{part}.safetensors") for part in MOMENTS)
+    for name, moment in first.items():
+        torch.testing.assert_close(
+            (moment / 0.1).square(), second[name] / 0.001, atol=1e-12, rtol=1e-3
+        )
 
 
 def test_a_reward_that_fails_later_names_itself_and_the_run_saves_first(small, tmp_path):
