@@ -3,7 +3,7 @@ model: HuggingFaceTB/SmolLM2-135M
 lora.rank: 8
 objective: supervised
 input: any
-steps: 3600
+steps: 2000
 learning_rate: 0.001
 flashback_share: 0.3
 shorten: 0.1
@@ -12,4 +12,4 @@ generated_share: 0
 actors: 0
 checkpoint_every: 10
 keep_checkpoints: 1
-validate_every: 3600  # Perplexity rises as a writer learns to follow its plan, so keep the last step.
+validate_every: 2000  # Perplexity rises as a writer learns to follow its plan, so keep the last step.
