@@ -102,7 +102,7 @@ class Trainer:
             self._await_checkpoint()
 
     def _learning_rate(self, step: int, steps: int) -> float:
-        warmup = (self.config.warmup or 0) if self.task.restarts_after_warmup else 0
+        warmup = int(self.config.warmup or 0) if self.task.restarts_after_warmup else 0
         begins, ends = (warmup, steps) if step > warmup else (0, warmup)
         return learning_rate(self.config.learning_rate, step - begins, ends - begins)
 
