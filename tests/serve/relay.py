@@ -24,8 +24,11 @@ class Relay(socketserver.ThreadingTCPServer):
         self.holding.clear()
         self.released.clear()
 
-    def release(self, cut=False):
+    def wait_until_held(self):
         assert self.holding.wait(60)
+
+    def release(self, cut=False):
+        self.wait_until_held()
         self.is_cut = cut
         self.released.set()
 

@@ -119,6 +119,7 @@ def test_a_stream_that_ends_early_leaves_the_last_story(writer, end):
     writer.press("Write again")
     expect(writer.page.get_by_role("status")).to_have_text("Writing sentence 3 of 5…")
     assert writer.sentences[1] not in ("", story[1]) and writer.sentences[2:] == [""] * 3
+    writer.relay.wait_until_held()  # Or the next answer would be held in this one's place.
     with writer.page.expect_event("requestfailed"):
         writer.press("Stop") if end == "stop" else writer.relay.release(cut=True)
     told = "Stopped." if end == "stop" else "The connection broke"
