@@ -20,6 +20,8 @@ from stories.metrics.intervals import mean
 from stories.story import Story, heading
 
 FOLDS = 5
+FEW_RATINGS = 600
+"""Beyond this many, the ratings are trusted more and the weights are held back less."""
 SAMPLE = "sample"
 """The kind of pair whose worse story a weak model wrote. It is the hardest to tell."""
 
@@ -33,7 +35,7 @@ class Penalties(NamedTuple):
     """The weight of each term of the fit, beside that of the ratings. Chosen on held-out folds."""
 
     tricks: float = 1.5
-    samples: float = 0.3
+    samples: float = 0.5
     ties: float = 1.3
     features: float = 0.05
     probe: float = 1.0
@@ -100,6 +102,7 @@ def fit(table: FeatureTable, evidence: Evidence, penalties: Penalties = PENALTIE
     ]
     pairs = {k: numbers([s for p in own for s in p]) for k, own in evidence.pairs.items() if own}
     ties = numbers([story for pair in evidence.ties for story in pair])
+    doubt = min(1, FEW_RATINGS / sum(map(len, evidence.ratings.values())))
     vector, bias = torch.zeros(len(centre), requires_grad=True), torch.zeros(1, requires_grad=True)
     optimizer = torch.optim.LBFGS([vector, bias], max_iter=150, line_search_fn="strong_wolfe")
 
@@ -111,8 +114,9 @@ def fit(table: FeatureTable, evidence: Evidence, penalties: Penalties = PENALTIE
         total = torch.cat(errors).mean() + penalties.samples * lost.pop(SAMPLE, 0)
         total += penalties.tricks * sum(lost.values()) / max(len(lost), 1)
         total += penalties.ties * _gaps(scores[ties]).square().sum() / max(len(ties) / 2, 1)
-        total += penalties.features * vector[:named].square().sum() + 0.01 * bias.square().sum()
-        total += penalties.probe * vector[named:].square().sum()
+        total += doubt * penalties.features * vector[:named].square().sum()
+        total += doubt * penalties.probe * vector[named:].square().sum()
+        total += 0.01 * bias.square().sum()
         optimizer.zero_grad()
         total.backward()
         return total.detach()
