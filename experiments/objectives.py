@@ -30,7 +30,7 @@ from stories.story import Story
 
 START, OPENINGS, CRITICS = "starter-sft", 200, {"critic": "smollm2", "second_critic": "gpt2"}
 SHARED = {"ray": False, "warmup": 0, "flashback_share": 0.3, "valid_size": 1, "checkpoint_every": 5}
-GRPO = {"recipe": "starter", "steps": 20}
+GRPO = {"recipe": "starter", "steps": 25}
 PAPERS = {"learning_rate": 3e-4, "batch_size": 8}
 ROWS: dict[str, dict[str, Any]] = {
     "supervised": PAPERS | {"objective": "supervised", "generated_share": 0, "steps": 200},

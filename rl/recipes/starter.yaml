@@ -1,7 +1,7 @@
 # RL from the bundled `starter-sft`. Give --data ROCStories, prepared with --flashbacks.
 init: starter-sft
 objective: grpo
-steps: 300
+steps: 50  # The reward rises a little until step 100, but the stories read no better.
 batch_size: 4
 samples: 6
 learning_rate: 0.0004
