@@ -33,8 +33,8 @@ SHARED = {"ray": False, "warmup": 0, "flashback_share": 0.3, "valid_size": 1, "c
 GRPO = {"recipe": "starter", "steps": 25}
 PAPERS = {"learning_rate": 3e-4, "batch_size": 8}
 ROWS: dict[str, dict[str, Any]] = {
-    "supervised": PAPERS | {"objective": "supervised", "generated_share": 0, "steps": 200},
-    "weighted": PAPERS | {"objective": "weighted", "steps": 100},
+    "supervised": PAPERS | {"objective": "supervised", "generated_share": 0, "steps": 140},
+    "weighted": PAPERS | {"objective": "weighted", "steps": 75},
     "policy_gradient": PAPERS | {"objective": "policy_gradient", "steps": 30},
     "grpo": GRPO,
     "reward=sentence": GRPO | {"reward": "sentence"},
