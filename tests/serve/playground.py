@@ -19,6 +19,16 @@ SMALL_TARGETS = """[...document.querySelectorAll("button, a, input, select, text
     .filter((control) => control.checkVisibility() && !control.closest("[data-state=idle]"))
     .filter((control) => Math.min(control.offsetWidth, control.offsetHeight) < 44)
     .map((control) => control.outerHTML)"""
+# With the server's random seeds, a tiny model would now and then write the same words twice.
+COUNTED_SEEDS = """{
+    const send = fetch;
+    window.fetch = (route, request) => {
+        if (!/(plan|story)$/.test(route)) return send(route, request);
+        const seed = (sessionStorage.seed = Number(sessionStorage.seed ?? 100) + 1);
+        const body = JSON.stringify({ seed, ...JSON.parse(request.body) });
+        return send(route, { ...request, body });
+    };
+}"""
 
 
 @dataclass
@@ -119,6 +129,7 @@ def playground(browser, url):
     phone = {"viewport": {"width": WIDTH, "height": 740}, "reduced_motion": "reduce"}
     clipboard = ["clipboard-read", "clipboard-write"]
     with relayed(url) as relay, browser.new_context(**phone, permissions=clipboard) as context:
+        context.add_init_script(COUNTED_SEEDS)
         page, urls, faults = context.new_page(), [], []
         context.set_default_timeout(PATIENCE)
         context.on("request", lambda request: urls.append(request.url))

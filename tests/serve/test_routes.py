@@ -49,8 +49,10 @@ def test_a_story_can_be_pinned_continued_guided_and_kept_from_words(server):
     assert [event["verb"] for event in story["events"][1:]] == ["kicked", "had left"]
     again = body | {"events": [None, None, pinned], "seed": answer["seed"]}
     assert server.call("v1/bpot/story", again).json == answer
+    seeded = again | {"seed": 1}
+    [story] = server.call("v1/bpot/story", seeded).json["stories"]
     word = story["sentences"][2].split()[0].strip(".,")
-    [other] = server.call("v1/bpot/story", again | {"banned_words": [word]}).json["stories"]
+    [other] = server.call("v1/bpot/story", seeded | {"banned_words": [word]}).json["stories"]
     assert word not in other["sentences"][2].replace(".", " ").split()
 
 
