@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from statistics import fmean
 
 from rl.config import Config
 
 StepMetrics = Mapping[str, float]
 
+SPREAD, VALID_REWARD = "reward_spread/", "valid/reward/mean"
 WINDOW = 10
 """Steps are noisy, so each sign is judged on the mean of this many."""
 COLLAPSES = {
@@ -31,22 +33,35 @@ class HealthCheck:
         self.recent.append(line)
         if len(self.first) < WINDOW:
             self.first.append(line)
-        found = dict([*self._constant_rewards(), *self._collapses(), *self._plans()])
+        signs = self._constant_rewards(), self._fall(), self._collapses(), self._plans()
+        found = dict(chain(*signs))
         new = [problem for key, problem in found.items() if key not in self.told]
         self.told.update(found)
         return new
 
     def _constant_rewards(self) -> Iterator[tuple[str, str]]:
-        # A rule that the model already keeps is constant for a good reason.
-        kept = ("mean", "order", "faithful")
-        for key in self.recent[-1] if len(self.recent) >= 3 else ():
-            kind, _, name = key.partition("/")
-            is_spread = kind == "reward_spread" and name not in kept
-            if is_spread and not any(line.get(key, 1) for line in (*self.first, *self.recent)):
-                yield (
-                    key,
-                    f"The reward {name} is constant within each group, so it teaches nothing.",
-                )
+        lines = [*self.first, *self.recent]
+        constant = [
+            key.removeprefix(SPREAD)
+            for key in (self.recent[-1] if len(self.recent) >= 3 else ())
+            if key.startswith(SPREAD) and not any(line.get(key, 1) for line in lines)
+        ]
+        # A rule that the model already keeps does no harm, as long as another reward varies.
+        harmless = ("mean",) if "mean" in constant else ("order", "faithful")
+        for name in (name for name in constant if name not in harmless):
+            yield (
+                SPREAD + name,
+                f"The reward {name} is constant within each group, so it teaches nothing.",
+            )
+
+    def _fall(self) -> Iterator[tuple[str, str]]:
+        start, now = (line.get(VALID_REWARD) for line in (self.first[0], self.recent[-1]))
+        if start is not None and now is not None and now < start:
+            yield (
+                VALID_REWARD,
+                f"The validation reward has fallen from {start:.2f} to {now:.2f} since RL began. "
+                "Try a lower learning_rate, or more validation stories if this may be chance.",
+            )
 
     def _collapses(self) -> Iterator[tuple[str, str]]:
         for key, (share, problem, advice) in COLLAPSES.items():

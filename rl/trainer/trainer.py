@@ -110,8 +110,10 @@ class Trainer:
         task, config, generate = self.task, self.config, self.rollouts.generate
         before = {}
         if task.restarts_after_warmup and step == (config.warmup or 0) + 1:
-            # This step's line holds the validation of the model that it started from.
-            before = task.validate(generate, quick=False).metrics
+            # This step's line holds the validation of the model that it started from. What the
+            # warm-up taught exists nowhere else, so it stays the best model until RL beats it.
+            start = self._validate(step - 1) if step > 1 else task.validate(generate, quick=False)
+            before = start.metrics
             self.engine.optimizer.restart()
         metrics = before | self.step(step, last)
         self._skips = 0 if math.isfinite(metrics["gradient_norm"]) else self._skips + 1

@@ -1,14 +1,15 @@
 """BPOT's rollouts: sketches decoded for examples, and stories written from the sketches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from statistics import fmean
 
 from basics.seeds import derive
 from planners.bpot.model import Bpot
 from planners.decoding import PrefixCache
 from planners.sequences import Output
-from stories.story import Sketch, Story
+from stories.story import Event, Sketch, Story
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,16 @@ class Example:
     @property
     def training_sketch(self) -> Sketch:
         return self.rollouts[0].sketch if self.generated else self.story.sketch
+
+
+def event_metrics(sampled: Iterable[Event | None]) -> dict[str, float]:
+    """A policy can cheat with bland events, which contradict nothing."""
+    if not (events := [event for event in sampled if event]):
+        return {}
+    return {
+        "rollout/event_words": fmean(len(f"{e.arg0} {e.verb} {e.arg1}".split()) for e in events),
+        "rollout/distinct_verbs": len({event.verb for event in events}) / len(events),
+    }
 
 
 def roll_out(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import fmean, median_low
+from statistics import median_low
 from typing import Self
 
 from torch import Tensor
@@ -24,7 +24,7 @@ from rl.paths import as_given
 from rl.rewards.functions import RewardFunction, reward_functions
 from rl.rewards.likelihood import sentence_losses
 from rl.rollout.engine import RolloutRequest
-from rl.tasks.bpot.rollouts import Example, roll_out
+from rl.tasks.bpot.rollouts import Example, event_metrics, roll_out
 from rl.tasks.bpot.validation import predict, summarise
 from rl.tasks.cuts import warn_of_cuts
 from rl.tasks.epochs import Epochs
@@ -183,15 +183,9 @@ class BpotTask(Task):
         whole = self.epochs.batch(step, len(examples))
         metrics: dict[str, float] = {"data/cut": sum(not self.model.holds(s) for s in whole)}
         rollouts = [rollout for example in examples for rollout in example.rollouts]
-        if events := [event for r in rollouts for event in r.sketch.events[r.first :] if event]:
-            # A policy can cheat with bland events, which contradict nothing.
-            words = (len(f"{e.arg0} {e.verb} {e.arg1}".split()) for e in events)
-            metrics |= {
-                "rollout/staleness": step - 1 - min(rollout.version for rollout in rollouts),
-                "rollout/event_words": fmean(words),
-                "rollout/distinct_verbs": len({event.verb for event in events}) / len(events),
-            }
-        return metrics
+        if rollouts:
+            metrics["rollout/staleness"] = step - 1 - min(rollout.version for rollout in rollouts)
+        return metrics | event_metrics(e for r in rollouts for e in r.sketch.events[r.first :])
 
     def validation_examples(self) -> list[Example]:
         valid = enumerate(self.valid[: self.config.valid_size])

@@ -9,7 +9,8 @@ from torch import Tensor
 from rl.algorithms.advantages import masked_mean
 from rl.rewards.builtin import sentence_words
 from rl.rewards.rewards import MAIN, Rewards
-from rl.tasks.grpo.policies import Sample
+from rl.tasks.bpot.rollouts import event_metrics
+from rl.tasks.grpo.policies import SKETCH, Sample
 from rl.tasks.grpo.rollouts import Group
 from rl.trainer.validation import FAITHFUL_ENOUGH, Validation
 from stories.metrics.intervals import ngrams
@@ -30,12 +31,20 @@ def rollout_metrics(step: int, groups: Sequence[Group]) -> dict[str, float]:
         f"reward_spread/{name}": values.view(len(groups), -1).std(1).mean().item()
         for name, values in rewards_of(groups).means().items()
     }
-    return spreads | {
+    planned = [
+        event
+        for group in groups
+        for sample in group.samples
+        for event in sample.sketch.events[group.prompt.first :]
+        if SKETCH in sample.outputs
+    ]
+    written = {
         "rollout/staleness": step - 1 - min(group.version for group in groups),
         "rollout/tokens": sum(len(own) for group in groups for own in group.reference.values()),
         "rollout/sentence_words": fmean(sentence_words(*sample) for sample in samples),
         "rollout/distinct_3": _distinct_3([story.sentences[first:] for story, first in samples]),
     }
+    return spreads | event_metrics(planned) | written
 
 
 def records(group: Group, advantages: Tensor) -> list[dict[str, Any]]:

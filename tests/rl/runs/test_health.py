@@ -22,6 +22,8 @@ def problems(first, later):
     ("first", "later", "words"),
     [
         ({"reward_spread/mine": 0}, {}, "The reward mine is constant"),
+        ({"reward_spread/mean": 0}, {}, "reward order is constant"),
+        ({"valid/reward/mean": 2}, {"valid/reward/mean": 1.5}, "fallen from 2.00 to 1.50"),
         ({}, {"rollout/sentence_words": 5}, "Sentences have shrunk"),
         ({}, {"policy/entropy": 0.3}, "entropy has collapsed"),
         ({}, {"rollout/distinct_3": 0.5}, "lost their variety"),
@@ -35,4 +37,5 @@ def test_each_sign_of_trouble_is_reported_once(first, later, words):
 
 
 def test_a_sound_run_gets_no_warning():
-    assert problems({}, {"policy/entropy": 1.1, "reward_spread/mine": 0}) == []
+    later = {"policy/entropy": 1.1, "reward_spread/mine": 0, "valid/reward/mean": 2.5}
+    assert problems({"valid/reward/mean": 2}, later) == []

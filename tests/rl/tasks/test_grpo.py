@@ -1,4 +1,5 @@
 import copy
+from itertools import count
 from statistics import fmean
 
 import pytest
@@ -7,6 +8,7 @@ from safetensors.torch import load_file
 
 import analepsis as api
 from basics.errors import Failure
+from planners.models.manifest import Manifest
 from rl.rewards.passed import by_name
 from rl.rewards.rewards import Rewards
 from rl.runs.folder import Run
@@ -122,6 +124,7 @@ def test_a_run_resumes_exactly_and_shows_its_rewards(analepsis, small, tmp_path)
     assert "reward/mean" not in warming and first["policy/kl"] < 1e-8 < last["policy/kl"]
     assert last["reward/mean"] == pytest.approx(last["reward/length"] + last["reward/critic"])
     assert "valid/reward/length" in first.keys() & last.keys()
+    assert last["rollout/event_words"] > 0 and 0 < last["rollout/distinct_verbs"] <= 1
     rollouts = read_lines(whole.folder / "rollouts.jsonl")
     assert [line["step"] for line in rollouts] == [2, 2, 3, 3]
     assert rollouts == read_lines(broken.folder / "rollouts.jsonl")
@@ -146,6 +149,18 @@ def test_the_optimiser_begins_again_after_the_warmup(small, tmp_path, zero):
         torch.testing.assert_close(
             (moment / 0.1).square(), second[name] / 0.001, atol=1e-12, rtol=1e-3
         )
+
+
+def test_the_warmed_up_model_is_kept_if_rl_does_not_beat_it(small, tmp_path, capsys):
+    calls = count()
+
+    def falling(batch):
+        return [-next(calls)] * len(batch)
+
+    run = Run(api.train(out=tmp_path, **small | {"rewards": [falling]}))
+    assert Manifest.read(run.model).metrics["step"] == small["warmup"]
+    told = capsys.readouterr().err
+    assert "validation reward has fallen" in told and "model is that of step 1," in told
 
 
 def test_a_reward_that_fails_later_names_itself_and_the_run_saves_first(small, tmp_path):
