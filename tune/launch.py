@@ -19,7 +19,7 @@ from planners.models.manifest import Manifest, find_model
 from rl.config import Config, configure, flatten
 from rl.paths import absolute, downloaded
 from rl.recipes import default_recipe
-from rl.runs.data import read_data
+from rl.runs.data import first_stories, read_data
 from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
 from rl.runs.resume import EXECUTION, claim, destination, recipe_settings, snapshot
@@ -60,7 +60,8 @@ def run_sweep(
         from tune import training_trials
 
         if not state.planner_model:
-            training_trials.check_settings(config, state.builds_graph)
+            stories = first_stories(config, Run(folder), gathered)
+            training_trials.check_settings(config, state.builds_graph, stories)
         say(f"Data: {state.settings.get('data', 'the bundled sample')}.")
         say(f"Code: {describe_code()}.")
         log = stack.enter_context(claim(sweep, found, dry_run))
@@ -94,7 +95,8 @@ def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
         shared = training_trials.train_shared(config, sweep, state.builds_graph)
         spec = training_trials.trial_spec(shared, min(state.count, state.at_once or state.count))
     keys = ", ".join(state.space)
-    say(f"Sweeping {keys} in {sweep}: {state.count} trials, {spec.at_once} at once.")
+    under = "" if model else f" under objective={config.objective}"
+    say(f"Sweeping {keys}{under} in {sweep}: {state.count} trials, {spec.at_once} at once.")
     usual = config.where_unset(eta=usual_eta(config))
     first = search_space.first_point(state.space, usual)
     try:

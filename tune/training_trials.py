@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from collections.abc import Sequence
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -15,13 +16,14 @@ from cluster.capacity import launchable, nodes
 from cluster.placement import ROLLOUT
 from planners.models.manifest import Kind, Manifest, find_model
 from rl.config import Config, configure
-from rl.rewards.functions import reward_functions
+from rl.rewards.functions import reward_functions, try_rewards
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from rl.runs.placement import place_run
 from rl.tasks.registry import task_class
 from rl.trainer.validation import FAITHFUL_ENOUGH
+from stories.story import Story
 from tune.search_space import Point
 from tune.state import RungResult
 from tune.tuner import TrialSpec
@@ -31,11 +33,13 @@ CRITIC = "valid/reward/critic"
 PROCESS_BYTES, BART_BYTES = 1.5e9, 1.2e9
 
 
-def check_settings(config: Config, builds_graph: bool) -> None:
+def check_settings(config: Config, builds_graph: bool, stories: Sequence[Story]) -> None:
     if builds_graph:
         others = [entry for entry in config.named_rewards if entry.name != "graph"]
         config = config.model_copy(update={"graph": None, "rewards": None, "extra_rewards": others})
-    reward_functions(task_class("bpot", config).check(config))
+    config = task_class("bpot", config).check(config)
+    # The GPUs are the trials', and a model that was loaded here would stay on one.
+    try_rewards(reward_functions(config.model_copy(update={"device": "cpu"})), stories)
 
 
 def check_placement(config: Config) -> None:

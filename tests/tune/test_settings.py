@@ -16,6 +16,7 @@ from tune.training_trials import score_of, with_critic_reward
         (None, ["--only", "beta", "reward=sentence"], ["beta can have no effect"]),
         (None, ["extra_rewards=[{name: graph, weight: 0}]"], ["lambda", "weight is 0"]),
         (None, ["--only", "bta"], ["Did you mean 'beta'"]),
+        (None, ["extra_rewards=[math:sqrt]", "--dry-run"], ["reward math:sqrt failed"]),
         (None, ["trials=0"], ["trials", "greater than or equal to 1"]),
         (None, ["--resume"], ["no sweep to resume"]),
         (None, ["model=./nowhere"], ["no such folder"]),
