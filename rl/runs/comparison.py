@@ -44,7 +44,7 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
         warn("Only one model is given each story's opening, so it writes one sentence fewer.")
     openings = "opening" in (*takes, options.input_kind)
     files = {path: _written(path, options.limit, openings) for path in (a, b) if path.is_file()}
-    inputs = _inputs(a, files, manifests, options)
+    inputs = _inputs((a, b), files, manifests, options)
 
     sides = []
     for path, seed in zip((a, b), options.seeds, strict=True):
@@ -80,14 +80,14 @@ def _written(path: Path, limit: int | None, openings: bool) -> list[Prediction]:
 
 
 def _inputs(
-    a: Path,
+    systems: tuple[Path, Path],
     files: dict[Path, list[Prediction]],
     manifests: Sequence[Manifest],
     options: ComparisonOptions,
 ) -> list[Story]:
     """The real stories whose inputs are written from. A story file brings its own inputs."""
     if not files:
-        data = options.data or default_data(a)
+        data = options.data or default_data(*systems)
         stories = held_out(data, options.split, options.limit, options.columns)
         stories = for_input(stories, manifests, options.input_kind)
         if (share := options.flashback_share) is not None:

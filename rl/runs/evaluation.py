@@ -53,11 +53,13 @@ def held_out(data: Path | None, split: str, limit: int | None, columns: str | No
     return stories
 
 
-def default_data(model: Path) -> Path | None:
-    """The prepared data that a model was trained on, if it is still there."""
-    folder = find_model(model)
-    trained_on = Path(Manifest.read(folder).config.get("data") or folder)
-    data = next(filter(is_prepared, (folder.resolve().parent / "data", trained_on)), None)
+def default_data(*models: Path) -> Path | None:
+    """The prepared data of the first model whose data is still there."""
+    places = []
+    for folder in map(find_model, models):
+        trained_on = Path(Manifest.read(folder).config.get("data") or folder)
+        places += [folder.resolve().parent / "data", trained_on]
+    data = next(filter(is_prepared, places), None)
     say(f"Data: {data or 'the bundled sample'}.")
     return data
 

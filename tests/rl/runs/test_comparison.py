@@ -1,8 +1,10 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 
+from rl.runs.evaluation import default_data
 from stories.metrics.comparison import differences
 from stories.metrics.measures import Prediction, metrics_of
 
@@ -65,6 +67,12 @@ def test_models_get_the_same_inputs_and_seeds(analepsis, trained_run, stories, t
     assert analepsis("compare", trained_run, data, "--save", saved).status == 0
     pairs = json.loads(saved.read_text())["pairs"]
     assert [p["a"]["sentences"][0] for p in pairs] == [p["b"]["sentences"][0] for p in pairs]
+
+
+def test_the_default_data_is_that_of_either_model(trained_run):
+    bundled = Path("starter-sft")
+    assert default_data(bundled, trained_run) == (trained_run / "data").resolve()
+    assert default_data(bundled, bundled) is None
 
 
 def test_a_file_is_measured_as_the_model_that_it_is_compared_with(
