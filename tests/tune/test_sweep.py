@@ -20,9 +20,10 @@ REWARD = """
 import os, pathlib
 
 def fails_once(batch):
-    mark = pathlib.Path(__file__).with_suffix(".failed")
-    if not mark.exists():
-        mark.touch()
+    with pathlib.Path(__file__).with_suffix(".calls").open("a") as calls:
+        calls.write("x")
+        is_first_trial = calls.tell() == 2  # The sweep itself makes the first call, as a check.
+    if is_first_trial:
         os._exit(1)
     return [0] * len(batch)
 """
