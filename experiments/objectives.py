@@ -41,8 +41,9 @@ ROWS: dict[str, dict[str, Any]] = {
     "reward=story": GRPO | {"reward": "story"},
     "eta=2.5": GRPO | {"eta": 2.5},
 }
+REPEATED = "grpo", "supervised", "reward=sentence", "reward=story"
 RUNS = [f"{row}:0" for row in (START, *ROWS)]
-RUNS += [f"{row}:{seed}" for seed in (1, 2) for row in ("grpo", "supervised")]
+RUNS += [f"{row}:{seed}" for seed in (1, 2) for row in REPEATED]
 
 
 def trained(row: str, seed: int, data: Path, work: Path) -> tuple[Path, dict[str, float]]:
