@@ -127,8 +127,7 @@ def _requested_state(
         given = default_recipe(given) | given
     # A sweep needs a reward. One that was stored without an objective had `policy_gradient`.
     given.setdefault("objective", "grpo" if given.keys() & {"rewards", "kl"} else "policy_gradient")
-    is_grpo = given["objective"] == "grpo"
-    default = {key: own for key, own in search_space.DEFAULT.items() if key != "kl" or is_grpo}
+    default = search_space.FOR_GRPO if given["objective"] == "grpo" else search_space.DEFAULT
     if model := str(own.get("planner_model") or ""):
         own["planner_model"] = as_uri(model) or str(find_model(model).resolve())
         built = Manifest.read(find_model(local(model)), kind="graphplan").config

@@ -34,9 +34,11 @@ DEFAULT: SearchSpace = {
     "beta": Range(low=0.2, high=2.0, log=True),
     "eta": Range(low=0.0, high=5.0),
     "lambda": Range(low=0.0, high=1.0),
+}
+FOR_GRPO: SearchSpace = DEFAULT | {
+    "eta": Range(low=0.0, high=0.5),  # At the paper's 2.5, the OT loss drowns out the rewards.
     "kl": Range(low=0.002, high=0.2, log=True),
 }
-"""`kl` is left out unless the objective is `grpo`."""
 
 SHARED = (
     "critic",

@@ -5,7 +5,7 @@ import yaml
 
 from rl.config import Config
 from rl.trainer.validation import Validation
-from tune.search_space import DEFAULT, first_point
+from tune.search_space import DEFAULT, FOR_GRPO, first_point
 from tune.training_trials import score_of, with_critic_reward
 
 
@@ -61,12 +61,9 @@ def test_a_key_is_kept_if_another_swept_key_can_give_it_an_effect(analepsis, tmp
 
 
 def test_the_first_trial_is_the_authors():
-    assert first_point(DEFAULT, Config(eta=2.5)) == {
-        "beta": 0.7,
-        "eta": 2.5,
-        "lambda": 0.5,
-        "kl": 0.02,
-    }
+    authors = {"beta": 0.7, "eta": 2.5, "lambda": 0.5}
+    assert first_point(DEFAULT, Config(eta=2.5)) == authors
+    assert first_point(FOR_GRPO, Config(eta=0)) == authors | {"eta": 0, "kl": 0.02}
 
 
 def test_trials_rank_as_checkpoints_do():
