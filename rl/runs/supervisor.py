@@ -15,7 +15,6 @@ from basics.terminal import say, warn
 from cluster.capacity import await_room
 from cluster.home import Home
 from cluster.placement import Placement
-from planners.models.manifest import Manifest
 from rl.runs.learner import learn, learn_on_ray
 from rl.runs.monitor import monitor
 from rl.runs.placement import place_run_again
@@ -53,8 +52,7 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
         raise Failure(
             f"{failure}\n{details}--resume goes on after step {run.saved_step}."
         ) from failure
-    best = Manifest.read(run.model).metrics.get("step") if run.model.exists() else None
-    if best and best < run.saved_step:
+    if (best := run.checkpoints.best_step()) and best < run.saved_step:
         say(f"The model is that of step {best:.0f}, which did best in validation.")
 
 

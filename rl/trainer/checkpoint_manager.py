@@ -39,6 +39,11 @@ class CheckpointManager:
         path = self.run / MODEL / "merit.json"
         return self.home.call(lambda: tuple(json.loads(path.read_bytes())) if path.exists() else ())
 
+    def best_step(self) -> float | None:
+        """Call this on the node that holds the run folder."""
+        model = self.run / MODEL
+        return Manifest.read(model).metrics.get("step") if model.exists() else None
+
     def new_checkpoint(
         self, step: int, learners: int, config: Config
     ) -> AbstractContextManager[Path]:
@@ -70,8 +75,7 @@ class CheckpointManager:
         shutil.rmtree(final, ignore_errors=True)
         checkpoint.folder.rename(final)
 
-        model = self.run / MODEL
-        best = Manifest.read(model).metrics.get("step") if model.exists() else None
+        best = self.best_step()
         old = [each.folder for each in self.whole()[:-keep] if each.step != best]
         for folder in old + self.damaged():
             shutil.rmtree(folder)
