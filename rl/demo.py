@@ -22,6 +22,10 @@ def run_demo(out: Path, seed: int) -> None:
     options = ComparisonOptions(run.data, limit=COMPARED)
     comparison = compare_systems(Path(START), run.folder, options)
     print(show_comparison(comparison, as_json=False))
+    print(
+        "\nSo few openings show only large differences. To see what a full run of RL does, "
+        f"run `analepsis compare {START} starter`."
+    )
     for pair in comparison.pairs[:SHOWN]:
         print()
         for name, told in (("Before", pair.a), ("After", pair.b)):
