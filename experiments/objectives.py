@@ -17,6 +17,7 @@ from basics.errors import UserError
 from basics.terminal import run_command
 from experiments.options import RESULTS, open_corpus
 from experiments.work import hardware, read_json, write_json
+from planners.critic.model import load_critic
 from planners.critic.predictions import with_critic
 from planners.evaluation import BpotEvaluator, EvaluationOptions
 from planners.models.manifest import Manifest, find_model
@@ -84,6 +85,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             raise UserError(f"There is no row {row!r}. Choose from {', '.join([START, *ROWS])}.")
         if out.exists() and (seed or "0") in read_json(out)["rows"].get(row, {}):
             continue
+        for name in CRITICS.values():  # A missing reader should stop a run before it trains.
+            load_critic(name)
         model, cost = trained(row, int(seed or 0), corpus.folder, given.work)
         figures = measured(model, corpus.test[:OPENINGS]) | cost | {"hardware": hardware()}
         with FileLock(given.work / "results.lock"):  # Several of these may run side by side.
