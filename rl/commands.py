@@ -76,7 +76,7 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
     seed: int = 0,
 ) -> None:
-    """Improve the bundled model with a few minutes of RL, and compare it before and after."""
+    """Improve the bundled model with ten minutes of RL, and compare it before and after."""
     from rl.demo import run_demo
 
     run_demo(out, seed)

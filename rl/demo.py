@@ -1,4 +1,4 @@
-"""The demo: a few minutes of RL on the bundled model, and what they changed."""
+"""The demo: ten minutes of RL on the bundled model, and what they changed."""
 
 from pathlib import Path
 
@@ -23,8 +23,8 @@ def run_demo(out: Path, seed: int) -> None:
     comparison = compare_systems(Path(START), run.folder, options)
     print(show_comparison(comparison, as_json=False))
     print(
-        "\nSo few openings show only large differences. To see what a full run of RL does, "
-        f"run `analepsis compare {START} starter`."
+        f"\nWith only {COMPARED} openings, small differences do not show. "
+        f"To see what a full run of RL does, compare `{START}` with `starter`."
     )
     for pair in comparison.pairs[:SHOWN]:
         print()
