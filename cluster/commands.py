@@ -73,7 +73,7 @@ def prepare(
         files or (),
         parts,
         columns,
-        split or Sources.split,
+        split,
         seed,
         max_words,
         flashbacks,

@@ -37,7 +37,8 @@ def annotate(
     """Print each story as a record with its events and order."""
     from stories.annotation import Annotator
     from stories.language import looks_english
-    from stories.preparation import chunks, identity
+    from stories.preparation import chunks
+    from stories.story import identity
 
     annotator = Annotator(events, order, srl_archive)
     found = _read_all(files, columns)
@@ -45,7 +46,8 @@ def annotate(
         annotator.check()
     for chunk in chunks(row.story for row in found):
         for story in annotator(chunk):
-            print(story.model_copy(update={"id": story.id or identity(story)}).model_dump_json())
+            named = story.model_copy(update={"id": story.id or identity(story.text)})
+            print(named.model_dump_json())
     if foreign := [row for row in found if not looks_english(row.story.text)]:
         warn(
             f"{len(foreign):,} stories do not look like English, the first at "

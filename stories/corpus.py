@@ -18,6 +18,15 @@ REPORT = "report.json"
 
 Part = Literal["train", "valid", "test"]
 PARTS: tuple[Part, ...] = get_args(Part)
+_PART_NAMES: dict[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev", "eval"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def part_named(name: str) -> Part | None:
+    return _PART_NAMES.get(name.strip().lower())
 
 
 def part_file(folder: Path, part: Part) -> Path:

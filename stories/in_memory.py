@@ -10,9 +10,8 @@ from pydantic import BaseModel
 
 from basics.disk import explain_full_disk
 from basics.errors import UserError, excerpt
-from basics.files import cache_folder
-from stories.corpus import fingerprint
-from stories.readers.splits import part_named
+from basics.files import cache_folder, private_folder
+from stories.corpus import fingerprint, part_named
 
 
 def save_corpus(data: Any) -> Path:
@@ -23,7 +22,7 @@ def save_corpus(data: Any) -> Path:
     """
     folder = cache_folder() / "corpora"
     with explain_full_disk(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        private_folder(folder)
         with TemporaryDirectory(prefix=".", dir=folder) as scratch:
             if isinstance(data, Mapping) and any(map(_is_split, data, data.values())):
                 (saved := Path(scratch, "splits")).mkdir()

@@ -4,34 +4,32 @@
 `Gathered.write` then annotates them, with the built-in `map` or with one that uses a cluster.
 """
 
-import hashlib
-import math
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from basics.disk import explain_full_disk
 from basics.errors import UserError, excerpt
 from basics.files import new_folder, write_text
-from basics.seeds import derive
 from basics.terminal import progress
 from stories.annotation import Annotator
-from stories.corpus import PARTS, REPORT, Part, part_file
+from stories.corpus import PARTS, REPORT, Part, part_file, part_named
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
 from stories.report import PreparationReport, describe
-from stories.story import MADE_FLASHBACK, Story
+from stories.splitting import draw_parts, parse_shares
+from stories.story import Story, identity
 from stories.windows import windows
 
 ChunkMap = Callable[
     [Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]
 ]
 
+USUAL_SPLIT = "90:5:5"
 CHUNK_CHARACTERS = 100_000
 """The text in one unit of work, which takes about three seconds to parse."""
 
@@ -43,7 +41,8 @@ class Sources:
     parts: Mapping[Part, Sequence[Path]] = field(default_factory=dict)
     """In place of `files`, a corpus that is already split and is kept that way."""
     columns: str | None = None
-    split: str = "90:5:5"
+    split: str | None = None
+    """The shares of the three parts. Unset: the split that the files give, or else 90:5:5."""
     seed: int = 0
     max_words: int | None = None
     flashbacks: bool = False
@@ -73,6 +72,15 @@ class Gathered:
     def is_worth_spreading(self) -> bool:
         """Whether to use a cluster. A single chunk would be done before one had started."""
         return self.unannotated > CHUNK_CHARACTERS
+
+    def add(self, story: Story, part: Part, window: int | None) -> None:
+        # Held-out stories stay whole, so that figures can be compared with or without windows.
+        pieces = windows(story, window) if window and part == "train" else [story]
+        self.report.added_windows += len(pieces) - 1
+        for piece in pieces:
+            self.spool.write(piece.model_dump_json() + "\n")
+            self.parts.append(part)
+            self.unannotated += 0 if piece.annotated else len(piece.text)
 
     def write(
         self, out: Path, annotator: Annotator, map_chunks: ChunkMap = map
@@ -115,96 +123,121 @@ class Gathered:
 @contextmanager
 def gather(sources: Sources) -> Iterator[Gathered]:
     settings: dict[str, Any] = {"max_words": sources.max_words}
-    settings |= (
-        {"split": "given"} if sources.parts else {"split": sources.split, "seed": sources.seed}
-    )
     settings |= {"flashbacks": True} if sources.flashbacks else {}
     settings |= {"window": sources.window} if sources.window else {}
+    shares, report = parse_shares(sources.split or USUAL_SPLIT), PreparationReport(settings)
     with ExitStack() as stack:
         with explain_full_disk(Path(tempfile.gettempdir())):
-            spool = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
-            stack.callback(_discard, spool)
-            gathered = Gathered(spool, PreparationReport(settings), sources.flashbacks)
-            for story, part in _select(sources, gathered.report):
-                spool.write(story.model_dump_json() + "\n")
-                gathered.parts.append(part)
-                gathered.unannotated += 0 if story.annotated else len(story.text)
+            read_spool, spool = (_spool(stack) for _ in range(2))
+            entries = []
+            for story, entry in _select(sources, report):
+                read_spool.write(story + "\n")
+                entries.append(entry)
+            read_spool.seek(0)
+            gathered = Gathered(spool, report, sources.flashbacks)
+            parts = _parts(entries, sources, shares, report)
+            for line, part in zip(read_spool, parts, strict=True):
+                if part:
+                    gathered.add(Story.model_validate_json(line), part, sources.window)
+            read_spool.close()
             spool.flush()
-        gathered.report.kept.update(gathered.parts)
+        report.kept.update(gathered.parts)
         if not gathered.parts:
-            reasons = " ".join(describe("Dropped", gathered.report.dropped))
+            reasons = " ".join(describe("Dropped", report.dropped))
             raise UserError(f"No story is left to use. {reasons}")
         yield gathered
 
 
-def _discard(spool: IO[str]) -> None:
-    with suppress(OSError):  # Closing tries once more to write what a full disk has refused.
-        spool.close()
+def _spool(stack: ExitStack) -> IO[str]:
+    def discard() -> None:
+        with suppress(OSError):  # Closing tries once more to write what a full disk has refused.
+            spool.close()
+
+    spool = tempfile.TemporaryFile("w+", encoding="utf-8")  # noqa: SIM115
+    stack.callback(discard)
+    return spool
 
 
-def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[Story, Part]]:
-    shares = _shares(sources.split)
+class _Entry(NamedTuple):
+    """What is held in memory of a story until its part is known."""
+
+    identity: str
+    prompt: str | None
+    """The identity of its prompt."""
+    split: str
+    file: str
+    line: int
+    is_made: bool
+    """Whether `--flashbacks` made it."""
+
+
+def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[str, _Entry]]:
     inputs: list[tuple[Part | None, Sequence[Path]]] = [*sources.parts.items()]
     readers = [
         (part, read(paths, sources.columns, sources.bare_events))
         for part, paths in inputs or [(None, sources.files)]
     ]
-    seen: dict[str, tuple[Part, str, int]] = {}
     for given, found in ((part, found) for part, reader in readers for found in reader):
         if isinstance(found, Skipped):
             report.dropped.append(found)
             continue
-        story, key = found.story, identity(found.story)
+        story, key = found.story, identity(found.story.text)
         if sources.max_words and (words := len(story.text.split())) > sources.max_words:
             report.dropped.append(_note(found, "over --max-words", f"It has {words:,} words."))
             continue
-        if given != "train" and (story.id or "").endswith(MADE_FLASHBACK):
-            # It retells a training story, and its own text could put it in the test split.
-            report.dropped.append(_note(found, "made flashback", "--flashbacks makes it again."))
-            continue
-        part = given or _part_of(key, sources.seed, shares)
-        if key in seen:
-            first_part, file, line = seen[key]
-            detail = f"The same text as {file}:{line}, in {first_part}."
-            if not given:
-                report.dropped.append(_note(found, "duplicate", detail))
-                continue
-            reason = "duplicate" if part == first_part else f"overlap of {part} with {first_part}"
-            report.noticed.append(_note(found, reason, detail))
-        seen.setdefault(key, (part, found.file, found.line))
         if not looks_english(story.text):
             report.noticed.append(_note(found, "not English", excerpt(story.text)))
         report.preview.add(found)
-        story = story.model_copy(update={"id": story.id or key})
-        # Held-out stories stay whole, so that figures can be compared with or without windows.
-        pieces = windows(story, sources.window) if sources.window and part == "train" else [story]
-        report.added_windows += len(pieces) - 1
-        yield from ((piece, part) for piece in pieces)
+        prompt, is_made = story.prompt and identity(story.prompt), story.is_made_flashback
+        entry = _Entry(key, prompt, given or found.split, found.file, found.line, is_made)
+        yield story.model_copy(update={"id": story.id or key}).model_dump_json(), entry
 
 
-def identity(story: Story) -> str:
-    """A hash of the story's words, without case or punctuation, which duplicates share."""
-    words = re.sub(r"\W+", "", story.text.casefold()) or story.text
-    return hashlib.blake2b(words.encode(), digest_size=8).hexdigest()
+def _parts(
+    entries: Sequence[_Entry], sources: Sources, shares: Sequence[float], report: PreparationReport
+) -> list[Part | None]:
+    """Each story's part, or nothing for one that is dropped."""
+    named = {part_named(entry.split) for entry in entries} - {None}
+    has_training = "train" in named or not all(entry.split for entry in entries)
+    if sources.parts or (named - {"train"} and has_training and not sources.split):
+        report.settings["split"] = "given"
+        return _given_parts(entries, report)
+    report.settings |= {"split": sources.split or USUAL_SPLIT, "seed": sources.seed}
+    kept: dict[str, _Entry] = {}
+    for entry in entries:
+        if entry.is_made:  # It retells a story, and its own text could put it in another part.
+            report.dropped.append(_note(entry, "made flashback", "--flashbacks makes it again."))
+        elif (first := kept.setdefault(entry.identity, entry)) is not entry:
+            detail = f"The same text as {first.file}:{first.line}."
+            report.dropped.append(_note(entry, "duplicate", detail))
+    # One prompt for all stories is only an instruction, and nothing could be held out with it.
+    by_prompt = len({entry.prompt for entry in kept.values()}) > 1
+    keys = [entry.prompt if by_prompt and entry.prompt else key for key, entry in kept.items()]
+    parts = dict(zip(kept, draw_parts(keys, shares, sources.seed), strict=True))
+    return [parts[each.identity] if kept.get(each.identity) is each else None for each in entries]
 
 
-def _part_of(key: str, seed: int, shares: Sequence[float]) -> Part:
-    """A story's part depends on its text and the seed alone, so it stays as the corpus grows."""
-    draw = derive(seed, "split", key) / 2**63 * sum(shares)
-    return "train" if draw < shares[0] else "valid" if draw < shares[0] + shares[1] else "test"
+def _given_parts(entries: Sequence[_Entry], report: PreparationReport) -> list[Part | None]:
+    parts: list[Part | None] = []
+    seen: dict[str, tuple[_Entry, Part]] = {}
+    for entry in entries:
+        if (part := part_named(entry.split or "train")) is None:
+            raise UserError(
+                f"{entry.file}, line {entry.line}: the split {excerpt(entry.split)} is not train, "
+                "validation or test. Correct it, or give --columns split=none to split anew."
+            )
+        first, first_part = seen.setdefault(entry.identity, (entry, part))
+        if is_dropped := entry.is_made and part != "train":
+            report.dropped.append(_note(entry, "made flashback", "--flashbacks makes it again."))
+        elif first is not entry:
+            reason = "duplicate" if part == first_part else f"overlap of {part} with {first_part}"
+            detail = f"The same text as {first.file}:{first.line}, in {first_part}."
+            report.noticed.append(_note(entry, reason, detail))
+        parts.append(None if is_dropped else part)
+    return parts
 
 
-def _shares(split: str) -> list[float]:
-    try:
-        shares = [float(share) for share in split.split(":")]
-    except ValueError:
-        shares = []
-    if len(shares) != len(PARTS) or min(shares) < 0 or not 0 < sum(shares) < math.inf:
-        raise UserError(f"--split takes three shares, such as 90:5:5, not {excerpt(split)}.")
-    return shares
-
-
-def _note(found: Found, reason: str, detail: str) -> Skipped:
+def _note(found: Found | _Entry, reason: str, detail: str) -> Skipped:
     return Skipped(reason, detail, found.file, found.line)
 
 

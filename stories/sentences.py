@@ -1,10 +1,13 @@
 """Split text into sentences by rules, which need no model and take linear time."""
 
+import calendar
 import re
+from typing import NamedTuple, Self
 
 _OPENERS = "\"'([{*_“‘«"
 _CLOSERS = "\"')]}*_”’»"
 _STOPS = ".!?…"
+_QUOTES, _END_QUOTES = "\"'“‘«", "\"'”’»"
 
 # These stand before a name or a phrase, so a sentence goes on after them.
 _LEADING = re.compile(
@@ -26,40 +29,60 @@ _SPEECH = re.compile(
     r"said|says|asked|asks|cried|shouted|yelled|screamed|exclaimed|replied|answered|whispered"
     r"|muttered|called|demanded|wondered"
 )
-# These tell who spoke only after a name: in `"Go!" She insisted on it.` a new sentence starts.
-_MANNER = re.compile(
-    r"(?:warn|add|answer|ask|bark|bellow|boast|call|chant|cheer|command|complain|croak|demand|echo"
-    r"|explain|gasp|groan|growl|grunt|hiss|holler|howl|insist|interrupt|moan|murmur|mutter|offer"
-    r"|order|plead|protest|repeat|respond|retort|roar|scold|scream|screech|shout|shriek|snarl|squeak"
-    r"|squeal|stammer|stutter|suggest|wail|whimper|whisper|yell|yelp)(?:s|ed)"
-    r"|(?:agree|announce|argue|continue|declare|enquire|grumble|inquire|joke|mumble|promise|tease"
-    r"|urge|whine)[sd]|begged|snapped|sobbed|cries|replies|thought|told"
+# Words of closed classes, which are no one's name though they have a capital.
+_NO_NAME = re.compile(
+    r"(?:(?:no|every|some|any)(?:body|one|thing)?|all|both|each|these|those|and|as|at|in|on|with"
+    r"|for|from|by|to|if|it's|while|before|soon|later|still|yet|how|why|who|where)(?![\w.-])",
+    re.IGNORECASE,
 )
+_MONTHS = {name[:3].lower() for name in calendar.month_name[1:]} - {"may"}
+_STARTS = re.compile(r"""(?:^|[.!?]\s)\W{0,4}([^\W\d_])""")
+_LONGEST_TITLE_WORDS = 8
 _PLACEHOLDER = re.compile(r"\[[A-Z]+\]")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
 
 
+class _Case(NamedTuple):
+    """How far a text's capitals can be trusted."""
+
+    has_any: bool
+    starts_sentences: bool
+    """Whether its sentences start with one, so that a lower-case word after a stop goes on."""
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        text = _PLACEHOLDER.sub("X" if text[:1].isupper() else "x", text)
+        starts = [letter.isupper() for letter in _STARTS.findall(text)]
+        return cls(text != text.lower(), bool(starts) and starts[0] and _half(starts))
+
+
 def split(text: str) -> list[str]:
     """The sentences of a text, with white space squeezed. A blank line always ends one."""
-    # Without capitals, a lower-case word is no sign of going on. `[MALE]` stands in such text too.
-    cased = (written := _PLACEHOLDER.sub("", text)) != written.lower()
-    sentences = []
+    case, sentences = _Case.of(text), []
     for paragraph in _BLANK_LINE.split(text):
         words, start = paragraph.split(), 0
-        has_words = False
+        has_words = has_speaker = False
         for end, word in enumerate(words, start=1):
+            has_speaker = has_speaker or (has_words and word[0] in _QUOTES)
             has_words = has_words or _is_word(word)
             if word[0] == "." and end > 1 and words[end - 2][-1] == ".":
                 word = ".." + word  # The end of an ellipsis that has spaces in it.
-            if end == len(words) or (has_words and _breaks(word, words[end : end + 3], cased)):
+            following = words[end : end + 3]
+            if not following or (has_words and _breaks(word, following, case, has_speaker)):
                 sentences.append(" ".join(words[start:end]))
-                start, has_words = end, False
+                start, has_words, has_speaker = end, False, False
     return _attach_marks(sentences)
 
 
 def has_several(text: str) -> bool:
     """Whether the text has more than one sentence, which its start is enough to tell."""
     return len(split(text[:2000])) > 1
+
+
+def is_prose(text: str) -> bool:
+    """Whether the text is more than a title or a label."""
+    words = len(text.split(maxsplit=_LONGEST_TITLE_WORDS))
+    return words > _LONGEST_TITLE_WORDS or (words > 1 and ends_sentence(text))
 
 
 def ends_sentence(text: str) -> bool:
@@ -71,9 +94,12 @@ def ends_sentence(text: str) -> bool:
     return not (_LEADING.fullmatch(stem) or _may_continue(stem))
 
 
-def _breaks(word: str, following: list[str], cased: bool) -> bool:
-    """Whether a sentence ends between `word` and the few words that follow it."""
-    bare = word.rstrip(_CLOSERS)
+def _breaks(word: str, following: list[str], case: _Case, has_speaker: bool) -> bool:
+    """Whether a sentence ends between `word` and the few words that follow it.
+
+    It `has_speaker` if it has words before a quotation, as in `Al cried, "Go!"`.
+    """
+    bare, cased = word.rstrip(_CLOSERS), case.has_any
     if not bare or bare[-1] not in _STOPS:
         return False
     after = following[0].lstrip(_OPENERS)
@@ -83,7 +109,7 @@ def _breaks(word: str, following: list[str], cased: bool) -> bool:
     if _LEADING.fullmatch(stem) and not closed:
         # Saint and Doctor, or Street and Drive.
         return stem in ("st", "dr") and _opens(after) and (after[0].isupper() or not cased)
-    if stem == "no" and after[:1].isdigit():
+    if after[:1].isdigit() and (stem == "no" or stem in _MONTHS):
         return False
     if _may_continue(stem) and not closed:
         if len(stem) > 1 and cased:
@@ -92,22 +118,33 @@ def _breaks(word: str, following: list[str], cased: bool) -> bool:
     if bare.endswith(("..", "…")) and not closed:
         return (after[:1].isupper() and after.split("'")[0] != "I") or after != following[0]
     if closed and after == following[0]:
-        return not (cased and after[:1].islower()) and not _is_speech_tag(bare, following, cased)
-    return True
+        if cased and (after[:1].islower() or (bare.endswith(".") and not bare.endswith(".."))):
+            return not after[:1].islower()
+        may_be_tag = word[len(bare)] in _END_QUOTES and not (has_speaker or bare.endswith("."))
+        return not ((may_be_tag and _is_name(after)) or _says(following))
+    # After a word in lower case, a pronoun is more likely a slip than the end of an abbreviation.
+    is_slip = _opens(after) and bare.islower() and bool(stem)
+    goes_on = case.starts_sentences and after[:1].islower() and after.islower()
+    return is_slip or not goes_on
 
 
-def _is_speech_tag(quoted: str, following: list[str], cased: bool) -> bool:
-    """Whether the words after a quotation say who spoke it, as in `"Stop!" Tom cried.`"""
-    if cased and quoted.endswith(".") and not quoted.endswith(".."):
-        return False
-    is_named = not (following[0][0].isupper() and _opens(following[0]))
+def _is_name(word: str) -> bool:
+    """Any other speaker would be in lower case, so only a name leaves a speech tag in doubt."""
+    return word[:1].isalpha() and not (_opens(word) or _NO_NAME.match(word))
+
+
+def _says(following: list[str]) -> bool:
+    """Whether the words after a quotation plainly say who spoke it, as in `"Stop!" I cried.`"""
     for word in following:
-        verb = word.rstrip(".,;")
-        if _SPEECH.fullmatch(verb) or (is_named and _MANNER.fullmatch(verb)):
+        if _SPEECH.fullmatch(word.rstrip(".,;")):
             return True
         if not word[-1].isalpha() and not _LEADING.fullmatch(_stem(word)):
             break
     return False
+
+
+def _half(outcomes: list[bool]) -> bool:
+    return 2 * sum(outcomes) >= len(outcomes)
 
 
 def _stem(word: str) -> str:
@@ -129,7 +166,7 @@ def _is_word(text: str) -> bool:
 
 
 def _attach_marks(sentences: list[str]) -> list[str]:
-    """Join what has no word, such as a `* * *` between scenes, to the sentence before it."""
+    """Join what has no word, such as a silent `"..."`, to the sentence before it."""
     groups: list[list[str]] = []
     seen_word = False
     for sentence in sentences:

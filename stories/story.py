@@ -1,6 +1,8 @@
 """The types that all packages share: a Story, its Events, and the Sketch that plans it."""
 
-from collections.abc import Sequence
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -32,6 +34,23 @@ def obeys(asked: Order, found: Order) -> bool:
 def squeeze(text: str) -> str:
     """The text with each run of white space as one space, and none at its ends."""
     return " ".join(text.split())
+
+
+def identity(text: str) -> str:
+    """A hash of the text's words, without case or punctuation, which duplicates share."""
+    return hashlib.blake2b((_letters(text) or text).encode(), digest_size=8).hexdigest()
+
+
+def beginning_identities(story: "Story") -> Iterator[str]:
+    """The `identity` of the first sentence, of the first two, and so on."""
+    digest = hashlib.blake2b(digest_size=8)
+    for sentence in story.sentences:
+        digest.update(_letters(sentence).encode())
+        yield digest.hexdigest()
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W+", "", text.casefold())
 
 
 Label = Annotated[Order, BeforeValidator(parse_order)]
@@ -120,6 +139,10 @@ class Story(BaseModel):
     @property
     def annotated(self) -> bool:
         return None not in (self.events, self.order, self.phrases)
+
+    @property
+    def is_made_flashback(self) -> bool:
+        return (self.id or "").endswith(MADE_FLASHBACK)
 
     @property
     def sketch(self) -> Sketch:

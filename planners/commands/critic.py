@@ -103,6 +103,9 @@ def fit_critic(
         Path | None,
         typer.Option(metavar="FILE", help="A weak model's stories, for openings of --data."),
     ] = None,
+    columns: Annotated[
+        str | None, typer.Option(help="Which column of FILE is which, as in rating=overall.")
+    ] = None,
 ) -> None:
     """Fit a critic to another reader, or to your own ratings or judges' sheets."""
     if bool(key) != bool(sheets) or not (ratings or key):
@@ -115,7 +118,7 @@ def fit_critic(
     from stories.corpus import Corpus, is_prepared
     from stories.readers import Found, read, read_texts
 
-    rated = {str(path): evidence.read_ratings(path) for path in ratings or ()}
+    rated = {str(path): evidence.read_ratings(path, columns) for path in ratings or ()}
     rated |= {str(key): evidence.read_sheets(key, sheets)} if key and sheets else {}
     if data is None or is_prepared(data):
         corpus = Corpus(data).train if data else sample.stories()

@@ -14,7 +14,8 @@ from stories.annotation.flashbacks import make_flashbacks
 from stories.human_eval.answers import read_judges
 from stories.human_eval.key import SheetKey
 from stories.readers import read_texts
-from stories.readers.columns import ReadOptions
+from stories.readers.columns import ReadOptions, parse_columns
+from stories.readers.corpora import is_label
 from stories.readers.formats import read_records
 from stories.readers.records import RawRecord
 from stories.story import MADE_FLASHBACK, Story, heading, untitled
@@ -24,16 +25,15 @@ TITLED = 4
 """One real story in this many keeps its title or prompt, so that the critic learns to heed one."""
 
 
-def read_ratings(path: Path) -> list[Rated]:
+def read_ratings(path: Path, columns: str | None = None) -> list[Rated]:
     """The stories of a file that has a `rating` for each. Higher must be better."""
-    stories = [text.as_story() for text in read_texts(path)]
-    records = [
-        r for r in read_records([path], ReadOptions(verbatim=True)) if isinstance(r, RawRecord)
-    ]
+    stories = [text.as_story() for text in read_texts(path, columns=columns)]
+    rows = read_records([path], ReadOptions(parse_columns(columns), verbatim=True))
+    records = [row for row in rows if isinstance(row, RawRecord)]
     if len(stories) != len(records):
         raise UserError(f"Rows of {path} share an id. Give each story a row and an id of its own.")
     for story, record in zip(stories, records, strict=True):
-        if not any(story.sentences):  # Such as a sheet's row of totals.
+        if not any(story.sentences) or is_label(story.text, among_prose=True):  # As of totals.
             raise UserError(f"{record.file}, line {record.line} has no story. Remove that row.")
     return list(map(Rated, stories, map(_rating, records)))
 
@@ -46,7 +46,10 @@ def _rating(record: RawRecord) -> float:
     except ValueError:
         pass
     found = "has no `rating`" if given in (None, "") else f"has the rating {excerpt(given)}"
-    raise UserError(f"{record.file}, line {record.line} {found}. Each story needs a number.")
+    raise UserError(
+        f"{record.file}, line {record.line} {found}. Each story needs a number, whose column "
+        "--columns rating=NAME can name."
+    )
 
 
 def read_sheets(key_file: Path, sheets: Sequence[Path]) -> list[Rated]:

@@ -17,9 +17,8 @@ from stories.annotation import Annotator
 from stories.metrics.comparison import Comparison, Pair, Told, differences
 from stories.metrics.measures import Prediction
 from stories.metrics.predictions import predictions_of
-from stories.preparation import identity
 from stories.readers import read_texts
-from stories.story import Story, heading
+from stories.story import Story, heading, identity
 
 NOT_PAIRED = ("ppl_by_batch", "critic_real")
 
@@ -115,7 +114,7 @@ def _check_alike(told: dict[Path, list[Story]]) -> None:
                 "Give one for each input, in the same order."
             )
         pairs = zip(map(_input_of, first), map(_input_of, second), strict=True)
-        if unlike := [p for p in pairs if len({identity(Story(sentences=[t])) for t in p}) > 1]:
+        if unlike := [p for p in pairs if len({identity(t) for t in p}) > 1]:
             warn(
                 f"{len(unlike):,} pairs of stories do not start alike, the first with "
                 f"{excerpt(unlike[0][0])} and {excerpt(unlike[0][1])}. They are paired by position."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from basics.seeds import derive
-from stories.story import MADE_FLASHBACK, Story
+from stories.story import Story
 
 MAX_REPEATS = 10
 """How often one story may come up in an epoch; more would only teach it by heart."""
@@ -18,7 +18,7 @@ class Epochs:
         self.stories, self.seed = stories, seed
         found = [index for index, story in enumerate(stories) if story.flashbacks]
         # Made flashbacks are true ones, whereas many that the labeller finds have only the tense.
-        made = [index for index in found if (stories[index].id or "").endswith(MADE_FLASHBACK)]
+        made = [index for index in found if stories[index].is_made_flashback]
         self.rare = made or found
         wanted = flashback_share / (1 - flashback_share) * (len(stories) - len(found))
         self.extra = max(0, min(round(wanted) - len(found), (MAX_REPEATS - 1) * len(self.rare)))

@@ -23,6 +23,9 @@ _UNANSWERED = {"", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none"
 _A_CODE = re.compile(r"([a-z]{6})-\d+-[a-z]")
 _NUMBER = re.compile(r"(\d{1,2}(?:[.,]\d{0,9})?)(?:st|nd|rd|th)?")
 
+MOST_SHARED_BY_CHANCE = 100
+"""Two judges may agree on all of a short sheet, but not on more answers than this."""
+
 
 @dataclass
 class JudgeAnswers:
@@ -50,8 +53,12 @@ def read_judges(paths: Sequence[Path], key: SheetKey) -> list[JudgeAnswers]:
         if judge.answered < cells:
             warn(f"{path} has {judge.answered:,} of {cells:,} answers. The rest are left out.")
         for other in judges:
-            if (other.marks, other.labels) == (judge.marks, judge.labels):
-                warn(f"{path} has exactly the same answers as {other.name}. Is it a copy?")
+            is_same = (other.marks, other.labels) == (judge.marks, judge.labels)
+            if is_same and judge.answered > MOST_SHARED_BY_CHANCE:
+                raise UserError(
+                    f"{path} has exactly the {judge.answered:,} answers of {other.name}, so it is "
+                    "a copy. Give one sheet for each judge."
+                )
         judges.append(judge)
     return judges
 

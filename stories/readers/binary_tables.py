@@ -63,7 +63,8 @@ def _tab(tab: Any, name: str) -> Table:
         TableRow(number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells])
         for number, cells in enumerate(tab.iter_rows(values_only=True), start=1)
     )
-    return Table(name, "xlsx", [row for row in rows if row.width], tab.sheet_state != "visible")
+    is_hidden = tab.sheet_state != "visible"
+    return Table(name, "xlsx", [row for row in rows if row.width], is_hidden, tab.title)
 
 
 def _arrow_rows(path: Path) -> Iterator[TableRow]:

@@ -14,6 +14,7 @@ _ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "ai"), "assistant"),
 }
+_SMALL_TALK_WORDS = 30
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from", "speaker"), ("content", "value", "text", "parts")
 
 
@@ -80,8 +81,8 @@ def _stories(record: RawRecord, turns: list[Turn], options: ReadOptions) -> Reco
     longest = max((len(text) for _, text in replies), default=0)
     others = {name: value for name, value in record.fields.items() if name != "messages"}
     for prompt, text in replies[-1:] if options.verbatim else replies:
-        if options.verbatim or 2 * len(text) >= longest:
+        if options.verbatim or 2 * len(text) >= longest or len(text.split()) > _SMALL_TALK_WORDS:
             yield replace(record, fields=others | {"prompt": prompt, "story": text})
         else:
-            detail = "The reply is under half as long as the chat's longest, so it is small talk."
+            detail = "The reply is short, and under half as long as the chat's longest."
             yield Skipped(NOT_A_STORY, detail, record.file, record.line)

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from basics.errors import UserError, excerpt, suggest
 from stories.readers.cells import scalar_text
+from stories.sentences import is_prose
 
 Layout = dict[str, list[int]]
 """The positions of each field's columns. Only `sentences`, `parts`, `endings` and `prompt` have
@@ -19,13 +20,14 @@ _ROW_IDS = ["id", "uid", "uuid"]
 _NAMES = {
     "id": ["storyid", "inputstoryid", "taleid", "documentid", "docid", "storyname", *_ROW_IDS],
     "title": ["title", "storytitle", "headline"],
-    "prompt": ["prompt", "writingprompt", "wpsource", "instruction"],
+    "prompt": ["prompt", "writingprompt", "storyprompt", "prompttext", "wpsource", "instruction"],
     "story": ["story", "text", "storytext", "fullstory", "wptarget"],
     "sentences": ["sentences"],
     "events": ["events"],
     "order": ["order", "relations"],
     "phrases": ["phrases"],
     "rating": ["rating"],
+    "split": ["split", "datasplit", "splitname", "partition", "set", "subset", "fold"],
     "position": ["position", "seq", "sequence", "linenumber", "lineno", "lineid"],
     "answer": ["answerrightending"],
 }
@@ -35,6 +37,8 @@ _LAST_RESORTS = [
     ("messages", ["messages", "conversations", "conversation", "chat", "turns"]),
     ("story", ["storysection", "output", "sentence"]),
 ]
+# Beside a story these name its prompt. Alone, a `plot` may be the story itself.
+_PREMISES = ["premise", "plot", "scenario", "idea", "storyidea", "request", "query", "question"]
 _SECTION = re.compile(
     r"(?:section|chapter|part|page|paragraph|para|sentence|sent)(?:id|idx|index|no|num|number)?"
 )
@@ -52,6 +56,8 @@ _CHOOSABLE = [
     "events",
     "order",
     "phrases",
+    "split",
+    "rating",
 ]
 _RANGE = re.compile(r"(\d{1,5})-(\d{1,5})")
 _EXAMPLE = "as in --columns title=name,story=body or --columns title=2,sentences=3-7"
@@ -92,7 +98,9 @@ class ReadOptions:
             for name, columns in self.columns.items()
         }
         taken = {position for positions in chosen.values() for position in positions}
-        named = layout_by_name(tuple("" if at in taken else name for at, name in enumerate(names)))
+        # A chosen story column stands in under that name, since a premise counts only beside one.
+        hidden = "story" if has_text(chosen) else ""
+        named = layout_by_name(tuple(hidden if at in taken else n for at, n in enumerate(names)))
         if has_text(chosen):
             named = {name: at for name, at in named.items() if not has_text({name: at})}
         layout = {name: at for name, at in (named | chosen).items() if at}
@@ -118,8 +126,7 @@ def parse_columns(option: str | None) -> dict[str, list[str]]:
                 f" {', '.join(_CHOOSABLE)}.{suggest(name, _CHOOSABLE)}"
             )
         columns[name] = _expand(value) if name in ("sentences", "story") else [value]
-    if columns.get("id") == ["none"]:
-        columns["id"] = []
+    columns |= {name: [] for name in ("id", "prompt", "split") if columns.get(name) == ["none"]}
     # A numbered column holds one sentence, and one such as `ending` may hold any number.
     named = [key for key in columns.get("sentences", ()) if not key[-1:].isdigit()]
     for name, are_parts in (("sentences", named), ("story", True)):
@@ -150,6 +157,9 @@ def layout_by_name(names: tuple[str, ...]) -> Layout:
     layout |= {name: [at] for name, at in zip(("section", "position"), numbering, strict=False)}
     if "input" in keys and "output" in keys:  # An instruction set may divide its prompt in two.
         layout["prompt"] = [*layout.get("prompt", ()), keys.index("input")]
+    premises = [keys.index(name) for name in _PREMISES if name in keys]
+    if premises and has_text(layout):
+        layout.setdefault("prompt", premises[:1])
     if "sentences" in layout and "story" in layout:
         del layout["story"][1:]
     return layout
@@ -168,6 +178,16 @@ def pick(layout: Layout, cells: Sequence[object]) -> dict[str, object]:
     if isinstance(prompt := fields.get("prompt"), tuple):
         fields["prompt"] = " ".join(map(scalar_text, prompt)).strip()
     return fields
+
+
+def unread_prose(layout: Layout, names: Sequence[str], cells: Sequence[object]) -> str | None:
+    """What to tell a user whose row has no prompt, and has text that may have been meant as one."""
+    read = {at for positions in layout.values() for at in positions}
+    for at, (name, cell) in enumerate(zip(names, cells, strict=False)):
+        if name and at not in read and "prompt" not in layout and is_prose(scalar_text(cell)):
+            option = shlex.quote(f"prompt={name}")
+            return f"{excerpt(name)} is not read. If it holds prompts, give --columns {option}."
+    return None
 
 
 def ambiguous(where: str, names: Sequence[str], guess: Layout) -> UserError:

@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 from basics.errors import UserError, excerpt
-from stories.readers.cells import cell_text, listed, whole_number
+from stories.readers.cells import cell_text, listed, scalar_text, whole_number
 from stories.readers.columns import ReadOptions, has_text, name_key, parse_columns
 from stories.readers.formats import read_records
 from stories.readers.layouts import mostly
 from stories.readers.limits import STORY_CHARACTERS, STORY_SENTENCES
 from stories.readers.markers import remove_markers
-from stories.readers.normalisation import clean, detokenise, is_tokenised, normalise, unglue
+from stories.readers.normalisation import (
+    are_tokenised,
+    clean,
+    detokenise,
+    is_tokenised,
+    normalise,
+    unglue,
+)
 from stories.readers.records import (
     BAD_ANNOTATION,
     BAD_ORDER,
@@ -22,11 +30,15 @@ from stories.readers.records import (
     BadRecord,
     Found,
     RawRecord,
+    Records,
     Skipped,
 )
-from stories.sentences import has_several, split
+from stories.readers.tables import SAMPLE_ROWS
+from stories.readers.trimmings import take_title, without_html, without_scene_marks
+from stories.sentences import has_several, is_prose, split
 from stories.story import Event, Order, Story, parse_order, squeeze
 
+_LABEL_WORDS, _LABEL_CHARACTERS = 4, 60
 _EVERY_STOP = re.compile(r"(?<=[.!?]) |(?<=[.!?][\"']) ")
 
 
@@ -39,14 +51,34 @@ def read(
     JSON object may have events and no text.
     """
     records = read_records(paths, ReadOptions(parse_columns(columns), bare_events))
+    records = with_habits(records)
     return (to_story(record) if isinstance(record, RawRecord) else record for record in records)
 
 
 def to_story(record: RawRecord) -> Found | Skipped:
     try:
-        return Found(_story(record), record.file, record.line, record.assumed)
+        given = scalar_text(record.fields.get("split"))
+        return Found(_story(record), record.file, record.line, record.assumed, given)
     except BadRecord as bad:
         return Skipped(bad.args[0], bad.args[1], record.file, record.line)
+
+
+def with_habits(records: Records) -> Records:
+    """Tell each record what its file is like, of which one line may give too few signs."""
+    for _, own in groupby(records, lambda record: record.file):
+        sample = list(islice(own, SAMPLE_ROWS))
+        texts = [text for each in sample if isinstance(each, RawRecord) and (text := _whole(each))]
+        is_penn, prose = are_tokenised(texts), mostly(texts, is_prose)
+        for record in chain(sample, own):
+            if isinstance(record, RawRecord):
+                record = replace(record, tokenised=record.tokenised or is_penn, among_prose=prose)
+            yield record
+
+
+def _whole(record: RawRecord) -> str:
+    text = story_field(record)
+    pieces = text if isinstance(text, list | tuple) else [text]
+    return " ".join(map(scalar_text, pieces))[: STORY_CHARACTERS.most].strip()
 
 
 def story_field(record: RawRecord) -> object:
@@ -65,7 +97,7 @@ def story_field(record: RawRecord) -> object:
 def _story(record: RawRecord) -> Story:
     fields, where = record.fields, f"{record.file}, line {record.line}"
     text = story_field(record)
-    title, prompt = cell_text(fields.get("title")), cell_text(fields.get("prompt"))
+    title, prompt = scalar_text(fields.get("title")), scalar_text(fields.get("prompt"))
     check_size(text, title, prompt, where)
     events, order = _events(fields.get("events")), _order(fields.get("order"))
     phrases = _phrases(fields.get("phrases"))
@@ -81,13 +113,18 @@ def _story(record: RawRecord) -> Story:
         is_penn = record.tokenised or mostly(pieces, is_tokenised)
         is_penn = is_penn or (is_running and is_tokenised(prompt))
         tidy = (lambda text: detokenise(remove_markers(text))) if is_penn else remove_markers
-        title, prompt, pieces = tidy(title), tidy(prompt), list(map(tidy, pieces))
+        title, prompt, *pieces = (without_html(tidy(each)) for each in (title, prompt, *pieces))
+        headline, body = take_title(normalise("\n\n".join(pieces)))
+        title, body = title or headline, without_scene_marks(body)
+        pieces = [body] if is_running else body.split("\n\n")
     if is_running:
-        sentences = _split(unglue(normalise("\n\n".join(pieces))), expected)
+        sentences = _split(unglue(pieces[0]), expected)
     else:
         sentences = list(filter(None, map(squeeze, pieces)))
     if not any(character.isalpha() for sentence in sentences for character in sentence):
         raise BadRecord(NO_TEXT, "There are no words where the story should be.")
+    if expected is None and is_label(whole := " ".join(sentences), record.among_prose):
+        raise BadRecord(NOT_A_STORY, f"{excerpt(whole)} is only a label, as of a row of totals.")
     sentences += _right_ending(fields)
     STORY_SENTENCES.check(count := len(sentences), where)
 
@@ -96,7 +133,7 @@ def _story(record: RawRecord) -> Story:
     if order and len(order) != count - 1:
         raise BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(order)} order labels.")
     return Story(
-        id=clean(cell_text(fields.get("id"))) or None,
+        id=clean(scalar_text(fields.get("id"))) or None,
         title=clean(title) or None,
         prompt=clean(prompt) or None,
         sentences=sentences,
@@ -104,6 +141,15 @@ def _story(record: RawRecord) -> Story:
         order=order if order or count == 1 else None,
         phrases=phrases,
     )
+
+
+def is_label(text: str, among_prose: bool) -> bool:
+    """One word is no story. Among stories, neither are a few words that end no sentence."""
+    if len(text) > _LABEL_CHARACTERS:
+        return False
+    words = sum(any(map(str.isalpha, word)) for word in text.split())
+    has_stop = any(stop in text[-2:] for stop in ".!?…")
+    return words == 1 or (among_prose and words <= _LABEL_WORDS and not has_stop)
 
 
 def check_size(text: object, title: str, prompt: str, where: str) -> None:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from basics.errors import excerpt
 from stories.readers.columns import ReadOptions
+from stories.readers.layouts import mostly
 from stories.readers.records import FRONT_MATTER, NotACorpus, RawRecord, Records, Skipped
-from stories.sentences import ends_sentence
+from stories.sentences import ends_sentence, split
 
 _NUMBER = (
     r"(?:\d{1,3}|(?-i:[IVXLC]{1,7})|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
@@ -20,8 +21,14 @@ _SECTION = re.compile(
     re.IGNORECASE,
 )
 _LIST_NUMBER = re.compile(r"^(?:\d{1,4}|[IVXLC]{1,7})[.)] ")
+_LIST = re.compile(
+    r"(?:(?:table|list) of )?(?:contents|(?:[\w-]+ )?illustrations|(?<=of )(?:plates|figures))"
+    r"[.:]?",
+    re.IGNORECASE,
+)
+_CAPTIONS_SOUGHT = 20
 _FRONT_MATTER = re.compile(
-    r"(?:(?:table of |list of )?(?:contents|illustrations)|preface|foreword|introduction|dedication"
+    rf"{_LIST.pattern}|(?:preface|foreword|introduction|dedication"
     r"|credits|licen[cs]e|copyright|acknowledge?ments|about the \w+|index|glossary|bibliography"
     r"|appendix|(?:transcriber.s |author.s |foot)?notes?)[.:]?",
     re.IGNORECASE,
@@ -88,13 +95,31 @@ def is_credit(text: str) -> bool:
     return bool(_CREDIT.match(text) or (_BYLINE.fullmatch(text) and not ends_sentence(text)))
 
 
-def _without_front_matter(blocks: Iterable[Block], file: str) -> Iterator[Block | Skipped]:
-    is_inside = False
-    for block in blocks:
-        if block.level and (is_inside := bool(_FRONT_MATTER.fullmatch(block.text))):
-            yield Skipped(FRONT_MATTER, f"It is headed {excerpt(block.text)}.", file, block.line)
-        elif not is_inside and not is_credit(block.text):
-            yield block
+def _without_front_matter(document: Iterable[Block], file: str) -> Iterator[Block | Skipped]:
+    """A list of contents or of pictures may have headings of its own, so it lasts until prose."""
+    sections: list[list[Block]] = [[]]
+    for block in document:
+        sections += [[]] * bool(block.level)
+        sections[-1].append(block)
+    listing = ""  # The heading of the list that may still be going on.
+    for at, section in enumerate(sections):
+        heading = section[0].text if section and section[0].level else ""
+        if _FRONT_MATTER.fullmatch(heading):
+            listing = heading.lower() if _LIST.fullmatch(heading) else ""
+        elif not (listing and section[1:] and _goes_on(listing, section[1:], sections[at + 1 :])):
+            listing = "" if section[1:] else listing
+            yield from (block for block in section if not is_credit(block.text))
+            continue
+        yield Skipped(FRONT_MATTER, f"It is headed {excerpt(heading)}.", file, section[0].line)
+
+
+def _goes_on(listing: str, paragraphs: list[Block], later: list[list[Block]]) -> bool:
+    """A list's entries end no sentence, or are captions that the book's text has too."""
+    if not any(ends_sentence(block.text) for block in paragraphs):
+        return bool(later)
+    text = " ".join(block.text for section in later for block in section)
+    captions = [each.rstrip(".") for block in paragraphs for each in split(block.text)]
+    return "contents" not in listing and mostly(captions[:_CAPTIONS_SOUGHT], text.__contains__)
 
 
 def _divide(blocks: list[Block], level: int) -> list[_Division]:

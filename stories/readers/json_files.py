@@ -7,12 +7,21 @@ from dataclasses import replace
 from itertools import islice
 
 from basics.errors import UserError, excerpt
-from basics.terminal import warn
+from stories.corpus import part_named
 from stories.readers.chats import turns_in
-from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
+from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick, unread_prose
 from stories.readers.json_tables import as_table
 from stories.readers.limits import JSON_DEPTH, JSON_OBJECT, RECORD_CHARACTERS
-from stories.readers.records import BROKEN_JSON, NO_TEXT, NotACorpus, RawRecord, Records, Skipped
+from stories.readers.records import (
+    BROKEN_JSON,
+    NO_TEXT,
+    NOT_A_CORPUS,
+    NotACorpus,
+    RawRecord,
+    Records,
+    Skipped,
+    in_split,
+)
 from stories.readers.tables import read_table
 from stories.readers.text_files import TextFile, suffix
 
@@ -70,22 +79,41 @@ def _read_document(file: TextFile, options: ReadOptions) -> Records:
         values = list(_values(file.read(), file.name))
     except UserError:  # Mending is far slower than parsing, so it comes second.
         values = list(_values(_standard(file.read()), file.name))
+    match values:
+        case [dict(document)] if _is_by_split(document):
+            for name, stories in document.items():
+                if stories and isinstance(stories, list | dict) and part_named(name):
+                    yield from in_split(
+                        _read_values([stories], f"{file.name}[{name}]", options), name
+                    )
+                elif stories and isinstance(stories, list):
+                    detail = f"The list {excerpt(name)} is not named as a split."
+                    yield Skipped(NOT_A_CORPUS, detail, file.name, 1)
+        case _:
+            yield from _read_values(values, file.name, options)
+
+
+def _is_by_split(document: dict[str, object]) -> bool:
+    parts = {part_named(name) for name, own in document.items() if isinstance(own, list | dict)}
+    return len(parts - {None}) > 1 or parts == {"train"}
+
+
+def _read_values(values: list[object], name: str, options: ReadOptions) -> Records:
     if options.passage == "file":
         options = replace(
             options, columns={k: v for k, v in options.columns.items() if k != "story"}
         )
-    elif len(values) == 1 and (table := as_table(values[0], file.name, options)):
+    elif len(values) == 1 and (table := as_table(values[0], name, options)):
         assumed = _BY_COLUMN if isinstance(values[0], dict) and len(values[0]) == 1 else None
         for row in read_table(table, options):
-            yield replace(row, assumed=assumed) if isinstance(row, RawRecord) else row
+            yield replace(row, assumed=assumed) if assumed and isinstance(row, RawRecord) else row
         return
     items = [item for value in values for item in _unwrap(value, options)]
     if not items:
-        raise NotACorpus(f"{file.name} is an empty list, so it holds no stories.")
+        raise NotACorpus(f"{name} is an empty list, so it holds no stories.")
     for number, item in enumerate(items, start=1):
-        size = len(json.dumps(item, ensure_ascii=False))
-        RECORD_CHARACTERS.check(size, f"{file.name}, line {number}")
-        yield from _read_item(item, file.name, number, options)
+        RECORD_CHARACTERS.check(len(json.dumps(item, ensure_ascii=False)), f"{name}, line {number}")
+        yield from _read_item(item, name, number, options)
 
 
 def _values(text: str, name: str) -> Iterator[object]:
@@ -119,8 +147,6 @@ def _unwrap(value: object, options: ReadOptions) -> list[object]:
             return value[key]
     lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
     if stories := [item for items in lists if _is_story(items[0], options) for item in items]:
-        if {"train", "test"} <= value.keys():
-            warn("The lists train and test are read as one. To keep them apart, give a file each.")
         return stories
     if value and all(_is_story(inner, options) for inner in value.values()):
         return [{"id": key} | inner for key, inner in value.items()]
@@ -147,7 +173,9 @@ def _read_item(item: object, file: str, line: int, options: ReadOptions) -> Reco
             item = item | dict.fromkeys(options.missing_from(list(item)))
             layout = options.layout(list(item), f"{file}, line {line}")
             if has_text(layout) or (options.bare_events and "events" in layout):
-                yield RawRecord(pick(layout, list(item.values())), file, line)
+                cells = list(item.values())
+                unread = unread_prose(layout, list(item), cells)
+                yield RawRecord(pick(layout, cells), file, line, assumed=unread)
             else:
                 fix = "Use --columns story=KEY, or story=KEY+KEY if it is in parts."
                 fix = "Rename its key to 'text'." if options.verbatim else fix

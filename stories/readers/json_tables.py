@@ -6,9 +6,9 @@ from typing import Any
 
 from stories.readers.cells import scalar_text
 from stories.readers.columns import ReadOptions, has_text, layout_by_name
-from stories.readers.layouts import is_prose, mostly
+from stories.readers.layouts import mostly
 from stories.readers.tables import SAMPLE_ROWS, Table, TableRow
-from stories.sentences import ends_sentence, has_several
+from stories.sentences import ends_sentence, has_several, is_prose
 
 
 def as_table(document: object, name: str, options: ReadOptions) -> Table | None:

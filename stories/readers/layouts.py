@@ -8,18 +8,12 @@ from typing import TypeVar
 from stories.readers.columns import Layout, ambiguous
 from stories.readers.limits import STORY_CHARACTERS
 from stories.readers.records import NotACorpus
-from stories.sentences import ends_sentence, split
+from stories.sentences import is_prose, split
 
 T = TypeVar("T")
 
-_LONGEST_TITLE_WORDS = 8
 _STORY_TO_PROMPT = 3
 _IDENTIFIER = re.compile(r"\S*\d\S*")
-
-
-def is_prose(cell: str) -> bool:
-    words = len(cell.split(maxsplit=_LONGEST_TITLE_WORDS))
-    return words > _LONGEST_TITLE_WORDS or (words > 1 and ends_sentence(cell))
 
 
 def guess_layout(

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from stories.story import squeeze
 
@@ -85,8 +86,12 @@ def is_tokenised(text: str) -> bool:
     text = text.replace("\xa0", " ")
     if not any(sign in text for sign in _SIGNS):  # Most text is spared the slow patterns.
         return False
-    if _TOKENISED.search(text):
-        return True
+    return bool(_TOKENISED.search(text)) or are_tokenised([text])
+
+
+def are_tokenised(texts: Sequence[str]) -> bool:
+    """Whether these texts, taken together, set most of their stops and commas off by a space."""
+    text = "\n".join(texts).replace("\xa0", " ")
     detached = len(_DETACHED_STOP.findall(text))
     return detached > 1 and detached > len(_ATTACHED_STOP.findall(text))
 

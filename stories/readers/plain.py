@@ -12,6 +12,7 @@ from stories.readers.limits import STORY_CHARACTERS
 from stories.readers.records import TRAILING_BLANK, RawRecord, Records, Skipped
 from stories.readers.releases import is_plan_and_write, plan_and_write_fields, writing_prompts_pair
 from stories.readers.text_files import NumberedLine, TextFile
+from stories.readers.trimmings import take_title
 from stories.sentences import ends_sentence, split
 
 _SAMPLE_LINES = 200
@@ -51,14 +52,16 @@ def read_lines(
     """The layout is told from the `head`, unless the options give it."""
     separator = None if options.passage else _separator(head, options.in_folder)
     unit = options.passage or ("file" if separator else _guess_unit(head, options.in_folder))
-    is_sure = options.passage or options.in_folder or separator not in (None, _SEPARATING_LINE)
+    is_whole_file = options.in_folder and unit == "file"
+    is_sure = options.passage or is_whole_file or separator not in (None, _SEPARATING_LINE)
     others = " or ".join(f"story={other}" for other in _UNITS if separator or other != unit)
     taken = "between each two separating lines" if separator else f"from each {unit}"
     assumed = None if is_sure else f"A story is read {taken}. Otherwise, give --columns {others}."
     for passage in _passages(lines, file, unit, separator):
-        texts = [text for _, text in passage]
-        title = texts.pop(0).lstrip("# ") if _starts_with_title(texts) else None
-        fields = {"title": title, "story": "".join(texts)}
+        title, story = take_title("".join(texts := [text for _, text in passage]))
+        if not title and _starts_with_title(texts):
+            title, story = texts[0].lstrip("# "), "".join(texts[1:])
+        fields = {"title": title or None, "story": story}
         yield RawRecord(fields, file, passage[0][0], assumed=assumed)
 
 

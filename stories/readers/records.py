@@ -1,9 +1,10 @@
 """What the readers yield. Each value says at which line, row or list item it starts, from 1."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from basics.errors import UserError
+from stories.corpus import part_named
 from stories.story import Story
 
 NO_TEXT = "no text"
@@ -26,7 +27,9 @@ class RawRecord:
     file: str
     line: int
     tokenised: bool = False
-    """Whether the format is known to hold tokenised text."""
+    """Whether its file holds tokenised text."""
+    among_prose: bool = False
+    """Whether most of its file's records are prose, so that a few bare words are only a label."""
     guessed: bool = False
     """Whether the fields were told apart by what they hold, because no header names them."""
     assumed: str | None = None
@@ -39,6 +42,8 @@ class Found:
     file: str
     line: int
     assumed: str | None = None
+    split: str = ""
+    """What the file calls the story's split, which may or may not be the name of one."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,14 @@ class Skipped:
 
 
 Records = Iterator[RawRecord | Skipped]
+
+
+def in_split(records: Records, name: str) -> Records:
+    """The records of a worksheet or a JSON list, whose name may be that of their split."""
+    for record in records:
+        if isinstance(record, RawRecord) and part_named(name):
+            record = replace(record, fields={**record.fields, "split": name})
+        yield record
 
 
 class BadRecord(Exception):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby, islice, pairwise
 
+from stories.corpus import part_named
 from stories.readers.cells import listed, scalar_text, whole_number
 from stories.readers.columns import ReadOptions
 from stories.readers.limits import JOINED_ROWS
@@ -73,7 +74,7 @@ def _joined(rows: list[RawRecord], assumed: str) -> Iterator[RawRecord]:
     runs = groupby(ordered, lambda row: (_place(row) or has_several(_text(row)) or row, _text(row)))
     story = "\n\n".join(text for (_, text), _ in runs)
     JOINED_ROWS.check(len(story), f"{rows[0].file}, line {rows[0].line}")
-    inputs = {name: _first(ordered, name) for name in ("id", "title", "prompt")}
+    inputs = {name: _first(ordered, name) for name in ("id", "title", "prompt", "split")}
     yield replace(rows[0], fields=inputs | {"story": story}, assumed=assumed)
 
 
@@ -116,7 +117,9 @@ def _first(rows: Iterable[RawRecord], name: str) -> str:
 
 
 def _id(row: RawRecord) -> str:
-    return scalar_text(row.fields.get("id"))
+    """Ids often start again in each split."""
+    own, part = (scalar_text(row.fields.get(name)) for name in ("id", "split"))
+    return own and f"{part_named(part)} {own}"
 
 
 def _text(row: RawRecord) -> str:

@@ -4,15 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from basics.terminal import say, warn
-from stories.corpus import PARTS, REPORT, Part
+from basics.terminal import say
+from stories.corpus import PARTS, REPORT, Part, part_named
 from stories.readers.formats import is_bookkeeping, is_corpus_name
 
-_PARTS: dict[str, Part] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("valid", "validation", "val", "dev", "eval"), "valid"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _DEEPEST, _NAMES_SHOWN = 4, 8
 
@@ -27,30 +22,33 @@ def given_parts(paths: Sequence[Path]) -> dict[Part, list[Path]]:
     if len(unnamed) >= len(suffixes):
         found = [(part if _is_exact(path) else None, path) for part, path in found]
     named = {part for part, _ in found if part}
-    if len(named) < 2:
-        return {}
-    if "train" not in named:
-        warn("The files are named as valid and test, and none as train, so they are split anew.")
-        return {}
+    # Other files of the same kind hold training stories too. In a folder, the rest are its notes.
+    kinds = {path.suffix for part, path in found if part and path.is_file()}
     others = [path for part, path in found if not part]
-    names = ", ".join(p.name for p in others[:_NAMES_SHOWN]) + ", ..." * (
-        len(others) > _NAMES_SHOWN
-    )
-    rest = f" {'Not read' if is_folder else 'Added to train'}: {names}." if others else ""
+    added = [p for p in others if not is_folder or (p.suffix in kinds and is_corpus_name(p))]
+    is_exact = any(part and _is_exact(path) for part, path in found)
+    if len(named) < 2 and not (is_exact and len(added) == 1 and "train" not in named):
+        return {}
+    if "train" not in named and not added:
+        say("No file is named as train, so the stories of these files are split anew.")
+        return {}
+    unread = sorted(set(others) - set(added))
     say(
         f"{paths[0] if is_folder else 'The corpus'} is already split, and that split is kept "
-        f"(`prepare --split` makes another).{rest}"
+        f"(`prepare --split` makes another).{_listed('Added to train', added)}"
+        f"{_listed('Not read', unread)}"
     )
     parts: dict[Part, list[Path]] = {part: [] for part in PARTS}
     for part, path in found:
         # `prepare` writes an empty file for a part that it has nothing for.
-        if (part or not is_folder) and not (path.is_file() and not path.stat().st_size):
+        if path not in unread and not (path.is_file() and not path.stat().st_size):
             parts[part or "train"].append(path)
     return {part: files for part, files in parts.items() if files}
 
 
-def part_named(name: str) -> Part | None:
-    return _PARTS.get(name.lower())
+def _listed(heading: str, paths: Sequence[Path]) -> str:
+    names = [path.name for path in paths[:_NAMES_SHOWN]] + ["..."] * (len(paths) > _NAMES_SHOWN)
+    return f" {heading}: {', '.join(names)}." if paths else ""
 
 
 def _named(paths: Sequence[Path], depth: int) -> Iterator[tuple[Part | None, Path]]:
@@ -69,14 +67,13 @@ def _named(paths: Sequence[Path], depth: int) -> Iterator[tuple[Part | None, Pat
 def _part_of(path: Path) -> Part | None:
     """The last such word counts: `cloze_test_val.csv` is the Story Cloze Test's validation set."""
     if _is_exact(path):
-        return _PARTS[_stem(path)]
-    words = map(str.lower, reversed(_WORD.findall(path.name)))
-    part = next((_PARTS[word] for word in words if word in _PARTS), None)
+        return part_named(_stem(path))
+    part = next(filter(None, map(part_named, reversed(_WORD.findall(path.name)))), None)
     return part if path.is_dir() or is_corpus_name(path) else None
 
 
 def _is_exact(path: Path) -> bool:
-    return _stem(path) in _PARTS and path.suffix not in (".py", ".sh", ".log", ".ipynb")
+    return bool(part_named(_stem(path))) and path.suffix not in (".py", ".sh", ".log", ".ipynb")
 
 
 def _stem(path: Path) -> str:

@@ -8,8 +8,8 @@ from statistics import median_high
 from typing import Literal
 
 from basics.errors import excerpt
-from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick
-from stories.readers.layouts import guess_layout, is_prose
+from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick, unread_prose
+from stories.readers.layouts import guess_layout
 from stories.readers.records import (
     NOT_A_CORPUS,
     NOT_A_STORY,
@@ -18,8 +18,9 @@ from stories.readers.records import (
     RawRecord,
     Records,
     Skipped,
+    in_split,
 )
-from stories.sentences import ends_sentence
+from stories.sentences import ends_sentence, is_prose
 
 SAMPLE_ROWS = 50
 
@@ -46,6 +47,8 @@ class Table:
     format: Literal["csv", "xlsx", "arrow", "json"]
     rows: Iterable[TableRow]
     hidden: bool = False
+    title: str = ""
+    """A worksheet's."""
 
 
 def read_table(table: Table, options: ReadOptions) -> Records:
@@ -65,6 +68,7 @@ def read_table(table: Table, options: ReadOptions) -> Records:
     # With no header to count them, a row may have any number of sentences, if each is whole.
     open_ended = not header and not options.columns and width - 1 in layout.get("sentences", [])
 
+    unread = unread_prose(layout, names, body[0].cells)
     for row in [] if options.verbatim else above:
         if sum(map(bool, row.texts)) >= max(width, 2) and any(map(is_prose, row.texts)):
             yield Skipped(NOT_A_STORY, "The row stands above the header.", file, row.line)
@@ -83,7 +87,7 @@ def read_table(table: Table, options: ReadOptions) -> Records:
             yield Skipped(RAGGED_ROW, detail, file, row.line)
         else:
             cells = [*row.cells, *[None] * (width - len(row.cells))]
-            yield RawRecord(pick(layout, cells), file, row.line, guessed=guessed)
+            yield RawRecord(pick(layout, cells), file, row.line, guessed=guessed, assumed=unread)
 
 
 def read_workbook(tabs: Sequence[Table], file: str, options: ReadOptions) -> Records:
@@ -97,7 +101,7 @@ def read_workbook(tabs: Sequence[Table], file: str, options: ReadOptions) -> Rec
         try:
             if tab not in (named or visible):
                 raise NotACorpus(f"{tab.name} is hidden, or names no story column.")
-            yield from read_table(tab, options)
+            yield from in_split(read_table(tab, options), tab.title)
             tabs_read += 1
         except NotACorpus as error:
             if len(tabs) == 1:

@@ -13,8 +13,8 @@ from basics.errors import UserError, excerpt
 from basics.terminal import warn
 from stories.readers.binary_tables import is_workbook
 from stories.readers.cells import scalar_text
-from stories.readers.columns import ReadOptions
-from stories.readers.corpora import check_size, story_field, to_story
+from stories.readers.columns import ReadOptions, parse_columns
+from stories.readers.corpora import check_size, story_field, to_story, with_habits
 from stories.readers.formats import read_records
 from stories.readers.limits import STORY_SENTENCES
 from stories.readers.records import (
@@ -67,12 +67,14 @@ class StoryText:
         return "".join(re.split(r"[.!?]\s", self.content, maxsplit=1)[1:])
 
 
-def read_texts(path: Path, references: Path | None = None) -> list[StoryText]:
+def read_texts(
+    path: Path, references: Path | None = None, columns: str | None = None
+) -> list[StoryText]:
     """Every story in a file, in order, with its title or prompt if the file gives one.
 
     `references` holds one story for each input, which all the stories for that input share.
     """
-    texts, blanks = _read(path)
+    texts, blanks = _read(path, columns)
     if references is None:
         return texts
     gold, gold_blanks = _read(references)
@@ -101,10 +103,10 @@ def group_by_input(texts: list[StoryText]) -> list[list[StoryText]]:
     return [list(group) for _, group in groupby(texts, lambda text: (text.file, text.line))]
 
 
-def _read(path: Path) -> tuple[list[StoryText], list[StoryText]]:
+def _read(path: Path, columns: str | None = None) -> tuple[list[StoryText], list[StoryText]]:
     """The stories of a file, and the blank lines that end it."""
     verbatim = path.is_file() and not is_workbook(path)
-    records = list(read_records([path], ReadOptions(verbatim=verbatim)))
+    records = list(read_records([path], ReadOptions(parse_columns(columns), verbatim=verbatim)))
     if not verbatim or any(isinstance(record, RawRecord) and record.guessed for record in records):
         verbatim = False
         warn(
@@ -113,7 +115,7 @@ def _read(path: Path) -> tuple[list[StoryText], list[StoryText]]:
             " a column named 'story'."
         )
     texts, blanks = [], []
-    for record in records:
+    for record in records if verbatim else with_habits(iter(records)):
         if isinstance(record, RawRecord):
             texts.append(_verbatim(record) if verbatim else _cleaned(record))
         elif record.reason == TRAILING_BLANK:
@@ -138,7 +140,7 @@ def _verbatim(record: RawRecord) -> StoryText:
     parts = [_text(part, where) for part in (given if isinstance(given, list | tuple) else [given])]
     if fields.get("events") or fields.get("order"):
         # Cleaning drops an empty sentence, which would part the others from their events.
-        stand_in = {"sentences": ["Words."] * len(parts)} if is_split else {}
+        stand_in = {"sentences": ["Some words."] * len(parts)} if is_split else {}
         annotated = _cleaned(replace(record, fields={**fields, **stand_in})).annotated
         if annotated and is_split:
             annotated.sentences = parts

@@ -66,7 +66,7 @@ def test_each_trick_changes_a_story_and_keeps_its_opening(stories):
 @pytest.mark.slow
 def test_a_critic_is_refitted_to_a_users_ratings(analepsis, stories, tmp_path):
     """This user likes stories in which nothing is said twice, and the refitted critic agrees."""
-    rows = ["story,Rating"]
+    rows = ["story,Overall"]
     for number, story in enumerate(stories[:40]):
         told = story.sentences[: 5 - number % 4] + story.sentences[:1] * (number % 4)
         rows.append('"{}",{}'.format(" ".join(told).replace('"', ""), 5 - number % 4))
@@ -76,6 +76,8 @@ def test_a_critic_is_refitted_to_a_users_ratings(analepsis, stories, tmp_path):
         CriticWeights.read().reader,
         "--limit",
         20,
+        "--columns",
+        "rating=overall",
         "--out",
         tmp_path / "mine.json",
     )
@@ -107,3 +109,12 @@ def test_the_bundled_critics_see_through_the_tricks(stories, name):
         own, *others = critic.rate([story, *twins.values()])
         wins += [own.critic > other.critic for other in others]
     assert fmean(wins) > 0.85
+
+
+def test_the_rating_can_be_any_column_and_an_average_is_no_story(tmp_path):
+    file = tmp_path / "rated.csv"
+    file.write_text("tale,rating,overall\nTom ran. He was late.,2,5\n")
+    assert [each.rating for each in read_ratings(file, "story=tale,rating=overall")] == [5]
+    file.write_text("story,rating\nTom ran. He was late.,2\naverage,2\n")
+    with pytest.raises(UserError, match="line 3 has no story"):
+        read_ratings(file)

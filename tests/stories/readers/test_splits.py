@@ -56,3 +56,10 @@ def test_no_file_that_the_user_names_is_left_out(tmp_path, capsys):
 def test_other_kinds_of_file_do_not_hide_a_split(tmp_path):
     names = ["roc_train.csv", "roc_test.csv", "words.txt", "counts.json"]
     assert parts_of(tmp_path, names) == {"train": names[:1], "test": names[1:2]}
+
+
+def test_a_file_beside_the_held_out_ones_is_for_training(tmp_path):
+    names = ["stories.csv", "valid.csv", "test.csv"]
+    expected = {"train": names[:1], "valid": names[1:2], "test": names[2:]}
+    assert parts_of(tmp_path, names) == expected
+    assert parts_of(tmp_path, ["train.csv"])["train"] == ["stories.csv", "train.csv"]
