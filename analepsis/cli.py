@@ -43,7 +43,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "sheet": with_downloads(stories.human_eval.commands.sheet),
     "tally": with_downloads(stories.human_eval.commands.tally),
     "serve": serve.commands.serve,
-    "export": with_downloads(planners.commands.export),
+    "export": with_downloads(serve.commands.export),
     "push": with_downloads(serve.commands.push),
     "train-order": with_downloads(stories.commands.train_order),
     "setup": rl.commands.setup,

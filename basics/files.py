@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,13 @@ from basics.errors import UserError
 def cache_folder() -> Path:
     """Where Analepsis keeps what it can fetch or build again."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "analepsis"
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder for copies of a user's stories or models, which no other user may enter."""
+    path.mkdir(parents=True, exist_ok=True)
+    path.chmod(0o700)
+    return path
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -80,6 +87,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
     try:
         with _partial_folder(path) as partial:
             yield partial
+            follow_umask(partial)
             if path.exists():
                 path.rename(old)
             partial.rename(path)
@@ -95,12 +103,22 @@ def new_folder(path: Path) -> Iterator[Path]:
     check_vacant(path := path.resolve())
     with _partial_folder(path) as partial:
         yield partial
+        follow_umask(partial)
         try:
             partial.rename(path)  # In one step, this fails on anything but an empty folder.
         except OSError:
             if is_vacant(path):
                 raise
             raise _set_aside(partial, path) from None
+
+
+def follow_umask(folder: Path) -> None:
+    """Give a new folder's files its own rights. safetensors lets only a file's owner read it."""
+    mode = folder.stat().st_mode & 0o666
+    for path in folder.rglob("*"):
+        if path.is_file() and not path.is_symlink() and not os.access(path, os.X_OK):
+            with suppress(PermissionError):  # Some file systems keep no rights.
+                path.chmod(mode)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from basics.files import cache_folder, whole_folder, write_text
+from basics.files import cache_folder, private_folder, whole_folder, write_text
 
 Listing = Mapping[str, str]
 """Each file's relative name, and a stamp that changes with it. A lone file is named ``."""
@@ -38,8 +38,7 @@ def copy_of(source: str, listing: Listing, download: Callable[[str, Path], None]
     """The cached copy of `source`. A run that is read as a model comes without its checkpoints."""
     wanted = sorted(item for item in listing.items() if not is_in_checkpoint(item[0]))
     digest = hashlib.sha256(repr((source, wanted)).encode()).hexdigest()[:16]
-    folder, name = cache_folder() / "copies" / digest, PurePosixPath(source).name
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder, name = private_folder(cache_folder() / "copies") / digest, PurePosixPath(source).name
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             with whole_folder(folder) as partial:
@@ -47,7 +46,16 @@ def copy_of(source: str, listing: Listing, download: Callable[[str, Path], None]
                     (partial / name / file).parent.mkdir(parents=True, exist_ok=True)
                     download(file, partial / name / file)
                 write_text(partial / SOURCE, source)
+        (folder / SOURCE).touch()
     return folder / name
+
+
+def latest_copy(source: str) -> Path | None:
+    """The copy of `source` that was last known to be current, if there is any."""
+    notes = (cache_folder() / "copies").glob(f"[!.]*/{SOURCE}")
+    own = [note for note in notes if note.read_text("utf-8") == source]
+    latest = max(own, key=lambda note: note.stat().st_mtime_ns, default=None)
+    return latest and latest.with_name(PurePosixPath(source).name)
 
 
 def origin(path: str) -> str:

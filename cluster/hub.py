@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from basics.errors import UserError
+from basics.terminal import say
 
 MANIFEST = "manifest.json"
 CARD, ATTRIBUTES = "README.md", ".gitattributes"
@@ -35,9 +36,12 @@ class HubModel:
             return Path(snapshot_download(self.repo, revision=manifest.parent.name))
 
     def upload(
-        self, files: Mapping[str, Path | bytes], folders: Collection[str], private: bool
+        self, files: Mapping[str, Path | bytes], folders: Collection[str], private: bool | None
     ) -> Self:
-        """Commit the files at once, and delete what else lies in the `folders`."""
+        """Commit the files at once, and delete what else lies in the `folders`.
+
+        With `private` unset, a new repository is private, and an existing one stays as it is.
+        """
         from huggingface_hub import (
             CommitOperation,
             CommitOperationAdd,
@@ -47,11 +51,12 @@ class HubModel:
 
         api = HfApi()
         with self._explained("upload to"):
-            api.create_repo(self.repo, private=private or None, exist_ok=True)
+            api.create_repo(self.repo, private=private is not False, exist_ok=True)
             found = api.model_info(self.repo)
             present = {file.rfilename for file in found.siblings or ()}
-            if private and not found.private:
-                raise UserError(f"{self.uri} exists and is public. Make it private on the Hub.")
+            state = "private" if found.private else "public"
+            if private not in (None, bool(found.private)):
+                raise UserError(f"{self.uri} exists and is {state}. Change that on the Hub first.")
             is_ours = MANIFEST in present and any(n.split("/")[0] in folders for n in present)
             if not is_ours and present - {CARD, ATTRIBUTES}:
                 raise UserError(f"{self.uri} holds something else. Choose another repository.")
@@ -63,6 +68,7 @@ class HubModel:
             commit = api.create_commit(
                 self.repo, operations, commit_message="Upload the model", parent_commit=found.sha
             )
+        say(f"The repository is {state}.")
         return self.at(commit.oid)
 
     @contextmanager

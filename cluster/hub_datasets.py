@@ -4,13 +4,13 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from basics.disk import explain_full_disk
 from basics.errors import UserError
-from cluster.copies import copy_of
+from basics.terminal import say
+from cluster.copies import copy_of, latest_copy
 
 
 def dataset_uri(place: object, is_data: bool) -> str | None:
@@ -21,11 +21,18 @@ def dataset_uri(place: object, is_data: bool) -> str | None:
 
 def download_dataset(uri: str) -> Path:
     """The files are kept as they are, because `datasets` would take each line of text for a row."""
-    from huggingface_hub import HfApi, hf_hub_download, parse_hf_uri
+    from httpx2 import TransportError
+    from huggingface_hub import HfApi, errors, hf_hub_download, parse_hf_uri
 
     with _explained(uri):
         place = parse_hf_uri(uri)
-        info = HfApi().dataset_info(place.id, revision=place.revision, timeout=30)
+        try:
+            info = HfApi().dataset_info(place.id, revision=place.revision, timeout=30)
+        except (errors.OfflineModeIsEnabled, TransportError):
+            if (copy := latest_copy(uri)) is None:
+                raise
+            say(f"The Hub is out of reach, so {uri} is read as it was last downloaded.")
+            return copy
     names = [file.rfilename for file in info.siblings or ()]
     configs = (info.card_data and info.card_data.get("configs")) or []
     if not (files := _files(uri, place.path_in_repo, names, configs)):
@@ -43,6 +50,8 @@ def download_dataset(uri: str) -> Path:
 
 def _files(uri: str, path: str, names: list[str], configs: list[Any]) -> dict[str, str]:
     """The name of each file in the copy, and in the repository. A lone file is named ``."""
+    from fsspec.utils import glob_translate
+
     from stories.readers.formats import is_corpus_name
 
     if path in names:
@@ -70,7 +79,7 @@ def _files(uri: str, path: str, names: list[str], configs: list[Any]) -> dict[st
         PurePosixPath(split, name).as_posix(): inside[name]
         for split, pattern in _patterns(subset["data_files"])
         for name in inside
-        if fnmatchcase(name, pattern.removeprefix("./").replace("**/", "*"))
+        if re.match(glob_translate(pattern.removeprefix("./")), name)
     }
 
 

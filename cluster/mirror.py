@@ -3,26 +3,27 @@
 import hashlib
 import json
 import os
-import re
 import shutil
+import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from basics.errors import Failure, UserError
-from basics.files import cache_folder, write_text
+from basics.files import cache_folder, private_folder, write_text
 from basics.terminal import say, warn
 from cluster.copies import is_in_checkpoint, list_files, stamp
-from cluster.storage import Prefix
+from cluster.lease import Lease
+from cluster.storage import MANIFEST, MODEL, NEXT_MODEL, Prefix, model_of, whole_models
 
 SECONDS_BETWEEN = 10
-MANIFEST = "model/manifest.json"
-"""A model is replaced file by file, so the bucket has none of this while that goes on."""
 
 
 @contextmanager
@@ -31,38 +32,44 @@ def mirrored(place: Path | str, resume: bool = False, dry_run: bool = False) -> 
     if isinstance(place, Path):
         yield place
         return
-    remote = Prefix(place)
-    # A start that is killed at once leaves only its log.
-    if not resume and not all(name.endswith(".log") for name in remote.list()):
-        raise UserError(f"{place} already exists. Choose another --out, or --resume a run there.")
-    remote.check_writable()
-    mirror = Mirror(remote)
-    try:
-        lock = FileLock(mirror.root.with_suffix(".lock")).acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another process is writing to {place}.") from None
-    with lock:
+    mirror = Mirror(Prefix(place))
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(mirror.root.with_suffix(".lock")).acquire(blocking=False))
+        except Timeout:
+            raise UserError(f"Another process is writing to {place}.") from None
+        if not dry_run:
+            stack.enter_context(mirror.lease.held())
+        # A start that is killed at once leaves only its log.
+        if not resume and not all(name.endswith(".log") for name in mirror.remote.list()):
+            raise UserError(
+                f"{place} already exists. Choose another --out, or --resume a run there."
+            )
         mirror.pull(resume)
         if dry_run:
-            yield mirror.folder
-            return
-        try:
-            with mirror.uploading_in_background():
-                yield mirror.folder
-        finally:
-            mirror.finish()
+            mirror.remote.check_writable()
+        else:
+            stack.callback(mirror.finish)
+            stack.enter_context(mirror.uploading_in_background())
+        yield mirror.folder
 
 
 class Mirror:
     def __init__(self, remote: Prefix) -> None:
         self.remote = remote
-        self.root = (
-            cache_folder() / "writing" / hashlib.sha256(remote.uri.encode()).hexdigest()[:16]
-        )
-        self.root.parent.mkdir(parents=True, exist_ok=True)
+        name = hashlib.sha256(remote.uri.encode()).hexdigest()[:16]
+        self.root = private_folder(cache_folder() / "writing") / name
         self.folder, self.record = self.root / "files", self.root / "bucket.json"
         self.sent: dict[str, str] = {}
         """The files that the bucket has, with the local stamp that each had then."""
+
+    @cached_property
+    def lease(self) -> Lease:
+        """Take it only under the local lock, which shows that an earlier holder here has ended."""
+        if not (holder := self.root.with_suffix(".holder")).exists():
+            write_text(holder, uuid.uuid4().hex)
+        # Machines may share a home, or be copies of one image.
+        return Lease(self.remote, f"{socket.gethostname()}/{holder.read_text()}")
 
     def pull(self, resume: bool = True) -> None:
         """Start from the bucket, unless it is as we left it and this machine may be ahead."""
@@ -77,12 +84,14 @@ class Mirror:
             warn(f"Files that never reached {self.remote.uri} have been moved to {aside}.")
         shutil.rmtree(self.root, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        for name in filter(None, listing):
-            model = re.match(r"(.*?)(?<![^/])model/", name)
-            if model is None or model[1] + MANIFEST in listing:
-                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                self.remote.download(name, self.folder / name)
-        self.sent = dict.fromkeys(filter(None, listing), "") | list_files(self.folder)
+        sources = whole_models(list(filter(None, listing)))
+        for name, source in sources.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            self.remote.download(source, self.folder / name)
+        stamps = {
+            name: own for name, own in list_files(self.folder).items() if sources[name] == name
+        }
+        self.sent = dict.fromkeys(filter(None, listing), "") | stamps
         write_text(self.record, json.dumps([listing, []]))
 
     def _recorded(self) -> tuple[dict[str, Any], list[str]]:
@@ -131,26 +140,59 @@ class Mirror:
         if not changed and not gone:
             return
         known, unsure = self._recorded()
-        write_text(self.record, json.dumps([known, sorted({*unsure, *changed, *gone})]))
+        spares = self._spares(changed, files)
+        unsure = sorted({*unsure, *changed, *gone, *spares.values()})
+        write_text(self.record, json.dumps([known, unsure]))
+        self.lease.renew()
         try:
-            for name in changed:
+            for name in {*changed, *spares}:
                 (held / name).parent.mkdir(parents=True, exist_ok=True)
                 os.link(self.folder / name, held / name)
             if list_files(self.folder).keys() != files.keys():
                 return
-            # JSON files vouch for the others, so they go last, in the order they were written.
-            changed.sort(key=lambda name: (name.endswith(".json"), (held / name).stat().st_mtime))
-            for name in changed:
-                if name.endswith(MANIFEST) and name in self.sent:
-                    self.remote.delete(name)
+            # A model is whole before the checkpoint of its step is, or resuming would pass it by.
+            changed = sorted(
+                {*changed, *spares},
+                key=lambda n: (not model_of(n), _vouching(n), (held / n).stat().st_mtime),
+            )
+            self._set_aside(spares, held)
             for name in changed:
                 before = stamp(held / name)
-                self.remote.upload(name, held / name)
+                if name in spares:
+                    self.remote.copy(spares[name], name)
+                else:
+                    self.remote.upload(name, held / name)
                 self.sent[name] = before
         finally:
             shutil.rmtree(held, ignore_errors=True)
-        for name in sorted(gone, key=lambda name: not name.endswith(".json")):
+        for name in sorted({*gone, *spares.values()}, key=_vouching, reverse=True):
             self.remote.delete(name)
-            del self.sent[name]
+            self.sent.pop(name, None)
         if not at_rest:
             write_text(self.record, json.dumps([self.remote.list(), []]))
+
+    def _spares(self, changed: list[str], files: Iterable[str]) -> dict[str, str]:
+        """For each file of a model that replaces one in the bucket, its name in `model.next/`."""
+        runs = {found[0] for found in map(model_of, changed) if found}
+        replaced = {run for run in runs if run + MODEL + MANIFEST in self.sent}
+        return {
+            name: found[0] + NEXT_MODEL + found[1]
+            for name in files
+            if (found := model_of(name)) and found[0] in replaced
+        }
+
+    def _set_aside(self, spares: dict[str, str], held: Path) -> None:
+        """Upload the new models whole, and only then withdraw the old ones."""
+        manifests = [name for name in spares if name.endswith(MODEL + MANIFEST)]
+        for name in manifests:
+            self.remote.delete(spares[name])  # An earlier try may have left it.
+        for name in sorted(spares, key=_vouching):
+            self.remote.upload(spares[name], held / name)
+        for name in manifests:
+            self.remote.delete(name)
+            del self.sent[name]
+
+
+def _vouching(name: str) -> tuple[bool, bool]:
+    """A JSON file vouches for those beside it, and a manifest for all of its model."""
+    return name.endswith(".json"), name.endswith(f"/{MANIFEST}")

@@ -1,8 +1,8 @@
 """`s3://` URIs: reading what lies under one as a local path."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +11,10 @@ from cluster.copies import copy_of
 from cluster.hub import hub_model
 
 TRIES = 3
+_OVERTAKEN = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+MODEL, NEXT_MODEL, MANIFEST = "model/", "model.next/", "manifest.json"
+"""A bucket replaces `model/` file by file, and has no manifest there while that goes on. So the new
+model is first put whole into `model.next/`, which stands in for it meanwhile."""
 
 
 def as_uri(place: object) -> str | None:
@@ -29,15 +33,42 @@ def local(place: str | Path) -> Path:
     """The path itself, or a downloaded copy of what the URI names."""
     if (uri := as_uri(place)) is None:
         return Path(place)
-    folder = Prefix(uri)
     for _ in range(TRIES):
-        if not (listing := folder.list()):
+        folder = Prefix(uri)
+        listing = folder.list()
+        if f"{uri}/".endswith(f"/{MODEL}") and MANIFEST not in listing:
+            spare = Prefix(f"{uri}/".removesuffix(MODEL) + NEXT_MODEL.rstrip("/"))
+            if MANIFEST in (own := spare.list()):
+                folder, listing = spare, own
+        if not listing:
             raise UserError(f"{uri} does not exist.")
+        sources = whole_models(listing)
         try:
-            return copy_of(uri, listing, partial(_download_version, folder, listing))
+            stamps = {name: listing[source] for name, source in sources.items()}
+            return copy_of(uri, stamps, partial(_download_version, folder, listing, sources))
         except _Changed:
             continue
     raise UserError(f"{uri} keeps changing while it is read. Wait for the run that writes it.")
+
+
+def model_of(name: str) -> tuple[str, str] | None:
+    """For a file of a model in a run: the run's prefix, and the file's name in the model."""
+    found = re.fullmatch(rf"((?:.*?/)??)(?:{MODEL}|{re.escape(NEXT_MODEL)})(.+)", name)
+    return (found[1], found[2]) if found else None
+
+
+def whole_models(listing: Collection[str]) -> dict[str, str]:
+    """Each file that a reader should have, and the bucket's name for it. No model is half there."""
+    sources = {}
+    for name in listing:
+        run, inner = model_of(name) or ("", None)
+        if inner is None or (run + "run.json" not in listing and name == run + MODEL + inner):
+            sources[name] = name
+            continue
+        whole = (run + own for own in (MODEL, NEXT_MODEL) if run + own + MANIFEST in listing)
+        if name == next(whole, "") + inner:
+            sources[run + MODEL + inner] = name
+    return sources
 
 
 def local_model(place: str | Path) -> Path:
@@ -81,6 +112,32 @@ class Prefix:
         with self._explained("write to"):
             self.client.upload_file(str(file), self.bucket, self._key(name))
 
+    def copy(self, name: str, to: str) -> None:
+        with self._explained("write to"):
+            source = {"Bucket": self.bucket, "Key": self._key(name)}
+            self.client.copy(source, self.bucket, self._key(to))
+
+    def read(self, name: str) -> tuple[str, str] | None:
+        """A small file's text and its ETag, or nothing if there is no such file."""
+        with self._explained("read"), suppress(self.client.exceptions.NoSuchKey):
+            found = self.client.get_object(Bucket=self.bucket, Key=self._key(name))
+            return found["Body"].read().decode(), found["ETag"]
+        return None
+
+    def swap(self, name: str, tag: str | None, text: str) -> bool:
+        """Write a small file only if it still has this ETag, or with none is still absent."""
+        condition = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
+        with self._explained("write to"):
+            try:
+                self.client.put_object(
+                    Bucket=self.bucket, Key=self._key(name), Body=text, **condition
+                )
+            except self.client.exceptions.ClientError as error:
+                if error.response["Error"]["Code"] not in _OVERTAKEN:
+                    raise
+                return False
+        return True
+
     def delete(self, name: str) -> None:
         with self._explained("delete from"):
             self.client.delete_object(Bucket=self.bucket, Key=self._key(name))
@@ -115,8 +172,10 @@ class _Changed(Exception):
     pass
 
 
-def _download_version(folder: Prefix, listing: dict[str, str], name: str, file: Path) -> None:
-    folder.download(name, file)
+def _download_version(
+    folder: Prefix, listing: dict[str, str], sources: dict[str, str], name: str, file: Path
+) -> None:
+    folder.download(name := sources[name], file)
     # A run's logs grow all the time. Only weights from two different steps must not be mixed.
     if name.endswith(".safetensors") and folder.tag(name) != listing[name]:
         raise _Changed

@@ -11,7 +11,7 @@ from ray import serve
 from basics.settings import validate
 from serve import schemas
 from serve.client import PlannerClient
-from serve.deployment import PlannerDeployment
+from serve.deployment import PlannerDeployment, stay_on_loopback
 from serve.middleware import ServerMetrics
 from serve.routes import build_routes
 from serve.scheduler import BATCH_SIZE
@@ -70,9 +70,10 @@ class Ingress:
         settings: ServerSettings,
         key_digest: bytes | None,
     ) -> None:
+        stay_on_loopback()
         self.kinds, self.ready, self.asked = list(handles), False, -math.inf
         client = PlannerClient(handles, settings.deadline, ServerMetrics(), settings.queue)
-        self.routes = build_routes(client, models, self._is_ready, key_digest, settings.cors)
+        self.routes = build_routes(client, models, self._is_ready, key_digest, settings)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self.routes

@@ -1,4 +1,4 @@
-"""The commands that serve and publish models. Each imports what it needs when it runs."""
+"""The commands that serve, publish and export models. Each imports what it needs when it runs."""
 
 from pathlib import Path
 from typing import Annotated, cast
@@ -21,6 +21,10 @@ def serve(
         bool,
         typer.Option("--allow-no-key", help="Listen beyond loopback with no ANALEPSIS_API_KEY."),
     ] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="With no key, answer to this name too; repeatable."),
+    ] = None,
     cors: Annotated[
         list[str] | None, typer.Option(metavar="ORIGIN", help="Allow pages from there; repeatable.")
     ] = None,
@@ -35,7 +39,8 @@ def serve(
     from serve.server import run_server
 
     origins = [origin.rstrip("/") for origin in cors or ()]
-    args = {"models": models, "allow_no_key": allow_no_key, "cors": origins}
+    args: dict[str, object] = {"models": models, "allow_no_key": allow_no_key, "cors": origins}
+    args |= {"allow_hosts": allow_host or []}
     limits = {"deadline": deadline, "queue": queue, "device": device, "precision": precision}
     run_server(args | limits, host, port, log or cache_folder() / f"serve-{port}.log", browse)
 
@@ -44,8 +49,13 @@ def push(
     model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
     repo: Annotated[str, typer.Argument(help="The repository, as owner/name.")],
     private: Annotated[
-        bool, typer.Option("--private", help="Upload only to a private repository.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--private/--public",
+            help="Upload only to such a repository.",
+            show_default="a new one is private",
+        ),
+    ] = None,
     card: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Upload this card, not a generated one.")
     ] = None,
@@ -56,7 +66,7 @@ def push(
     """Upload a model and its card to the Hugging Face Hub."""
     from cluster.hub import CARD, hub_model
     from planners.models.manifest import find_model
-    from serve.publishing import WEIGHT_FOLDERS, files_to_push
+    from serve.publishing import MODEL_PARTS, files_to_push
 
     target = hub_model(repo if repo.startswith("hf:") else f"hf://{repo}")
     if target is None or target.revision:
@@ -67,6 +77,28 @@ def push(
     if dry_run:
         print(cast(bytes, files[CARD]).decode(), end="")
         return
-    pushed = target.upload(files | ({CARD: card} if card else {}), WEIGHT_FOLDERS, private)
+    pushed = target.upload(files | ({CARD: card} if card else {}), MODEL_PARTS, private)
     say(f"Uploaded {len(files)} files. This version will always be {pushed.uri}")
     print(target.uri)
+
+
+def export(
+    model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    merged: Annotated[
+        bool, typer.Option("--merged", help="Merge each adapter into its base model.")
+    ] = False,
+    half: Annotated[bool, typer.Option("--half", help="Store the weights in 16 bits.")] = False,
+) -> None:
+    """Copy a model out of its run, perhaps with its adapter merged or at half the size."""
+    from basics.files import check_vacant
+    from planners.models.manifest import Manifest, find_model
+
+    source = find_model(model).absolute()
+    manifest = Manifest.read(source)
+    check_vacant(out)
+
+    from serve.exporting import export_model
+
+    export_model(source, manifest, out, merged, half)
+    print(out)

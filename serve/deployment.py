@@ -4,6 +4,7 @@ Its event loop only passes messages. Requests are checked in threads, and decode
 """
 
 import asyncio
+import ipaddress
 import os
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,7 @@ class PlannerDeployment:
         from basics.gpus import require_gpu
         from stories.annotation import Annotator
 
+        stay_on_loopback()
         if ray.get_gpu_ids() and device != "cpu":
             require_gpu()
         torch.set_num_threads(_cpus())
@@ -95,6 +97,19 @@ class PlannerDeployment:
         if (self.kind, action) == ("graphplan", "story") and not self.pipelines[name].writes:
             raise ApiError(404, f"{name} has no writer. Use /v1/graphplan/plan.", "model")
         return self.pipelines[name]
+
+
+def stay_on_loopback() -> None:
+    """For a replica's constructor, after which Serve opens a gRPC port on every interface.
+
+    That port wants Ray's token. On a Ray of one machine, no other needs to reach it at all.
+    """
+    from ray.serve._private import replica
+
+    if ipaddress.ip_address(own := ray.util.get_node_ip_address()).is_loopback:
+        listen = replica.add_port_to_grpc_server
+        address = f"[{own}]:0" if ":" in own else f"{own}:0"
+        replica.add_port_to_grpc_server = lambda server, _: listen(server, address)
 
 
 def _search(graphplan: Any, action: str, request: GenerationRequest) -> dict[str, Any]:

@@ -1,11 +1,17 @@
-"""The middleware that checks a request's API key and size, and counts it for Prometheus."""
+"""The middleware that checks a request's host, API key and size, and counts it for Prometheus."""
 
 import hmac
+import ipaddress
+import socket
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from starlette.datastructures import Headers
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from serve.errors import ApiError
@@ -14,6 +20,10 @@ from serve.settings import digest
 
 CLIENT_LEFT = 499
 TOO_LARGE = f"The body is over the limit of {MAX_BODY:,} bytes."
+UNKNOWN_HOST = (
+    "This server has no API key, so it answers only to its own names. Start it with "
+    "--allow-host NAME (in a Serve config file, allow_hosts), or set ANALEPSIS_API_KEY."
+)
 
 
 class ServerMetrics:
@@ -72,3 +82,35 @@ class ApiMiddleware:
         # Starlette limits the body, but would refuse a declared length in plain text, not JSON.
         length = headers.get(b"content-length", b"")
         return ApiError(413, TOO_LARGE) if length.isdigit() and int(length) > MAX_BODY else None
+
+
+class HostCheck:
+    """Without a key, a web page could reach the server by pointing its own name at our address.
+
+    An address is no such name, so only names have to be known. Starlette compares them.
+    """
+
+    def __init__(self, app: ASGIApp, names: Sequence[str]) -> None:
+        self.app, self.names = app, ["localhost", "*.localhost", socket.gethostname(), *names]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or _is_address(Headers(scope=scope).get("host", "")):
+            return await self.app(scope, receive, send)
+        answer: ASGIApp = ApiError(400, UNKNOWN_HOST).response()
+
+        async def admit(*_: object) -> None:
+            nonlocal answer
+            answer = self.app
+
+        async def ignore(_: Message) -> None:
+            """Starlette's refusal is plain text that names no remedy."""
+
+        await TrustedHostMiddleware(admit, self.names, www_redirect=False)(scope, receive, ignore)
+        return await answer(scope, receive, send)
+
+
+def _is_address(host: str) -> bool:
+    try:
+        return bool(ipaddress.ip_address(urlsplit(f"//{host}").hostname or ""))
+    except ValueError:
+        return False

@@ -1,6 +1,7 @@
-"""The page that the Hugging Face Hub shows for a model."""
+"""A model's README, which is the page that the Hugging Face Hub shows for it."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -22,12 +23,16 @@ SETTINGS = ("model", "init", "objective", "batch_size", "learning_rate", "seed")
 
 
 def model_card(
-    manifest: Manifest, repo: str, files: Sequence[str], counts: Mapping[str, int]
+    manifest: Manifest,
+    place: str,
+    files: Sequence[str],
+    counts: Mapping[str, int],
+    base: str | None = None,
 ) -> str:
-    """The card of a model with these files, whose corpus has `counts` stories in each part."""
+    """The card of the model at `place`, whose corpus has `counts` stories in each part."""
     config, is_bpot = manifest.config, manifest.kind == "bpot"
     writes = is_bpot or any(name.startswith("writer/") for name in files)
-    base = _base_model(manifest) if writes else None
+    base = base or (_base_model(manifest) if writes else None)
     metadata = ModelCardData(
         language="en",
         library_name="analepsis",
@@ -45,7 +50,8 @@ def model_card(
     return template.render(
         metadata=metadata.to_yaml(),
         manifest=manifest,
-        repo=repo,
+        place=place,
+        quoted=shlex.quote(place),
         writes=writes,
         settings={k: v for k, v in (shown | {"model": base}).items() if v is not None},
         figures=figures,

@@ -7,11 +7,12 @@ from typing import Any
 from basics.errors import UserError
 from cluster.copies import list_files
 from cluster.hub import CARD
+from planners.models import training_stories
 from planners.models.manifest import FILE, Manifest
 from serve.model_card import model_card
 
-WEIGHT_FOLDERS = ("sketch", "story", "planner", "writer")
-"""A model's sub-folders. A file that an earlier model left in one would be loaded by mistake."""
+MODEL_PARTS = ("sketch", "story", "planner", "writer", training_stories.FILE)
+"""All but the manifest. What an earlier model left in these would be read by mistake."""
 
 
 def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
@@ -21,15 +22,21 @@ def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
             f"This model is an adapter for {manifest.base_model}, which others do not have. "
             "Push the result of `analepsis export --merged`."
         )
-    public = manifest.model_copy(update={"config": _without_paths(manifest.config)})
+    public = without_paths(manifest)
     weights = {
-        name: folder / name for name in list_files(folder) if name.split("/")[0] in WEIGHT_FOLDERS
+        name: folder / name for name in list_files(folder) if name.split("/")[0] in MODEL_PARTS
     }
     return {
         **weights,
         FILE: (public.model_dump_json(indent=2) + "\n").encode(),
-        CARD: model_card(public, repo, list(weights), _story_counts(folder, manifest)).encode(),
+        CARD: model_card(
+            public, f"hf://{repo}", list(weights), story_counts(folder, manifest)
+        ).encode(),
     }
+
+
+def without_paths(manifest: Manifest) -> Manifest:
+    return manifest.model_copy(update={"config": _without_paths(manifest.config)})
 
 
 def _without_paths(setting: Any) -> Any:
@@ -44,7 +51,7 @@ def _without_paths(setting: Any) -> Any:
     return setting
 
 
-def _story_counts(folder: Path, manifest: Manifest) -> dict[str, int]:
+def story_counts(folder: Path, manifest: Manifest) -> dict[str, int]:
     """The size of each part of the corpus, if it is still in the model's run or where it was."""
     corpora = [folder.parent / "data"] if (folder.parent / "run.json").is_file() else []
     for corpus in filter(None, [*corpora, manifest.config.get("data")]):

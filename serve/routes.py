@@ -22,7 +22,8 @@ from planners.results import NextPhrases
 from serve import chat, schemas
 from serve.client import PlainAnswer, PlannerClient
 from serve.errors import ApiError, invalid_body
-from serve.middleware import TOO_LARGE, ApiMiddleware
+from serve.middleware import TOO_LARGE, ApiMiddleware, HostCheck
+from serve.settings import ServerSettings
 
 PLAYGROUND = Path(__file__).parent / "playground"
 POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
@@ -49,7 +50,7 @@ def build_routes(
     models: schemas.Models,
     is_ready: Callable[[], Awaitable[bool]],
     key_digest: bytes | None,
-    cors: list[str],
+    settings: ServerSettings,
 ) -> FastAPI:
     app = FastAPIOffline(title="Analepsis", version=version("analepsis"), redoc_url=None)
     errors: dict[int | str, dict[str, Any]] = {
@@ -93,10 +94,12 @@ def build_routes(
         app.add_exception_handler(kind, _error_response)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=schemas.MAX_BODY)
     app.add_middleware(ApiMiddleware, key_digest=key_digest, metrics=client.metrics)
-    if cors:  # This comes outermost: a preflight has no key, and a page must be able to read a 401.
+    if not key_digest:
+        app.add_middleware(HostCheck, names=settings.allow_hosts)
+    if settings.cors:  # It is outermost: a preflight has no key, and a page must read a 401.
         app.add_middleware(
             CORSMiddleware,
-            allow_origins=cors,
+            allow_origins=settings.cors,
             allow_methods=["GET", "POST"],
             allow_headers=["Authorization"],
             expose_headers=["Retry-After"],

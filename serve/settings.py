@@ -5,11 +5,11 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from basics.errors import UserError
+from basics.errors import UserError, excerpt
 from basics.settings import Section
 from cluster.hub import hub_model
 from cluster.storage import as_uri, local_model
@@ -18,10 +18,18 @@ from planners.models.manifest import FILE, Manifest, find_model
 KEY_VARIABLE = "ANALEPSIS_API_KEY"
 
 
+def _host_name(name: str) -> str:
+    if not re.fullmatch(r"\*|(\*\.)?[\w.-]+", name, re.ASCII):
+        raise UserError(f"{excerpt(name)} is not a name like stories.example.com, with no port.")
+    return name
+
+
 class ServerSettings(Section):
     models: list[str] = Field(min_length=1)
     """Each is a folder, a URI or NAME=FOLDER. The first model of each kind is its default."""
     allow_no_key: bool = False
+    allow_hosts: list[Annotated[str, AfterValidator(_host_name)]] = Field([])
+    """With no key, the names to answer to besides this machine's. `*.example.com` is a pattern."""
     cors: list[str] = Field([])
     deadline: float = Field(120, gt=0)
     """The seconds that a request may take, including its time in the queue."""

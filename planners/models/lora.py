@@ -1,5 +1,6 @@
 """LoRA adapters, which `peft` puts into a network, and the folders that hold them."""
 
+import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from basics.errors import UserError
+from basics.errors import UserError, excerpt, suggest
 from planners.models.copies import with_layers
 from planners.models.settings import LoraSettings
 from planners.models.vocabulary import Vocabulary
@@ -44,11 +45,35 @@ def for_training(network: Any, settings: LoraSettings, vocabulary: Vocabulary) -
     return network
 
 
+def check_targets(network: Any, settings: LoraSettings) -> None:
+    """peft is content if any one of the names matches."""
+    layers = [name for name, layer in network.named_modules() if not any(layer.children())]
+    for target in settings.targets:
+        if not any(f".{layer}".endswith(f".{target}") for layer in layers):
+            hint = suggest(target, {layer.rpartition(".")[2] for layer in layers})
+            raise UserError(f"lora.targets names {excerpt(target)}, which this model lacks.{hint}")
+
+
+def stored_settings(folder: Path) -> LoraSettings | None:
+    """Those of the adapter in a network's folder, if it holds one."""
+    if not (folder / CONFIG).is_file():
+        return None
+    stored = json.loads((folder / CONFIG).read_bytes())
+    targets = stored.get("target_modules") or []
+    return LoraSettings(
+        rank=stored.get("r"),
+        alpha=stored.get("lora_alpha"),
+        dropout=stored.get("lora_dropout") or 0,
+        targets=[targets] if isinstance(targets, str) else sorted(targets),
+    )
+
+
 def _add_adapter(network: Any, settings: LoraSettings, new_tokens: Sequence[int]) -> None:
     """Freeze the network and give it an adapter. The embeddings of `new_tokens` learn too."""
     import peft
 
     is_seq2seq = getattr(network.config, "is_encoder_decoder", False)
+    check_targets(network, settings)
     config = peft.LoraConfig(
         task_type="SEQ_2_SEQ_LM" if is_seq2seq else "CAUSAL_LM",
         base_model_name_or_path=network.name_or_path,
@@ -92,24 +117,43 @@ def without_adapter(network: Any, merge: bool) -> Any:
     """
     if not has_adapter(network):
         return network
-    from peft.tuners.lora import LoraLayer
-    from peft.utils.other import TrainableTokensWrapper
+    from peft.tuners.tuners_utils import BaseTunerLayer
+    from peft.utils.other import ModulesToSaveWrapper, TrainableTokensWrapper
 
     plain: dict[nn.Module, nn.Module] = {}
+    inside: set[nn.Module] = set()
     for layer in network.modules():
-        if isinstance(layer, LoraLayer):
-            base = layer.get_base_layer()
-            weight = base.weight + layer.get_delta_weight(ADAPTER) if merge else base.weight
+        if layer in inside:
+            continue
+        if isinstance(layer, ModulesToSaveWrapper):
+            kept = layer.modules_to_save[ADAPTER] if merge else layer.original_module
+            plain[layer] = with_layers(kept, {})
         elif isinstance(layer, TrainableTokensWrapper):
-            base = layer.token_adapter.get_base_layer()
-            weight = layer.weight if merge else base.weight
+            plain[layer] = own = with_layers(layer.token_adapter.get_base_layer(), {})
+            own.weight = nn.Parameter(layer.weight if merge else own.weight, requires_grad=False)
+        elif isinstance(layer, BaseTunerLayer):
+            plain[layer] = _merged(layer) if merge else with_layers(layer.get_base_layer(), {})
         else:
             continue
-        plain[layer] = with_layers(base, {})
-        plain[layer].weight = nn.Parameter(weight, requires_grad=False)
+        inside.update(layer.modules())
     copy = with_layers(network, plain)
     del copy.peft_config
+    # An adapter may part the two embeddings, of which a tied model would store only one.
+    first, last = copy.get_input_embeddings().weight, copy.get_output_embeddings().weight
+    if first is not last and not first.equal(last):
+        copy.config.tie_word_embeddings = False
     return copy
+
+
+def _merged(layer: Any) -> nn.Module:
+    """peft does the sum, since DoRA and other variants are more than a product of two matrices."""
+    copy = with_layers(layer, {})
+    base = copy.get_base_layer()
+    for name, value in list(base.named_parameters(recurse=False)):
+        setattr(base, name, nn.Parameter(value.clone(), requires_grad=False))
+    with warnings.catch_warnings(action="ignore"):
+        copy.merge()
+    return base
 
 
 def _inject(network: Any, config: Any) -> None:

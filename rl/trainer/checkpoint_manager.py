@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from basics.disk import explain_full_disk
-from basics.files import whole_folder, write_text
+from basics.files import follow_umask, whole_folder, write_text
 from cluster.home import Home
 from planners.models.manifest import Manifest
 from rl.config import Config
@@ -69,6 +69,7 @@ class CheckpointManager:
             raise
 
     def _commit_checkpoint(self, checkpoint: Checkpoint, keep: int) -> None:
+        follow_umask(checkpoint.folder)
         checkpoint.seal()
         final = self.run / "checkpoints" / f"step-{checkpoint.step:06d}"
         final.parent.mkdir(exist_ok=True)

@@ -124,3 +124,21 @@ def test_a_run_records_the_uri_and_notices_a_changed_dataset(hub, quick, stories
         api.train(out=run, resume=True)
     hub.files = {}
     assert api.train(out=run, resume=True) == run  # Its own copy is enough.
+
+
+@pytest.mark.parametrize(("pattern", "count"), [("*.jsonl", 1), ("*/*", 1), ("**/*.jsonl", 3)])
+def test_a_star_stays_in_its_folder(analepsis, hub, stories, pattern, count):
+    names = ["a.jsonl", "old/b.jsonl", "old/drafts/c.jsonl"]
+    hub.files = {name: lines([story]) for name, story in zip(names, stories, strict=False)}
+    hub.card["configs"] = [{"config_name": "default", "data_files": pattern}]
+    assert len(analepsis("annotate", "hf://datasets/ann/tales").out.splitlines()) == count
+
+
+@pytest.mark.parametrize("cut", [("HF_HUB_OFFLINE", True), ("ENDPOINT", "http://127.0.0.1:0")])
+def test_the_last_download_serves_offline(analepsis, hub, stories, monkeypatch, cut):
+    for story in stories[:2]:
+        hub.files = {"a.jsonl": lines([story])}
+        analepsis("annotate", "hf://datasets/ann/tales")
+    monkeypatch.setattr(constants, *cut)
+    assert analepsis("annotate", "hf://datasets/ann/tales").out == lines(stories[1:2])
+    assert analepsis("annotate", "hf://datasets/ann/other").refused("Cannot download")

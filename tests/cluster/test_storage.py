@@ -1,14 +1,16 @@
 """Data, runs and models at s3:// URIs, against a real S3 server."""
 
 import json
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from itertools import count
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
 import analepsis as api
 from basics.errors import Failure, UserError
-from cluster import mirror
+from cluster import lease, mirror
 from cluster.connection import output_location
 from cluster.storage import Prefix, local
 from serve.settings import find_served_models
@@ -79,6 +81,7 @@ def test_what_vouches_for_files_is_uploaded_after_them_and_deleted_first(bucket,
             Prefix, verb, lambda _, name, *file, verb=verb: calls.append((verb, name))
         )
     copy = mirror.Mirror(Prefix(f"{bucket}/run"))
+    copy.lease = Mock()
     copy.pull()
     old, new = (copy.folder / "checkpoints" / name for name in "12")
     old.mkdir(parents=True)
@@ -125,17 +128,82 @@ def test_files_that_could_not_be_uploaded_are_kept_for_the_next_try(
     assert {file.name: file.read_text() for file in local(uri).iterdir()} == files
 
 
-def test_half_a_replaced_model_is_no_model(bucket, cut_off, tmp_path, capsys):
-    uri, names = f"{bucket}/run", ["model/sketch", "model/story", "model/manifest.json"]
-    cut_off(uri, dict.fromkeys(names, "old"))
-    cut_off(uri, dict.fromkeys(names, "newer"), failing="model/story")
-    assert sorted(Prefix(uri).list()) == names[:2]
-    (tmp_path / "other").touch()  # Another machine has gone on with the run.
+@pytest.fixture
+def new_machine(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.1)
+    monkeypatch.setattr(lease, "SILENT_SECONDS", 3)
+
+    def move():
+        cache = tmp_path_factory.mktemp("cache")
+        monkeypatch.setattr(mirror, "cache_folder", lambda: cache)
+
+    return move
+
+
+def texts(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize("calls", range(12))
+def test_a_model_is_whole_wherever_its_replacement_was_cut_off(
+    bucket, cut_off, new_machine, monkeypatch, calls
+):
+    uri, names = f"{bucket}/run", ["sketch", "story", "manifest.json"]
+    cut_off(uri, {"run.json": "{}"} | {f"model/{name}": "old" for name in names})
+    made = count()
+
+    def failing(real):
+        def call(self, name, *rest):
+            if name != lease.FILE and next(made) >= calls:
+                raise UserError("Cannot write.")
+            real(self, name, *rest)
+
+        return call
+
+    with monkeypatch.context() as patch, suppress(Failure):
+        for verb in ("upload", "copy", "delete"):
+            patch.setattr(Prefix, verb, failing(getattr(Prefix, verb)))
+        cut_off(uri, {f"model/{name}": "newer" for name in names})
+    whole = dict.fromkeys(names, "old" if calls < 5 else "newer")
+    assert texts(local(f"{uri}/model")) == texts(local(uri) / "model") == whole
+    new_machine()
+    with mirror.mirrored(uri, resume=True) as folder:
+        assert texts(folder / "model") == whole
+    assert set(Prefix(uri).list()) == {"run.json", *(f"model/{name}" for name in names)}
+    assert texts(local(f"{uri}/model")) == whole
+
+
+def test_files_that_another_machine_has_overtaken_are_set_aside(bucket, cut_off, tmp_path, capsys):
+    uri = f"{bucket}/run"
+    cut_off(uri, {"first": "1"}, failing="first")
+    (tmp_path / "other").touch()
     Prefix(uri).upload("other", tmp_path / "other")
     with mirror.mirrored(uri, resume=True) as folder:
-        assert [file.name for file in folder.iterdir()] == ["other"]
-    [kept] = mirror.cache_folder().glob("writing/*-unsent-*/model/story")
-    assert kept.read_text() == "newer" and "have been moved" in capsys.readouterr().err
+        assert texts(folder) == {"other": ""}
+    [kept] = mirror.cache_folder().glob("writing/*-unsent-*/first")
+    assert kept.read_text() == "1" and "have been moved" in capsys.readouterr().err
+    assert kept.parents[1].stat().st_mode & 0o077 == 0
+
+
+def test_two_machines_cannot_prepare_into_one_place(analepsis, bucket, new_machine, tmp_path):
+    (tmp_path / "b.txt").write_text("Bo sat. He slept.")
+    with mirror.mirrored(f"{bucket}/data") as folder:
+        (folder / "train.jsonl").write_text("first")
+        new_machine()
+        second = analepsis("prepare", tmp_path / "b.txt", "--out", f"{bucket}/data")
+    assert second.refused("Another process is writing")
+    assert texts(local(f"{bucket}/data")) == {"train.jsonl": "first"}
+
+
+def test_a_dead_writer_is_replaced_and_one_that_was_replaced_writes_no_more(bucket, new_machine):
+    remote = Prefix(f"{bucket}/run")
+    remote.swap(lease.FILE, None, "dead 1")
+    with pytest.raises(Failure, match=r"taken over.*still in"):  # noqa: PT012, SIM117
+        with mirror.mirrored(remote.uri) as folder:
+            (folder / "late").touch()
+            while not remote.swap(lease.FILE, remote.read(lease.FILE)[1], "another 1"):
+                pass
+    assert not remote.list()
 
 
 def test_a_job_writes_under_the_clusters_storage(monkeypatch, tmp_path):

@@ -127,9 +127,8 @@ def serving(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def server(serving, trained_run, graph_run):
-    with serving(
-        f"tiny={trained_run}", graph_run / "model", "--cors", "http://app.test/"
-    ) as server:
+    options = "--cors", "http://app.test/", "--allow-host", "*.proxy.test"
+    with serving(f"tiny={trained_run}", graph_run / "model", *options) as server:
         yield server
 
 

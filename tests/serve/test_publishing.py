@@ -27,7 +27,7 @@ def edited(folder, source=MODELS / "bpot", **changes):
 @pytest.mark.parametrize("kind", ["bpot", "graphplan"])
 def test_a_pushed_model_loads_by_its_name_and_writes_the_same_story(analepsis, hub, kind):
     result = analepsis("push", MODELS / kind, "ann/tales")
-    assert (result.status, result.out) == (0, f"{URI}\n") and not hub["ann/tales"].private
+    assert (result.status, result.out) == (0, f"{URI}\n") and hub["ann/tales"].private
     options = {"seed": 3, "story_temperature": 2}
     assert api.load(URI).write(TEXT, **options) == api.load(MODELS / kind).write(TEXT, **options)
     printed = [analepsis("generate", m, TEXT, "--seed", 3).out for m in (URI, MODELS / kind)]
@@ -88,8 +88,12 @@ def test_a_downloaded_model_loads_without_the_hub(analepsis, hub, monkeypatch):
 
 
 def test_a_private_model_needs_a_token(analepsis, hub, monkeypatch):
-    analepsis("push", MODELS / "bpot", URI, "--private")
+    analepsis("push", MODELS / "bpot", URI)
+    assert analepsis("push", MODELS / "bpot", URI, "--public").refused("is private")
+    for options in (["--public"], []):
+        assert "is public" in analepsis("push", MODELS / "bpot", "ann/open", *options).err
     monkeypatch.delenv("HF_TOKEN")
+    assert analepsis("generate", "hf://ann/open", TEXT).status == 0
     assert analepsis("generate", URI, TEXT).refused(URI, "hf auth login")
     assert analepsis("push", MODELS / "bpot", "ann/new").refused("hf://ann/new", "hf auth login")
 

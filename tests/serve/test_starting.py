@@ -9,6 +9,7 @@ import pytest
     ("arguments", "words"),
     [
         (["--host", "0.0.0.0", "--port", 0], ["ANALEPSIS_API_KEY", "--allow-no-key"]),
+        (["--port", 0, "--allow-host", "http://a.test"], ["allow_hosts", "no port"]),
         (["--host", "example"], ["IP address"]),
         (["--port", 0, "--deadline", 0], ["deadline"]),
         (["--port", 0, "nowhere"], ["nowhere", "does not exist"]),

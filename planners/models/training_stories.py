@@ -1,0 +1,55 @@
+"""Short hashes of the stories that a model learned from, which keep those out of its figures."""
+
+import base64
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from basics.batches import batches
+from basics.errors import UserError
+from basics.files import read_versioned, write_text
+from stories.story import Story, beginning_identities, identity
+
+FORMAT, FILE = 1, "training_stories.json"
+HASH_BYTES = 5
+"""Against a million training stories, about one sentence in a million is taken for one's end."""
+
+
+@dataclass(frozen=True)
+class TrainingStories:
+    hashes: frozenset[bytes] = frozenset()
+    is_complete: bool = True
+    """False if the model, or one that it went on from, is older than these hashes."""
+
+    @classmethod
+    def of(cls, stories: Iterable[Story]) -> Self:
+        return cls(frozenset(_short(identity(story.text)) for story in stories))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (path := folder / FILE).is_file():
+            return cls(is_complete=False)
+        fields = read_versioned(path, FORMAT)
+        try:
+            packed = base64.b64decode(fields["hashes"], validate=True)
+            return cls(frozenset(map(bytes, batches(packed, HASH_BYTES))), fields["complete"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(f"{path} is damaged. Copy the model again.") from error
+
+    def write(self, folder: Path) -> None:
+        packed = base64.b64encode(b"".join(sorted(self.hashes))).decode()
+        fields = {"format": FORMAT, "complete": self.is_complete, "hashes": packed}
+        write_text(folder / FILE, json.dumps(fields) + "\n")
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(self.hashes | other.hashes, self.is_complete and other.is_complete)
+
+    def __contains__(self, story: Story) -> bool:
+        """A long story is learned in windows, so it counts if any beginning of it was learned."""
+        return any(_short(each) in self.hashes for each in beginning_identities(story))
+
+
+def _short(hexadecimal: str) -> bytes:
+    return bytes.fromhex(hexadecimal)[:HASH_BYTES]
