@@ -118,10 +118,12 @@ class Actions:
         return scores.where(self.allowed[rules], -torch.inf).log_softmax(-1)
 
 
-def finished_sentence(text: str) -> str:
-    """A decoded sentence, given a proper end if the token limit cut it short."""
+def finished_sentence(text: str, is_cut: bool = False) -> str:
+    """A decoded sentence with an end. One that the token limit cut short visibly breaks off."""
     text = squeeze(text.replace("\ufffd", ""))  # The limit can fall inside a character.
     text = re.sub(r"^[.,;:!?]+ ", "", text)  # A token may come before the first word.
+    if is_cut:
+        return text.rstrip(",;:. ") + "…"
     return text if has_stop(text) else text.rstrip(",;: ") + "."
 
 

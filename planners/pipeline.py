@@ -52,7 +52,7 @@ class StoryPipeline(ABC):
         *,
         n: int | None = None,
         seed: int | None = None,
-        story_temperature: float = 0.0,
+        story_temperature: float | None = None,
         **options: Any,
     ) -> Any:
         """A `Story`. An opening comes back verbatim as its first sentence.
@@ -60,7 +60,8 @@ class StoryPipeline(ABC):
         Args:
             text: The opening sentence, prompt or title, whichever the model was trained on.
             plan: A plan to follow, or one for each text. Its `None` entries are filled in.
-            story_temperature: How freely the sentences are worded; 0 is greedy.
+            story_temperature: How freely the sentences are worded; 0 is greedy. A model with a
+                plan is greedy by default, and one without samples at 0.7.
         """
         options |= {"n": n, "seed": seed, "story_temperature": story_temperature}
         results = self.write_with_plans(text, plan, **options)

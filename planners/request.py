@@ -63,8 +63,9 @@ class StoryOptions(Options):
     """Sentences to keep verbatim, with null where the model writes one. It also continues them."""
     banned_words: BannedWords = Field([])
     """Words or phrases that must not be written, in upper or lower case."""
-    story_temperature: float = Field(0, ge=0)
-    """How freely the sentences are worded; 0 is greedy."""
+    story_temperature: float | None = Field(None, ge=0)
+    """How freely the sentences are worded. By default 0, which is greedy, or 0.7 for a model that
+    makes no plan."""
     top_k: StrictInt | None = Field(None, ge=1, le=10**6)
     """Sample only among this many of the likeliest tokens."""
     top_p: float = Field(1, gt=0, le=1)
@@ -142,6 +143,12 @@ class GenerationRequest(
     """The plan as GraphPlan's writer reads it: each phrase in words, or `None` if it is masked."""
     vary_verbs: bool = False
     """Whether a sketch avoids recent verbs. Rollouts do not, as the learner cannot score that."""
+    used_verbs: list[str] = Field([])
+    """Those of a long story's events, which this window of it avoids too."""
+    said: list[str] | None = None
+    """If this is set, no sentence may repeat one of these or another of its own."""
+    goes_on: bool = False
+    """Whether the story goes on after this window of it."""
     typed_text: str = ""
     typed_sentences: list[str | None] = Field([])
     """The text and the sentences before cleaning, because a story returns them verbatim."""
@@ -196,10 +203,10 @@ class GenerationRequest(
             return [self, *self.rivals]
         return [each.replace(listener=_Muted(self.listener)) for each in (self, *self.rivals)]
 
-    def check_sampling(self, *temperatures: float) -> None:
+    def check_sampling(self, *temperatures: float | None) -> None:
         """Refuse sampling options that none of the stages, at these temperatures, would use."""
         for name in ("temperature", "story_temperature"):
-            if (value := getattr(self, name)) in temperatures and 0 < value < 0.001:
+            if (value := getattr(self, name)) in temperatures and 0 < (value or 0) < 0.001:
                 raise UserError(f"{name} must be 0 (greedy) or at least 0.001, not {value}.", name)
         if self.beams > 1 and all(temperatures):
             raise UserError("Beam search needs a temperature of 0.", "beams")

@@ -72,7 +72,10 @@ def show_plan(plan: Sketch | Plan) -> str:
 def show_story(story: Story, plan: Sketch | Plan) -> str:
     lines = ["Story:" if story.critic is None else f"Story (critic {story.critic:+.2f}):"]
     for number, sentence in enumerate(story.sentences, start=1):
-        lines.append(f"  {number}. {sentence}{_flashback_mark(story, number)}")
+        missed = "  [event not written]" * (number in (story.unwritten or ()))
+        lines.append(f"  {number}. {sentence}{_flashback_mark(story, number)}{missed}")
+    if story.finish_reason == "length":
+        lines.append('A sentence that ends in "…" broke off at its limit of tokens.')
     if story.events or story.phrases:
         lines[:0] = "Sketch:" if isinstance(plan, Sketch) else "Plan:", show_plan(plan)
     return "\n".join(lines)

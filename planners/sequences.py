@@ -26,6 +26,8 @@ class Output:
     rules: list[Rule] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
     """The log-probability with which each token's action was sampled, or 0 if it was not."""
+    cut: frozenset[int] = frozenset()
+    """The sentences that reached their limit of tokens before their end."""
 
     @classmethod
     def given(cls, source: Sequence[int], template: Sequence[Span]) -> Self:
@@ -44,7 +46,7 @@ class Output:
 
     def copy(self) -> Self:
         columns = self.tokens[:], self.segments[:], self.rules[:], self.log_probs[:]
-        return type(self)(self.source, *columns)
+        return type(self)(self.source, *columns, self.cut)
 
     def append(
         self, token: int, segment: int, rule: Rule = Rule.NO_CHOICE, log_prob: float = 0.0

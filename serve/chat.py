@@ -14,7 +14,7 @@ from basics.errors import UserError, excerpt, suggest
 from serve import schemas
 from serve.errors import ApiError
 from serve.scheduler import Message
-from stories.story import Event, Order
+from stories.story import Event, FinishReason, Order
 
 STORY_BODIES = {"bpot": schemas.BpotStoryBody, "graphplan": schemas.PhraseStoryBody}
 PLAN = ("events", "order", "phrases", "words")
@@ -93,9 +93,10 @@ class ChatPlan(BaseModel):
 class ChatChoice(BaseModel):
     index: int
     message: ChatMessage
-    finish_reason: Literal["stop"]
+    finish_reason: FinishReason
     plan: ChatPlan
     sentences: list[str]
+    unwritten: list[int]
     delivered_order: list[Order] | None = None
     critic: float | None = None
     warning: str | None = None
@@ -211,4 +212,4 @@ def _plan(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _ending(story: dict[str, Any]) -> dict[str, Any]:
     rest = {name: value for name, value in story.items() if name not in ("text", *PLAN)}
-    return {"finish_reason": "stop", "plan": _plan(story)} | rest
+    return {"plan": _plan(story)} | rest

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from planners.request import MAX_TEXT, BannedWords, GenerationRequest, PlanOptions, StoryOptions
-from stories.story import Event, Order
+from stories.story import Event, FinishReason, Order
 
 MAX_BODY, MAX_LENGTH, MAX_N, MAX_BEAMS, MAX_BEST_OF = 256 * 1024, 50, 16, 4, 16
 MAX_WRITTEN = 32
@@ -53,7 +53,7 @@ class _HttpLimits(ServerOptions):
     temperature: Temperature | None = None
     sentences: list[Text | None] | None = Field(None, max_length=MAX_LENGTH)
     banned_words: BannedWords | None = None
-    story_temperature: Temperature = 0
+    story_temperature: Temperature | None = None
     beams: int = Field(1, ge=1, le=MAX_BEAMS)
     best_of: int | None = Field(None, ge=1, le=MAX_BEST_OF)
     order: list[Order] | None = Field(None, max_length=MAX_LENGTH - 1)
@@ -103,6 +103,8 @@ class BpotStory(BaseModel):
     events: list[Event] | None = None
     order: list[Order] | None = None
     delivered_order: list[Order] | None = None
+    unwritten: list[int]
+    finish_reason: FinishReason
     critic: float | None = None
     warning: str | None = None
 
@@ -130,6 +132,8 @@ class PhraseStory(BaseModel):
     sentences: list[str]
     phrases: list[str]
     words: list[str]
+    unwritten: list[int]
+    finish_reason: FinishReason
     critic: float | None = None
     warning: str | None = None
 

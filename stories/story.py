@@ -14,6 +14,8 @@ Order = Literal["before", "after", "vague"]
 
 ORDERS: tuple[Order, ...] = get_args(Order)
 
+FinishReason = Literal["stop", "length"]
+
 MADE_FLASHBACK = "+flashback"
 """What the id of a story ends in if `prepare --flashbacks` made it from another."""
 
@@ -38,18 +40,19 @@ def squeeze(text: str) -> str:
 
 def identity(text: str) -> str:
     """A hash of the text's words, without case or punctuation, which duplicates share."""
-    return hashlib.blake2b((_letters(text) or text).encode(), digest_size=8).hexdigest()
+    return hashlib.blake2b((letters(text) or text).encode(), digest_size=8).hexdigest()
 
 
 def beginning_identities(story: "Story") -> Iterator[str]:
     """The `identity` of the first sentence, of the first two, and so on."""
     digest = hashlib.blake2b(digest_size=8)
     for sentence in story.sentences:
-        digest.update(_letters(sentence).encode())
+        digest.update(letters(sentence).encode())
         yield digest.hexdigest()
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
+    """The text without case, spaces or punctuation, in which two texts count as the same."""
     return re.sub(r"\W+", "", text.casefold())
 
 
@@ -122,6 +125,10 @@ class Story(BaseModel):
     set if a flashback or `best_of` was asked for."""
     critic: float | None = Field(None, exclude_if=lambda score: score is None)
     """The critic's score of a story that was written with `best_of`."""
+    unwritten: list[int] | None = Field(None, exclude_if=lambda numbers: numbers is None)
+    """In a written story, the planned events, counted from 1, that their sentence does not tell."""
+    finish_reason: FinishReason | None = Field(None, exclude_if=lambda reason: reason is None)
+    """In a written story, `length` if a sentence broke off at its limit of tokens."""
 
     @model_validator(mode="after")
     def _annotations_match_sentences(self) -> Self:

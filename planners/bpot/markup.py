@@ -26,6 +26,8 @@ class StoryInput(NamedTuple):
 
     text: str
     is_opening: bool
+    goes_on: bool = False
+    """Whether more sentences follow those that are asked for now."""
 
     @property
     def first(self) -> int:
@@ -78,7 +80,9 @@ class Markup(ABC):
 
     def read_sentences(self, output: Output) -> list[str]:
         """The finished sentences, without an opening."""
-        return [finished_sentence(text) for text, _ in self.vocabulary.split(output.scored)]
+        first = next((segment for segment in output.segments if segment >= 0), 0)
+        texts = enumerate(self.vocabulary.split(output.scored), start=first)
+        return [finished_sentence(text, at in output.cut) for at, (text, _) in texts]
 
     def hinted(self, template: Sequence[Span], sketch: Sketch) -> list[Span]:
         """A story's template with each event as its sentence's hint: sentences mostly copy them."""

@@ -97,11 +97,12 @@ class Bpot(nn.Module):
         return StoryInput(story.sentences[0] if is_opening else prompt, is_opening)
 
     def requested_input(self, request: GenerationRequest) -> StoryInput:
-        return StoryInput(request.text, (request.input_kind or self.manifest.input) == "opening")
+        is_opening = (request.input_kind or self.manifest.input) == "opening"
+        return StoryInput(request.text, is_opening, request.goes_on)
 
     def request_for(self, story: Story, **options: Any) -> GenerationRequest:
         """A request to write from this story's input."""
-        text, is_opening = self.input_of(story)
+        text, is_opening, _ = self.input_of(story)
         kind = "opening" if is_opening else "prompt"
         return GenerationRequest(text=text, input_kind=kind, **options)
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
-from planners.bpot.long_stories import write_in_windows
+from planners.bpot.long_stories import plan_in_windows, write_in_windows
 from planners.bpot.model import Bpot
 from planners.bpot.sketches import requested_sketch
 from planners.constraints import has_stop
@@ -15,11 +15,12 @@ from planners.graphplan.pipeline import GraphPlan
 from planners.pipeline import StoryPipeline
 from planners.request import GenerationRequest, check_range, default_length
 from stories.annotation import events_of
-from stories.metrics.text import verbs_used
+from stories.metrics.text import tells, verbs_used
 from stories.story import Sketch, Story
 
 TEMPERATURE = 0.7
-"""The default for sketches, except with beam search, where it is 0."""
+"""The default for sketches, and for a writer that has none, which would loop if it were greedy.
+With beam search the default is 0."""
 GUIDED_CANDIDATES = 8
 
 
@@ -48,8 +49,11 @@ class BpotPipeline(StoryPipeline):
         return prepared
 
     def _with_defaults(self, request: GenerationRequest) -> GenerationRequest:
+        usual = TEMPERATURE if request.beams == 1 else 0.0
         if request.temperature is None:
-            request = request.replace(temperature=TEMPERATURE if request.beams == 1 else 0.0)
+            request = request.replace(temperature=usual)
+        if request.story_temperature is None:
+            request = request.replace(story_temperature=0.0 if self.model.plans else usual)
         request = request.replace(input_kind=self._input_kind(request))
         if request.input_kind == "opening":
             # The story so far may or may not start with the opening.
@@ -101,8 +105,10 @@ class BpotPipeline(StoryPipeline):
     def _finish_plans(
         self, requests: Sequence[GenerationRequest], cache: PrefixCache
     ) -> list[Sketch]:
+        if not self.model.plans:
+            return [request.plan for request in requests]
         candidates = list(map(_guided_sketches, requests))
-        sketches = (sketch for sketch, _ in self.model.plan(list(chain(*candidates)), cache))
+        sketches = iter(plan_in_windows(self.model, list(chain(*candidates)), cache))
         return [
             max(islice(sketches, len(own)), key=partial(_coherence, request), default=request.plan)
             for request, own in zip(requests, candidates, strict=True)
@@ -116,8 +122,20 @@ class BpotPipeline(StoryPipeline):
                 sentences=sentences,
                 events=[event for event in request.plan.events if event] or None,
                 order=request.plan.order if self.manifest.plan == "sketch" else None,
+                unwritten=self._unwritten(request, sentences),
+                finish_reason="length" if is_cut else "stop",
             )
-            for request, sentences in zip(requests, written, strict=True)
+            for request, (sentences, is_cut) in zip(requests, written, strict=True)
+        ]
+
+    def _unwritten(self, request: GenerationRequest, sentences: Sequence[str]) -> list[int]:
+        """The event of a given sentence only describes it, unless it was pinned."""
+        given = dict(enumerate(self.model.given(request)))
+        pins = dict(enumerate(request.events or ()))
+        return [
+            at + 1
+            for at, (event, sentence) in enumerate(zip(request.plan.events, sentences, strict=True))
+            if event and (pins.get(at) or not given.get(at)) and not tells(sentence, event)
         ]
 
     def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:

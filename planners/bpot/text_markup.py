@@ -49,7 +49,7 @@ class TextMarkup(Markup):
                 source += Layout([], spans, 0).output().tokens
         source += self._heading("Plan")
         template = []
-        for index, label in enumerate(self._labels(sketch.order)):
+        for index, label in enumerate(self._labels(input, sketch.order)):
             event, greedy = sketch.events[index], index < input.first
             spans = self.event_spans(event, index, closers, greedy, vary_verbs)
             template += [self._cue(label), *spans]
@@ -59,7 +59,7 @@ class TextMarkup(Markup):
 
     def story_layout(self, input: StoryInput, sketch: Sketch, sentences: Given) -> Layout:
         template, source = [], self._header(input, sketch.order)
-        for index, label in enumerate(self._labels(sketch.order)):
+        for index, label in enumerate(self._labels(input, sketch.order)):
             verb = event.verb if (event := sketch.events[index]) else ""
             template += [self._cue(label, verb)] if index >= input.first else []
             template.append(self.sentence_span(input, sentences, index, self._line))
@@ -95,9 +95,9 @@ class TextMarkup(Markup):
     def _heading(self, name: str) -> list[int]:
         return [*self.vocabulary.literal(name), self._colon, self._line]
 
-    def _labels(self, order: Sequence[Order]) -> list[str]:
+    def _labels(self, input: StoryInput, order: Sequence[Order]) -> list[str]:
         labels = ["First", *(self._word(label).capitalize() for label in order)]
-        return [*labels[:-1], f"{labels[-1]} last"]
+        return labels if input.goes_on else [*labels[:-1], f"{labels[-1]} last"]
 
     def _word(self, label: Order) -> str:
         return WORDS[label if self.manifest.plan == "sketch" else "before"]

@@ -77,8 +77,9 @@ def generate(
         float | None, typer.Option(help="How freely the plan is sampled; 0 is greedy.")
     ] = None,
     story_temperature: Annotated[
-        float, typer.Option(help="How freely sentences are worded.")
-    ] = 0.0,
+        float | None,
+        typer.Option(help="How freely sentences are worded.", show_default="0; 0.7 with no plan"),
+    ] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many tokens.")] = None,
     top_p: Annotated[float, typer.Option(help="Sample within this much probability.")] = 1.0,
     beams: Beams = 1,

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 import torch
 
 from basics.batches import batches
+from basics.waiting import check_interrupt
 from planners.constraints import Actions
 from planners.decoding import static
 from planners.decoding.batch import Batch
@@ -39,12 +40,20 @@ def decode(
     size = max(1, most // max((each.sampling.width for each in inputs), default=1))
     outputs = []
     for part in batches(inputs, size):
-        if network.device.type == "cuda" and static.suits(network, part):
-            outputs += static.decode(network, actions, part)
-            continue
-        batch = Batch(network, actions, cache)
-        searches = batch.add(part)
-        while batch.searches:
-            batch.step()
-        outputs += [search.output for search in searches]
+        is_static = network.device.type == "cuda" and static.suits(network, part)
+        done = static.decode(network, actions, part) if is_static else [None] * len(part)
+        rest = [each for each, output in zip(part, done, strict=True) if output is None]
+        searched = iter(_search(network, actions, rest, cache) if rest else ())
+        outputs += [output or next(searched) for output in done]
     return outputs
+
+
+def _search(
+    network: Network, actions: Actions, inputs: Sequence[DecoderInput], cache: PrefixCache | None
+) -> list[Output]:
+    batch = Batch(network, actions, cache)
+    searches = batch.add(inputs)
+    while batch.searches:
+        check_interrupt()
+        batch.step()
+    return [search.output for search in searches]

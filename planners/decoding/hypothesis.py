@@ -5,10 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from planners.constraints import Actions, Rule, Span, rule_after
+from planners.constraints import Actions, Rule, Span, has_stop, rule_after
 from planners.decoding.inputs import DecoderInput
 from planners.sequences import Output
 from stories.metrics.text import main_verb
+from stories.sentences import ends_sentence
+from stories.story import letters
 
 FRESH_SPANS = 4
 LOOK_AHEAD = 4
@@ -25,6 +27,7 @@ class Hypothesis:
         self.score, self.scored = 0.0, 0
         """For beam search: the log-probability and the number of actions, from the first choice."""
         self._verbs: tuple[int | None, ...] = ()
+        self._said = input.said
         self._open_span()
 
     def fork(self) -> Self:
@@ -55,17 +58,23 @@ class Hypothesis:
         """The tokens of recent verbs, if this span must not repeat them."""
         if not self.span.fresh or self.rule is Rule.NO_CHOICE:
             return []
-        return [verb for verb in self._verbs if verb is not None]
+        return [verb for verb in (*self._verbs, *self.input.used_verbs) if verb is not None]
 
     @property
     def is_cancelled(self) -> bool:
         return self.input.is_cancelled is not None and self.input.is_cancelled()
 
     def refuses(self, action: int) -> bool:
-        """Whether the action would complete a banned word."""
-        if self.input.bans is None or self.rule is Rule.NO_CHOICE or action == self.actions.end:
+        """Whether the action would complete a banned word, or a sentence that repeats another."""
+        if self.rule is Rule.NO_CHOICE or self.span.greedy:  # An opening's event is the user's.
             return False
-        return self.input.bans([*self._written, action])
+        ends, bans = action == self.actions.end, self.input.bans
+        if self._said is not None and self.span.kind == "sentence":
+            text = self.text + self.actions.pieces[action]
+            is_whole = ends or self.length + 1 == self.limit or has_stop(text)
+            if is_whole and letters(text) in self._said:
+                return True
+        return not ends and bans is not None and bans([*self._written, action])
 
     def draft(self, most: int) -> list[int]:
         """A guess at the next tokens: the rest of the span's hint, its end, and the next hint."""
@@ -85,6 +94,10 @@ class Hypothesis:
         if ends and span.fresh:
             verbs = (token for token in self._written if main_verb(self.actions.pieces[token]))
             self._verbs = (*self._verbs, next(verbs, None))[-FRESH_SPANS:]
+        if ends and span.kind == "sentence":
+            self._said = None if self._said is None else self._said | {letters(self.text)}
+            if span.given is None and self.length == self.limit and not ends_sentence(self.text):
+                self.output.cut |= {span.segment}
         token = action if not ends else span.closer if closer is None else closer
         if self.temperature:
             self.output.append(token, span.segment, self.rule, log_prob)

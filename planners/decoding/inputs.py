@@ -8,6 +8,8 @@ from planners.constraints import Span
 from planners.models.vocabulary import Vocabulary
 from planners.request import GenerationRequest
 from planners.sequences import Output
+from stories.metrics.text import main_verb
+from stories.story import letters
 
 MAX_TEMPERATURE = 1e6
 """Sampling is uniform at this temperature, and a higher one could overflow."""
@@ -40,6 +42,10 @@ class DecoderInput:
     """Each sequence has its own random stream, so its batch does not change its output."""
     bans: Callable[[Sequence[int]], bool] | None = None
     """Returns true if these tokens of an open span contain a banned word."""
+    said: frozenset[str] | None = None
+    """If this is set, each open sentence must differ in its `letters` from these and the others."""
+    used_verbs: Sequence[int] = ()
+    """Tokens that the spans which are `fresh` avoid, besides each other's."""
     on_span: Callable[[Output], None] | None = None
     """Called with the output so far, whenever a span is finished."""
     is_cancelled: Callable[[], bool] | None = None
@@ -59,6 +65,8 @@ class DecoderInput:
             sampling=SamplingParams(temperature, request.top_k, request.top_p, request.beams),
             seed=request.seed,
             bans=vocabulary.bans(request.banned_words),
+            said=None if request.said is None else frozenset(map(letters, request.said)),
+            used_verbs=[vocabulary.encode(v)[0] for v in map(main_verb, request.used_verbs) if v],
             on_span=(lambda out: listener.on_sentences(read(out))) if listener and read else None,
             is_cancelled=listener.is_cancelled if listener else None,
         )

@@ -38,12 +38,15 @@ def suits(network: Network, inputs: Sequence[DecoderInput]) -> bool:
         and all(
             (i.sampling.width, i.sampling.top_k, i.sampling.top_p) == (1, None, 1) for i in inputs
         )
-        and not any(i.bans or any(span.closers for span in i.template) for i in inputs)
+        and not any(i.used_verbs or any(span.closers for span in i.template) for i in inputs)
     )
 
 
 @torch.no_grad()
-def decode(network: Network, actions: Actions, inputs: Sequence[DecoderInput]) -> list[Output]:
+def decode(
+    network: Network, actions: Actions, inputs: Sequence[DecoderInput]
+) -> list[Output | None]:
+    """Nothing for a row that has refused a choice, which only the usual decoder can draw again."""
     network, rows = for_decoding(network), [Hypothesis(each, actions) for each in inputs]
     start = [network.config.decoder_start_token_id] if is_bart(network) else None
     for row in rows if start is None else ():  # A causal model reads given tokens with its source.
@@ -58,11 +61,15 @@ def decode(network: Network, actions: Actions, inputs: Sequence[DecoderInput]) -
         forward = _bart_forward(network, [each.source for each in inputs], capacity)
 
     step = Step(forward, actions, len(rows))
+    refused = set()
     while any(row.spans for row in rows):
         for row, choice in zip(rows, step(rows, before), strict=True):
-            if row.spans:
+            if row.spans and row.refuses(choice[0]):
+                row.abort()
+                refused.add(row)
+            elif row.spans:
                 row.advance(*(choice if (forced := row.forced) is None else (forced, 0.0)))
-    return [row.output for row in rows]
+    return [None if row in refused else row.output for row in rows]
 
 
 class Step:

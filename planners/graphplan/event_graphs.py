@@ -17,7 +17,7 @@ from torch.nn.functional import logsigmoid
 
 from basics.errors import UserError, first_line
 from basics.seeds import derive
-from basics.terminal import say, warn
+from basics.terminal import say
 from planners.graphplan import graphs, training
 from planners.graphplan.coherence import Coherence
 from planners.graphplan.lexicon import Lexicon, title_of
@@ -65,10 +65,11 @@ class EventGraphs:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive(seed, "coherence"))
             coherence = training.train(train, lexicon, settings)
-            if not any(map(_has_pair, valid)):
-                warn("There are no validation stories, so training stories stand in for them.")
-                valid = train
-            measures = training.measure(coherence, valid, lexicon, settings.tau)
+            is_held_out = any(map(_has_pair, valid))
+            measured = valid if is_held_out else train
+            measures = training.measure(coherence, measured, lexicon, settings.tau)
+        if not is_held_out:  # Training stories can set the thresholds, but would flatter the rest.
+            measures = {name: measures[name] for name in ("tau", "neutral_event", "neutral_input")}
         return cls(lexicon, topics, graphs.build_graphs(chains, main_topics), coherence, measures)
 
     def save(self, folder: Path) -> None:

@@ -104,7 +104,8 @@ class PlanWriter(nn.Module):
 
     def _sentences(self, request: GenerationRequest, output: Output) -> list[str]:
         stretches = self.vocabulary.split(output.tokens)
-        written = [finished_sentence(text) for text, closer in stretches if closer == "<stop>"]
+        texts = (text for text, closer in stretches if closer == "<stop>")
+        written = [finished_sentence(text, at in output.cut) for at, text in enumerate(texts)]
         return with_given(request.typed_sentences or request.sentences, written)
 
     def _layout(self, request: GenerationRequest) -> tuple[list[int], list[Span]]:

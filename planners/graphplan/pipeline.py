@@ -170,10 +170,24 @@ class GraphPlan(StoryPipeline):
         return request
 
     def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]:
+        written = self.writer.write(
+            [request.replace(said=list(filter(None, request.sentences))) for request in requests]
+        )
         return [
-            Story(title=request.text, sentences=sentences, phrases=request.plan.phrases)
-            for request, (sentences, _) in zip(requests, self.writer.write(requests), strict=True)
+            Story(
+                title=request.text,
+                sentences=sentences,
+                phrases=request.plan.phrases,
+                unwritten=self._unwritten(request.plan.phrases, sentences),
+                finish_reason="length" if output.cut else "stop",
+            )
+            for request, (sentences, output) in zip(requests, written, strict=True)
         ]
+
+    def _unwritten(self, phrases: Sequence[str], sentences: Sequence[str]) -> list[int]:
+        used = self.event_graphs.lexicon.verbs_used
+        pairs = enumerate(zip(phrases, sentences, strict=True), start=1)
+        return [number for number, (phrase, told) in pairs if not all(used([phrase], [told]))]
 
     def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:
         return self.event_graphs.lexicon.verbs_used(request.plan.phrases, story.sentences)

@@ -1,18 +1,30 @@
 """Word-level measures: whether a story uses its planned verbs, and F1."""
 
+import csv
+import gzip
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from importlib.metadata import distribution
 from statistics import fmean
 
 from nltk.stem import PorterStemmer
 
-from stories.story import ORDERS
+from stories.story import ORDERS, Event
 
 # Words of an event's verb that plan nothing: a sentence can hardly avoid them.
 _EMPTY_WORDS = re.compile(
     r"not|never|no|n't|to|am|is|are|was|were|be|been|being|has|have|had|having|'s|'d|'m|'re|'ve"
     r"|do|does|did|can|could|will|would|shall|should|may|might|must"
+)
+_NEGATIONS = frozenset({"not", "n't", "never", "no", "cannot"})
+_FUNCTION_WORDS = frozenset(
+    re.findall(
+        r"\S+",
+        "a an the this that these those some any all my your his her its our their i you he she it"
+        " we they me him us them himself herself themselves 's to of in on at by for from with as"
+        " into onto about up down out off and or but so very too be is was were had has have",
+    )
 )
 _WORD = re.compile(r"n't|'\w+|\w+(?=n't)|\w+")
 
@@ -35,6 +47,30 @@ def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
         for verb, sentence in zip(map(main_verb, verbs), sentences, strict=False)
         if verb
     ]
+
+
+def tells(sentence: str, event: Event) -> bool:
+    """Whether a sentence has an event's verb, any negation of it, and a word of its object."""
+    own, verb = words(sentence), main_verb(event.verb)
+    if _NEGATIONS.intersection(words(event.verb)) and _NEGATIONS.isdisjoint(own):
+        return False
+    things = [word for word in words(event.arg1) if word not in _FUNCTION_WORDS]
+    return all(_has_any(wanted, own) for wanted in ([verb] if verb else [], things) if wanted)
+
+
+def _has_any(wanted: Sequence[str], own: Sequence[str]) -> bool:
+    if set(map(stem, wanted)) & set(map(stem, own)):
+        return True
+    mine, theirs = ({_lemmas().get(form, form) for form in each} for each in (wanted, own))
+    return bool(set(map(stem, mine)) & set(map(stem, theirs)))
+
+
+@cache
+def _lemmas() -> dict[str, str]:
+    """LemmInflect's table of lemmas. Importing the library would import spaCy, which is slow."""
+    table = distribution("lemminflect").locate_file("lemminflect/resources/lemma_lu.csv.gz")
+    with gzip.open(str(table), "rt", encoding="utf-8") as lines:
+        return {form: lemmas.split("/")[0] for form, _, lemmas in csv.reader(lines)}
 
 
 def macro_f1(gold: Sequence[str], found: Sequence[str]) -> float:

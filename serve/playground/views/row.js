@@ -45,7 +45,8 @@ export function stepOf(sheet, number) {
   const words = event
     ? [event.arg0, " ", h("b", {}, event.verb), " ", event.arg1]
     : h("b", {}, stepInWords(sheet, number));
-  return h("p", { class: "event", dir: "auto" }, words);
+  const isUnwritten = sheet.story.unwritten?.includes(number);
+  return h("p", { class: "event", dir: "auto" }, words, isUnwritten && [" ", h("em", {}, "(not written)")]);
 }
 
 function pending(name, label, text) {

@@ -47,7 +47,8 @@ def test_sentences_are_written_between_kept_ones(request, backbone, options):
 def test_banned_words_are_in_neither_the_plan_nor_the_story(model, options):
     def words(**more):
         story = model.write("Ann ran.", length=3, seed=0, **options, **more)
-        return set(re.findall(r"\w+", f"{story.sentences[1:]} {[*map(str, story.events)]}".lower()))
+        written = f"{story.sentences[1:]} {[*map(str, story.events[1:])]}"
+        return set(re.findall(r"\w+", written.lower()))
 
     banned = sorted(words())[:200]
     assert banned and not words(banned_words=[word.upper() for word in banned]) & set(banned)

@@ -9,6 +9,7 @@ import analepsis as api
 from planners.bpot.model import Bpot
 from planners.bpot.pipeline import BpotPipeline
 from planners.request import GenerationRequest
+from planners.sequences import Output, with_given
 from stories.story import Event, Sketch
 
 ORDER = ["after" if number == 9 else "before" for number in range(2, 16)]
@@ -27,7 +28,7 @@ def forgetful(monkeypatch):
                 f"Al {'had ' * (label == 'after')}{event.verb}."
                 for label, event in zip([None, *plan.order], plan.events, strict=True)
             ]
-            yield [*given, *told[len(given) + skip :], *told[:skip]], None
+            yield with_given(given, [*told[skip:], *told[:skip]]), Output(())
 
     monkeypatch.setattr(Bpot, "write", write)
     monkeypatch.setattr("planners.pipeline.with_delivered_order", lambda stories: stories)

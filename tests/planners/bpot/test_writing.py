@@ -61,7 +61,14 @@ def test_generate_prints_one_answer_for_each_line(analepsis, trained_run, model,
     result = analepsis("generate", trained_run, "--input", tmp_path / "in.txt", *options)
     answers = [json.loads(line) for line in result.out.splitlines()]
     assert [answer["seed"] for answer in answers] == [3, 3]
-    assert list(answers[1]["stories"][0]) == ["text", "sentences", "events", "order"]
+    assert list(answers[1]["stories"][0]) == [
+        "text",
+        "sentences",
+        "events",
+        "order",
+        "unwritten",
+        "finish_reason",
+    ]
     expected = model.write("Bo sang.", n=2, seed=3, length=3)
     assert [story["text"] for story in answers[1]["stories"]] == [story.text for story in expected]
 

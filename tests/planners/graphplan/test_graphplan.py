@@ -192,7 +192,15 @@ def test_the_commands(analepsis, graph_run, trained_run, model, tmp_path):
     pin = f"-1={plan.words[-1]}"
     result = analepsis("generate", graph_run, TITLES[0], "--pin", pin, "--json")
     [story] = json.loads(result.out)["stories"]
-    assert list(story) == ["text", "title", "sentences", "phrases", "words"]
+    assert list(story) == [
+        "text",
+        "title",
+        "sentences",
+        "phrases",
+        "unwritten",
+        "finish_reason",
+        "words",
+    ]
     assert (story["phrases"][4], story["words"][4]) == (plan.phrases[4], plan.words[4])
     assert plan.words[1] in analepsis("next", graph_run, TITLES[0], plan.phrases[0]).out
 

@@ -1,0 +1,59 @@
+"""A written story says where it falls short of what was asked."""
+
+import json
+
+import pytest
+
+import analepsis as api
+from planners.bpot import markup
+from planners.bpot.model import Bpot
+from planners.bpot.pipeline import BpotPipeline
+from planners.models.manifest import Manifest
+from stories.story import Event, Sketch
+
+
+def test_a_sentence_that_reaches_the_token_limit_gets_no_full_stop(tiny, monkeypatch):
+    monkeypatch.setattr(markup, "MAX_SENTENCE", 2)
+    story = BpotPipeline(tiny).write("Al ran.", length=2, seed=0)
+    assert story.finish_reason == "length" and story.sentences[1].endswith("…")
+    kept = BpotPipeline(tiny).write("Al ran.", length=2, sentences=["He fell on the hard floor."])
+    assert kept.finish_reason == "stop"
+
+
+def test_no_sentence_of_a_long_story_repeats(tiny_causal, monkeypatch):
+    monkeypatch.setattr(markup, "MAX_SENTENCE", 3)
+    plan = Sketch(events=[Event(arg0="Al", verb="ran")] * 12, order=["before"] * 11)
+    assert len(set(BpotPipeline(tiny_causal).write("Al ran.", plan).sentences)) == 12
+
+
+def test_the_answer_names_each_event_that_was_not_written(analepsis, trained_run):
+    pins = "--pin", "2=She | sold | a zebra", "--pin", "3=She | fed | the cat", "--length", 3
+    told = "--sentence", "She fed a goat.", "--sentence", "She fed her cats."
+    answer = json.loads(analepsis("generate", trained_run, "Al ran.", *pins, *told, "--json").out)
+    assert answer["stories"][0]["unwritten"] == [2]
+    assert (
+        "goat.  [event not written]"
+        in analepsis("generate", trained_run, "Al ran.", *pins, *told).out
+    )
+
+
+def test_a_ban_leaves_the_event_of_the_users_opening_alone(tiny):
+    pipeline = BpotPipeline(tiny)
+    [event, _] = pipeline.plan("Al ran.", length=2, seed=0).events
+    banned = str(event).replace("|", " ").split()
+    assert pipeline.plan("Al ran.", length=2, seed=0, banned_words=banned).events[0] == event
+
+
+def test_a_model_without_a_plan_samples_its_words():
+    manifest = Manifest(kind="bpot", input="opening", length=2, plan="none")
+    pipeline = BpotPipeline(Bpot.from_backbone("tiny", manifest))
+    assert len({story.text for story in pipeline.write("Al ran.", n=2, seed=0)}) == 2
+    assert len({s.text for s in pipeline.write("Al ran.", n=2, story_temperature=0)}) == 1
+
+
+@pytest.mark.slow
+def test_the_starter_keeps_to_a_plan_of_fifty_events():
+    events = [None] * 33 + ["Maya | bought | a telescope"]
+    story = api.load("starter").write("Maya moved to the coast.", length=50, events=events, seed=0)
+    assert len(set(story.sentences)) == 50 and "telescope" in story.sentences[33]
+    assert len(story.unwritten) <= 2
