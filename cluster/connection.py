@@ -17,6 +17,7 @@ from basics.terminal import redirect_output, say
 from cluster.storage import as_uri
 
 STORAGE_VARIABLE, NODE_TYPES_VARIABLE = "ANALEPSIS_STORAGE", "ANALEPSIS_NODE_TYPES"
+REAL_HOME = "ANALEPSIS_REAL_HOME"
 ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**33),
@@ -141,9 +142,16 @@ def private_home(folder: Path) -> dict[str, str]:
     home = Path.home()
     return {
         "HOME": str(folder),
+        REAL_HOME: str(home),
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(home / ".cache"),
         "PYTHONUSERBASE": site.getuserbase(),
     }
+
+
+def leave_private_home() -> None:
+    """For a worker that runs a user's code, whose `~` must be theirs. Only the head would ask."""
+    if home := os.environ.get(REAL_HOME):
+        os.environ["HOME"] = home
 
 
 @contextmanager

@@ -27,6 +27,14 @@ record=.ray-group-$HOSTNAME
 running() { pgrep --pgroup "$1" --runstates D,R,S --exact 'raylet|gcs_server' >/dev/null; }
 
 if group=$(cat "$record" 2>/dev/null) && running "$group"; then
+  # Ray's end would kill its jobs outright, so they get their time to save first.
+  if supervisors=$(pgrep -d, --session "$group" --full '^ray::JobSupervisor') &&
+    jobs=$(pgrep -d, --parent "$supervisors"); then
+    for job in ${jobs//,/ }; do kill -TERM -- "-$job" || true; done
+    for _ in $(seq "$RAY_JOB_STOP_WAIT_TIME_S"); do
+      pgrep --pgroup "$jobs" --runstates D,R,S >/dev/null && sleep 1
+    done
+  fi
   kill -TERM -- "-$group"
   for _ in $(seq 30); do running "$group" && sleep 1; done
   kill -KILL -- "-$group" 2>/dev/null || true

@@ -22,7 +22,7 @@ from stories.annotation import order_of
 from stories.metrics.intervals import Distinct, Metric, Summed, Values, mean, share
 from stories.metrics.measures import Prediction, metrics_of
 from stories.metrics.text import verbs_used
-from stories.story import Sketch, Story
+from stories.story import Sketch, Story, heading
 
 AUTHORS_BATCH = 10
 """`ppl_by_batch` averages the perplexities of batches of this many stories."""
@@ -64,6 +64,7 @@ class BpotEvaluator:
         is_greedy = self.is_papers and options.temperature is None and guide is None
         self.options: dict[str, Any] = {
             "temperature": 0.0 if is_greedy else options.temperature,
+            "story_temperature": 0.0 if self.is_papers else None,
             "seed": options.seed,
             "beams": options.beams,
             "graph": guide,
@@ -135,10 +136,13 @@ class GraphPlanEvaluator:
             # A real story may be longer than the plan; its further sentences get a masked phrase.
             cues = [*plan, *[None] * len(gold.sentences)][: len(gold.sentences)]
             request = model.writer.request_for(gold, lexicon, cues)
-            loss = model.writer.score([request]).text_loss(model.writer.actions)
+            # An opening that stands in for a title is given, so it counts for nothing.
+            first = int(not heading(gold) and len(gold.sentences) > 1)
+            loss = model.writer.score([request]).text_loss(model.writer.actions, first)
             used = lexicon.verbs_used(plan, story.sentences)
             real = Story(title=story.title, sentences=gold.sentences)
-            written = Prediction(story.text, gold.text, used, story=story, real=real)
+            text, reference = (" ".join(each.sentences[first:]) for each in (story, gold))
+            written = Prediction(text, reference, used, story=story, real=real)
             other = plans[place - 1].phrases if len(plans) > 1 else []
             by_chance = lexicon.verbs_used(other, story.sentences)
             is_cut = list(request.sentences) != gold.sentences

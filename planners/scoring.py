@@ -88,9 +88,9 @@ class Scores:
         # Not `index_put`, whose threads add in any order: a resumed run would then drift.
         return grid.index_add(0, row * segments + segment, values).unflatten(0, (-1, segments))
 
-    def text_loss(self, actions: Actions) -> tuple[float, int]:
-        """The summed loss of the tokens that are text, and their number, for a perplexity."""
-        losses = self.losses[actions.is_text(self.tokens)]
+    def text_loss(self, actions: Actions, first: int = 0) -> tuple[float, int]:
+        """For a perplexity: the summed loss of the text from segment `first` on, and its tokens."""
+        losses = self.losses[actions.is_text(self.tokens) & (self.cells[1] >= first)]
         return losses.sum().item(), len(losses)
 
     def sampled_actions(self, actions: Actions, temperature: float) -> ActionScores:

@@ -29,7 +29,7 @@ Recipe = Annotated[
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check and print the settings, and stop.")]
-Split = Annotated[Literal["test", "valid"], typer.Option(help="The part of a prepared folder.")]
+Split = Annotated[Literal["test", "valid"], typer.Option(help="The part of data that has parts.")]
 InputKind = Annotated[
     Literal["opening", "title", "prompt"] | None,
     typer.Option(help="For a model that takes any.", show_default="prompts, or else openings"),
@@ -84,7 +84,7 @@ def demo(
 
 def evaluate(
     model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
-    data: Annotated[Path, typer.Option(help="A prepared folder, or a raw file to use whole.")],
+    data: Annotated[Path, typer.Option(help="A prepared folder, or a raw corpus.")],
     split: Split = "test",
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first stories.")] = None,
     decoding: Annotated[
@@ -106,21 +106,24 @@ def evaluate(
     from planners.critic.weights import CriticWeights
     from planners.evaluation import EvaluationOptions
     from planners.models.manifest import Manifest, find_model
-    from rl.runs.evaluation import figures_with_critic, for_input, held_out, outcomes_of
+    from rl.runs.evaluation import figures_with_critic, for_input, outcomes_of
+    from rl.runs.held_out import Unseen, held_out
     from stories.metrics.display import report
 
     manifest = Manifest.read_writer(find_model(model))
     CriticWeights.read(critic)  # A wrong name fails before any story is written.
     if save:
         check_new_file(save, "--save")
-    stories = for_input(held_out(data, split, limit, columns), [manifest], input_kind)
+    unseen = Unseen.by(filter(None, [model, graph]))
+    stories = for_input(held_out(data, split, limit, columns, unseen), [manifest], input_kind)
     options = EvaluationOptions(seed, temperature, beams, graph, decoding)
     outcomes = outcomes_of(model, stories, options)
     if save:
         told = (outcome.written.story for outcome in outcomes if outcome.written)
         lines = "".join(story.model_dump_json() + "\n" for story in told if story)
         write_text(save, lines, replace=False)
-    print(report(figures_with_critic(outcomes, critic, critic_limit), len(outcomes), as_json))
+    figures = figures_with_critic(outcomes, critic, critic_limit)
+    print(report(figures, len(outcomes), as_json, **unseen.facts()))
 
 
 def compare(

@@ -37,7 +37,7 @@ class WeightedReward(Section):
     """A bundled reward, a Hugging Face classifier, or the import path of a function."""
     weight: float = 1.0
     label: str | None = Field(None, exclude_if=lambda label: label is None)
-    """The classifier's label whose probability is the reward. Unset: its last."""
+    """The classifier's label whose probability is the reward. Unset: the second of two."""
 
     @model_validator(mode="before")
     @classmethod
@@ -83,6 +83,8 @@ class Config(Section):
     """Longer stories are dropped from a raw corpus, as by `prepare --max-words`."""
     window: int | None = Field(None, ge=1)
     """Training stories with more words are divided into windows, as by `prepare --window`."""
+    long_stories: Literal["window", "cut"] = "window"
+    """Whether a story that the model has no room for is learned in windows, or only its start."""
     model: str = "facebook/bart-base"
     """The backbone: a Hugging Face encoder-decoder or causal model, by name or folder. `tiny` and
     `tiny-causal` are small random ones."""
@@ -136,6 +138,8 @@ class Config(Section):
     """What `grpo` maximises, as in `[critic, {name: order, weight: 2}]`. A name alone weighs 1."""
     kl: float = Field(0.02, ge=0)
     """The weight of the penalty that holds `grpo` near its supervised start: TRL's `beta`."""
+    reward_timeout: float = Field(600, gt=0, le=1e6)
+    """The seconds that a reward may take for one batch, after which the run saves and stops."""
     critic: str | None = None
     """The critic behind the `critic` reward: a bundled one's name, or a file."""
     reward: Annotated[str, AfterValidator(_main_reward)] = "ot"
@@ -203,7 +207,7 @@ class Config(Section):
     report_to: Annotated[list[TrackerName], BeforeValidator(_as_list)] = Field(["tensorboard"])
     """Where metrics go besides `metrics.jsonl`: any of `tensorboard`, `wandb` and `mlflow`."""
     checkpoint_every: int = Field(100, ge=1)
-    """Steps between checkpoints. The last step always gets one."""
+    """Steps between checkpoints. There is also one every 15 minutes, and at the last step."""
     keep_checkpoints: int = Field(2, ge=1)
     """How many of the newest checkpoints are kept, beside that of the best model."""
     validate_every: int = Field(100, ge=1)

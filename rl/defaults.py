@@ -6,6 +6,15 @@ from typing import Any
 GRPO = {"samples": 8, "temperature": 0.8, "anchor": 0.05, "generated_share": 0}
 """Under `objective=grpo`, these take the place of the usual defaults."""
 
+GRPO_KEYS = ("kl", "story_temperature")
+SAMPLING_KEYS = (
+    *("rewards", "extra_rewards", "critic", "graph", "reward_timeout"),
+    *("samples", "temperature", "gamma", "anchor", "max_ratio"),
+)
+TRANSPORT_KEYS = ("beta", "solver", "ot_step", "ot_iterations")
+RL_KEYS = (*GRPO_KEYS, *SAMPLING_KEYS, *TRANSPORT_KEYS, "eta", "warmup", "reward", "sentence_loss")
+"""Where no objective is named, any of these means `grpo`."""
+
 OTHERS_KEYS = {
     "kl": "kl_coef kl_loss_coef kl_coeff init_kl_coef use_kl_loss kl_beta",
     "samples": "num_generations n group_size rollout_n num_samples",
@@ -41,12 +50,10 @@ def our_key(key: str) -> str | None:
     return next((k for p in parts for k, own in OTHERS_KEYS.items() if p in own.split()), None)
 
 
+def rl_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: given[key] for key in RL_KEYS if given.get(key) not in (None, [])}
+
+
 def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Without an `objective`, the keys that were given tell which one is meant."""
-    objective = "supervised"
-    if given.get("rewards") or "kl" in given:
-        objective = "grpo"
-    elif any(map(given.get, ("extra_rewards", "graph", "reward", "samples"))) or "warmup" in given:
-        objective = "policy_gradient"
-    objective = given.get("objective", objective)
+    objective = given.get("objective", "grpo" if rl_settings(given) else "supervised")
     return {"objective": objective, **(GRPO if objective == "grpo" else {}), **given}

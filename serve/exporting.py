@@ -28,9 +28,7 @@ def export_model(source: Path, manifest: Manifest, out: Path, merged: bool, half
                 shutil.copytree(part, folder / part.name, copy_function=shutil.copyfile)
             elif part.name not in (FILE, "merit.json"):
                 shutil.copyfile(part, folder / part.name)
-        if merged and was_adapter:  # Its settings and its card would describe an adapter.
-            settings = {k: v for k, v in manifest.config.items() if k != "lora"}
-            manifest = manifest.model_copy(update={"config": settings})
+        if merged and was_adapter:  # Its card would describe an adapter.
             counts, files = story_counts(source, manifest), list(list_files(folder))
             card = model_card(without_paths(manifest), out.name, files, counts, _name_of(base))
             write_text(folder / CARD, card)

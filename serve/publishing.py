@@ -36,7 +36,7 @@ def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
 
 
 def without_paths(manifest: Manifest) -> Manifest:
-    return manifest.model_copy(update={"config": _without_paths(manifest.config)})
+    return manifest.with_settings(_without_paths(manifest.config))
 
 
 def _without_paths(setting: Any) -> Any:

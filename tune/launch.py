@@ -17,15 +17,18 @@ from cluster.mirror import mirrored
 from cluster.storage import as_uri, local
 from planners.models.manifest import Manifest, find_model
 from rl.config import Config, configure, flatten
+from rl.effects import SAMPLING_OBJECTIVES, with_objective
 from rl.paths import absolute, downloaded
 from rl.recipes import default_recipe
-from rl.runs.data import first_stories, read_data
+from rl.runs.data import count_stories, first_stories, read_data
 from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
 from rl.runs.resume import EXECUTION, claim, destination, recipe_settings, snapshot
 from stories.annotation import Annotator
 from tune import search_space
 from tune.state import FILE, SweepState
+
+OWN_KEYS = ("trials", "at_once", "planner_model")
 
 
 class SweepFolder(Run):
@@ -51,7 +54,10 @@ def run_sweep(
         folder = stack.enter_context(mirrored(place, resume, dry_run))
         sweep = SweepFolder(folder, as_uri(place))
         found, earlier = snapshot(sweep), _earlier_state(sweep, resume)
-        given = recipe_settings(recipe, resume) | dict(flatten(overrides))
+        arguments = dict(flatten(overrides))
+        given = with_objective("bpot", recipe_settings(recipe, resume), arguments, is_sweep=True)
+        if earlier and "objective" not in arguments:
+            given["objective"] = earlier.settings["objective"]
         state = _requested_state(earlier, given, space, only)
         graph = {"graph": Run(folder / "graph").model} if state.builds_graph else {}
         config = downloaded(configure(state.settings, graph))
@@ -59,9 +65,18 @@ def run_sweep(
         # torch takes seconds to import, so the checks that can do without it come first.
         from tune import training_trials
 
+        stored = earlier.settings if earlier else {}
+        new = {k: v for k, v in arguments.items() if k not in OWN_KEYS and stored.get(k) != v}
         if not state.planner_model:
             stories = first_stories(config, Run(folder), gathered)
-            training_trials.check_settings(config, state.builds_graph, stories)
+            training_trials.check_settings(config, new, state.builds_graph, stories)
+        elif idle := new.keys() - {"data", "columns", "max_words", "lambda", "seed", "ray"}:
+            raise UserError(f"{min(idle)} can have no effect here: --planner trains nothing.")
+        if not count_stories(config, Run(folder), gathered, "valid"):
+            raise UserError(
+                "Trials are ranked on validation stories, and the data has none. Make some with "
+                "`analepsis prepare --split 90:5:5`."
+            )
         say(f"Data: {state.settings.get('data', 'the bundled sample')}.")
         say(f"Code: {describe_code()}.")
         log = stack.enter_context(claim(sweep, found, dry_run))
@@ -121,12 +136,10 @@ def _requested_state(
     earlier: SweepState | None, given: dict[str, Any], space_file: Path | None, only: str | None
 ) -> SweepState:
     """The state of a new sweep, or that of the earlier one with the changes that are allowed."""
-    own = {key: given.pop(key) for key in ("trials", "at_once", "planner_model") if key in given}
+    own = {key: given.pop(key) for key in OWN_KEYS if key in given}
     given = (earlier.settings if earlier else {}) | given
     if not (earlier or own.get("planner_model")):
         given = default_recipe(given) | given
-    # A sweep needs a reward. One that was stored without an objective had `policy_gradient`.
-    given.setdefault("objective", "grpo" if given.keys() & {"rewards", "kl"} else "policy_gradient")
     default = search_space.FOR_GRPO if given["objective"] == "grpo" else search_space.DEFAULT
     if model := str(own.get("planner_model") or ""):
         own["planner_model"] = as_uri(model) or str(find_model(model).resolve())
@@ -140,7 +153,7 @@ def _requested_state(
     if (model or (earlier and earlier.planner_model)) and list(space) != ["lambda"]:
         raise UserError("On a built GraphPlan only lambda can have an effect. Sweep it alone.")
     # λ acts through a graph. If that has yet to be built, any name will do for the checks.
-    sampled = "lambda" in space and given["objective"] in search_space.SAMPLING_OBJECTIVES
+    sampled = "lambda" in space and given["objective"] in SAMPLING_OBJECTIVES
     checked = given | ({"graph": given.get("graph") or "graph"} if sampled else {})
     search_space.refuse_useless_keys(space, checked)
     resolved = dict(flatten(absolute(configure(checked)).as_dict()))
@@ -154,9 +167,7 @@ def _requested_state(
 
 def _refuse_changes(earlier: SweepState, state: SweepState) -> None:
     before, now = (
-        {"objective": "policy_gradient"}
-        | each.settings
-        | {"the space": each.space, "--planner": each.planner_model}
+        each.settings | {"the space": each.space, "--planner": each.planner_model}
         for each in (earlier, state)
     )
     changes = [

@@ -9,7 +9,8 @@ from pydantic import model_validator
 
 from basics.errors import UserError, excerpt, suggest
 from basics.settings import Section, validate
-from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, configure, flatten
+from rl.config import Config, configure, flatten
+from rl.effects import why_idle
 from rl.recipes import read_yaml
 from rl.runs.resume import EXECUTION
 
@@ -53,10 +54,6 @@ SHARED = (
     "graph",
 )
 COMPARISON = ("steps", "epochs", "warmup", "validate_every", "valid_size", "best_by")
-SAMPLING = ("samples", "temperature", "gamma", "anchor", "max_ratio", "lambda")
-SAMPLING_OBJECTIVES = ("grpo", "policy_gradient")
-TRANSPORT = ("beta", "solver", "ot_step", "ot_iterations")
-SKETCH_MODEL = (*TRANSPORT, "eta", "reveal", "generated_share", "staleness")
 SWITCHES = ("objective", "reward", "solver", "eta", "generated_share")
 """The keys whose values decide whether other keys are used."""
 
@@ -137,32 +134,10 @@ def refuse_useless_keys(space: SearchSpace, settings: Mapping[str, Any]) -> None
 
 
 def _why_useless(key: str, config: Config) -> str | None:
-    # A user's own reward may read the transport plan.
-    has_own_reward = config.reward not in MAIN_REWARDS or any(
-        entry.name not in BUNDLED_REWARDS for entry in config.named_rewards
-    )
     if key in SHARED or key.startswith(("pretraining.", "planner.", "writer.")):
         return "trials share one corpus, one warm start and one graph"
     if key in COMPARISON:
         return "trials are compared at equal length and by one measure"
     if key in EXECUTION or key == "report_to":
         return "it changes how a run is carried out, and not what it learns"
-    if key in SAMPLING and config.objective not in SAMPLING_OBJECTIVES:
-        return f"only grpo and policy_gradient use it, and objective={config.objective}"
-    if key in ("kl", "story_temperature") and config.objective != "grpo":
-        return f"only grpo uses it, and objective={config.objective}"
-    if key == "lambda" and any(e.name == "graph" and not e.weight for e in config.named_rewards):
-        return "the graph reward's weight is 0"
-    if key in SKETCH_MODEL and config.plan == "none":
-        return "plan=none has no sketch model"
-    if key in TRANSPORT and not (config.uses_ot_reward or config.eta or has_own_reward):
-        return "neither the OT reward nor the OT loss is in use"
-    if key in ("ot_step", "ot_iterations") and config.solver == "emd":
-        return "solver=emd is exact"
-    if key == "ot_iterations" and config.solver == "sinkhorn":
-        return "solver=sinkhorn runs until it converges"
-    if key in ("reward", "sentence_loss") and config.objective == "supervised":
-        return "objective=supervised has no reward"
-    if key == "staleness" and config.objective == "supervised" and not config.generated_share:
-        return "there are no rollouts"
-    return None
+    return why_idle(key, config)

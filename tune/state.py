@@ -52,7 +52,9 @@ class SweepState(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return validate(cls, read_versioned(folder / FILE, FORMAT))
+        state = validate(cls, read_versioned(folder / FILE, FORMAT))
+        state.settings.setdefault("objective", "policy_gradient")  # The oldest sweeps name none.
+        return state
 
     def write(self, folder: Path) -> None:
         write_text(folder / FILE, self.model_dump_json(indent=2, by_alias=True) + "\n")

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,12 @@ import psutil
 from basics.errors import Failure
 from basics.terminal import say
 from cluster.capacity import launchable, nodes
+from cluster.connection import leave_private_home
 from cluster.placement import ROLLOUT
 from planners.models.manifest import Kind, Manifest, find_model
 from rl.config import Config, configure
 from rl.rewards.functions import reward_functions, try_rewards
+from rl.runs.arguments import check_arguments
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
@@ -33,11 +35,19 @@ CRITIC = "valid/reward/critic"
 PROCESS_BYTES, BART_BYTES = 1.5e9, 1.2e9
 
 
-def check_settings(config: Config, builds_graph: bool, stories: Sequence[Story]) -> None:
+def check_settings(
+    config: Config, arguments: Mapping[str, Any], builds_graph: bool, stories: Sequence[Story]
+) -> None:
+    graph = config.graph
     if builds_graph:
         others = [entry for entry in config.named_rewards if entry.name != "graph"]
         config = config.model_copy(update={"graph": None, "rewards": None, "extra_rewards": others})
     config = task_class("bpot", config).check(config)
+    # A sweep's warm-up comes on top of `steps`, its critic ranks the trials, and it builds a graph.
+    own = ("warmup", "critic" if config.objective == "grpo" else "", "planner" * builds_graph)
+    given = {key: value for key, value in arguments.items() if key.partition(".")[0] not in own}
+    swept = {"graph": graph, "steps": config.steps or DEFAULT_STEPS, "warmup": _warm_steps(config)}
+    check_arguments(given, config.model_copy(update=swept), "bpot", is_new=bool(arguments))
     # The GPUs are the trials', and a model that was loaded here would stay on one.
     try_rewards(reward_functions(config.model_copy(update={"device": "cpu"})), stories)
 
@@ -108,6 +118,7 @@ def trial_spec(config: Config, max_at_once: int) -> TrialSpec:
 def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: int) -> RungResult:
     run = Run(folder)
     with chdir(cwd):  # A user's reward may be imported from where the command was given.
+        leave_private_home()
         _train("bpot", run, with_critic_reward(shared | own), until=step)
     if not run.checkpoints.best_merit():
         raise Failure("No validation gave a finite perplexity.")
@@ -142,5 +153,5 @@ def _train(kind: Kind, run: Run, settings: dict[str, Any], **options: Any) -> No
     """Start the run, or resume it if it has begun. `options` are those of `LaunchOptions`."""
     if not run.has_begun:
         shutil.rmtree(run.folder, ignore_errors=True)  # What a killed start left.
-    options |= {"out": run.folder, "recipe": "", "resume": run.has_begun}
+    options |= {"out": run.folder, "recipe": "", "resume": run.has_begun, "is_stage": True}
     launch(LaunchOptions(kind, settings, **options))

@@ -61,8 +61,13 @@ def score(
         typer.Option(metavar="FILE", help="A reference for each story, for BLEU and ROUGE."),
     ] = None,
     skip_opening: Annotated[
-        bool, typer.Option("--skip-opening", help="Drop each first sentence, in references too.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--skip-opening/--keep-opening",
+            help="Drop each first sentence, in references too.",
+            show_default="skip it if it is the reference's",
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     critic: CriticName = None,
     critic_limit: CriticLimit = None,

@@ -204,6 +204,18 @@ def is_causal(network: Network) -> bool:
     return not getattr(network.config, "is_encoder_decoder", False)
 
 
+def names_causal(name: str) -> bool:
+    """`is_causal` for a model that is known to load, without its weights."""
+    if (adapter := Path(name) / lora.CONFIG).is_file():
+        is_beside = (Path(name) / BASE).is_dir()
+        base = json.loads(adapter.read_bytes())["base_model_name_or_path"]
+        return names_causal(str(Path(name) / BASE) if is_beside else base)
+    if name in (TINY, TINY_CAUSAL):
+        return name == TINY_CAUSAL
+    config = cached_first(partial(transformers.AutoConfig.from_pretrained, name))
+    return not getattr(config, "is_encoder_decoder", False)
+
+
 def positions(network: Network) -> int:
     """How many tokens the network can read or write. T5 has no limit, and is given BART's."""
     return getattr(network.config, "max_position_embeddings", None) or 1024

@@ -48,7 +48,7 @@ def for_training(network: Any, settings: LoraSettings, vocabulary: Vocabulary) -
 def check_targets(network: Any, settings: LoraSettings) -> None:
     """peft is content if any one of the names matches."""
     layers = [name for name, layer in network.named_modules() if not any(layer.children())]
-    for target in settings.targets:
+    for target in set(settings.targets) - {"all-linear"}:
         if not any(f".{layer}".endswith(f".{target}") for layer in layers):
             hint = suggest(target, {layer.rpartition(".")[2] for layer in layers})
             raise UserError(f"lora.targets names {excerpt(target)}, which this model lacks.{hint}")
@@ -60,7 +60,7 @@ def stored_settings(folder: Path) -> LoraSettings | None:
         return None
     stored = json.loads((folder / CONFIG).read_bytes())
     targets = stored.get("target_modules") or []
-    return LoraSettings(
+    return LoraSettings.model_construct(
         rank=stored.get("r"),
         alpha=stored.get("lora_alpha"),
         dropout=stored.get("lora_dropout") or 0,
@@ -73,7 +73,6 @@ def _add_adapter(network: Any, settings: LoraSettings, new_tokens: Sequence[int]
     import peft
 
     is_seq2seq = getattr(network.config, "is_encoder_decoder", False)
-    check_targets(network, settings)
     config = peft.LoraConfig(
         task_type="SEQ_2_SEQ_LM" if is_seq2seq else "CAUSAL_LM",
         base_model_name_or_path=network.name_or_path,

@@ -40,12 +40,16 @@ class Manifest(BaseModel):
     revision: str | None = None
     """For a model that is an adapter: the model that it adapts, and that model's commit."""
     config: dict[str, Any] = {}
+    """The settings that had an effect on its training."""
     data_fingerprint: str = ""
     metrics: dict[str, float] = {}
 
-    def after(self, config: dict[str, Any], metrics: dict[str, float]) -> Self:
-        """The manifest once training with these settings has reached these metrics."""
-        return self.model_copy(update={"config": config, "metrics": self.metrics | metrics})
+    def after(self, metrics: dict[str, float]) -> Self:
+        """The manifest once training has reached these metrics."""
+        return self.model_copy(update={"metrics": self.metrics | metrics})
+
+    def with_settings(self, config: dict[str, Any]) -> Self:
+        return self.model_copy(update={"config": config})
 
     def describing(self, network: Any) -> Self:
         """The manifest of a model that writes with this network."""

@@ -10,6 +10,8 @@ from typing import Self
 from basics.batches import batches
 from basics.errors import UserError
 from basics.files import read_versioned, write_text
+from planners.models.manifest import BUNDLED
+from planners.models.manifest import FILE as MANIFEST
 from stories.story import Story, beginning_identities, identity
 
 FORMAT, FILE = 1, "training_stories.json"
@@ -49,6 +51,17 @@ class TrainingStories:
     def __contains__(self, story: Story) -> bool:
         """A long story is learned in windows, so it counts if any beginning of it was learned."""
         return any(_short(each) in self.hashes for each in beginning_identities(story))
+
+
+def inherited(places: Iterable[str]) -> TrainingStories:
+    """What these models have learned. A place may be one of their networks, or no model of ours."""
+    learned = TrainingStories()
+    for path in map(Path, places):
+        parents = path.parents[:1] if path.is_absolute() else ()
+        folders = (path, path / "model", BUNDLED / path, *parents)
+        if model := next((folder for folder in folders if (folder / MANIFEST).is_file()), None):
+            learned |= TrainingStories.read(model)
+    return learned
 
 
 def _short(hexadecimal: str) -> bytes:

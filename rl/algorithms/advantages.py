@@ -41,6 +41,13 @@ def leave_one_out_advantages(rewards: Tensor, samples: int, gamma: float) -> Ten
     return group_advantages(rewards, samples, gamma) * samples / (samples - 1)
 
 
+def neutral_where_missing(values: Tensor, present: Tensor, samples: int) -> Tensor:
+    """Give each missing value its group's mean, which is neither an advantage nor the opposite."""
+    groups = values.where(present, torch.nan).unflatten(0, (-1, samples))
+    means = groups.nanmean(1, keepdim=True).nan_to_num(groups.nanmean().nan_to_num().item())
+    return groups.where(~groups.isnan(), means).flatten(0, 1)
+
+
 def loss_weights(event_losses: Tensor, mask: Tensor, mean: Tensor | None = None) -> Tensor:
     """The losses divided by `mean`, which by default is each story's own. Other events weigh 1."""
     mean = masked_mean(event_losses, mask) if mean is None else mean

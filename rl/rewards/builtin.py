@@ -6,7 +6,7 @@ from statistics import fmean
 
 from torch import Tensor
 
-from planners.critic.model import load_critic
+from planners.critic.model import Critic
 from planners.graphplan.event_graphs import EventGraphs
 from rl.algorithms.advantages import assign_credit
 from rl.rewards.batch import RewardBatch
@@ -18,8 +18,8 @@ from stories.story import Story, obeys
 LENGTH_TOLERANCE = 0.1
 
 
-def critic(name: str | None, device: str, batch: RewardBatch) -> list[list[float]]:
-    return [rating.sentences for rating in load_critic(name, device).rate(batch.stories)]
+def critic(model: Critic, batch: RewardBatch) -> list[list[float]]:
+    return [rating.sentences for rating in model.rate(batch.stories)]
 
 
 def order(batch: RewardBatch) -> list[Sequence[float]]:

@@ -1,17 +1,13 @@
-"""Rewards from outside: a user's function, in our form or TRL's, and a Hugging Face classifier."""
+"""A user's reward function, in our form or TRL's."""
 
 import inspect
 import sys
 from collections.abc import Callable
-from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from basics.errors import UserError, excerpt
-from planners.models.backbones import cached_first, find_device, load_tokenizer
 from rl.rewards.batch import RewardBatch
 
 
@@ -22,7 +18,10 @@ def imported(path: str) -> Callable[..., Any]:
         sys.path.append(here)
     try:
         function = getattr(import_module(module.removesuffix(".py")), name)
-    except Exception as error:  # Importing runs the user's code, which can raise anything.
+    except (
+        Exception,
+        SystemExit,
+    ) as error:  # Importing runs the user's code, which can raise anything.
         raise UserError(
             f"Cannot import the reward {path}: {type(error).__name__}: {error}. "
             "Its module must be installed, or lie under the working folder."
@@ -53,34 +52,4 @@ def call_as_trl(function: Callable[..., Any], batch: RewardBatch) -> list[Any]:
     }
     taken = inspect.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-    values = function(**{name: v for name, v in offered.items() if takes_all or name in taken})
-    return [0 if value is None else value for value in values]
-
-
-def classify(name: str, label: str | None, device: str, batch: RewardBatch) -> list[float]:
-    """The probability of the label, or the raw score of a reward model that has only one."""
-    classifier = _classifier(name, find_device(device))
-    labels = list(classifier.model.config.id2label.values())
-    if label not in (None, *labels):
-        raise UserError(f"{name} has no label {excerpt(label)}, only {', '.join(labels)}.")
-    results = classifier(
-        [story.text for story in batch.stories],
-        top_k=None,
-        truncation=True,
-        batch_size=16 if classifier.tokenizer.pad_token else 1,
-        function_to_apply="none" if len(labels) == 1 else None,
-    )
-    wanted = label or labels[-1]
-    return [next(each["score"] for each in own if each["label"] == wanted) for own in results]
-
-
-@cache
-def _classifier(name: str, device: torch.device) -> Any:
-    import transformers
-
-    kind = transformers.AutoModelForSequenceClassification
-    model, loaded = cached_first(partial(kind.from_pretrained, name, output_loading_info=True))
-    if loaded["missing_keys"]:
-        raise UserError(f"{name} is not a trained text classifier.")
-    tokenizer = cached_first(partial(load_tokenizer, name))
-    return transformers.pipeline("text-classification", model, tokenizer=tokenizer, device=device)
+    return function(**{name: v for name, v in offered.items() if takes_all or name in taken})

@@ -1,6 +1,7 @@
 """A run's reward functions: finding each by its name, calling it, and checking what it returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,10 +10,14 @@ import torch
 from torch import Tensor
 
 from basics.errors import UserError, excerpt, suggest
+from basics.waiting import in_background, is_done_within
+from planners.critic.model import load_critic
 from planners.graphplan.pipeline import GraphPlan
+from rl.algorithms.advantages import neutral_where_missing
 from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, WeightedReward
 from rl.rewards import builtin, external
 from rl.rewards.batch import RewardBatch
+from rl.rewards.classifier import Classifier
 from rl.rewards.passed import PASSED
 from stories.story import Story, heading
 
@@ -31,6 +36,8 @@ class Reward(NamedTuple):
     """[sample, sentence or event]"""
     of_story: Tensor
     """[sample]"""
+    scored: Tensor
+    """[sample]: false where the function gave `None`, and its group's mean stands in."""
 
 
 @dataclass(frozen=True)
@@ -39,17 +46,25 @@ class RewardFunction:
     function: Callable[[RewardBatch], Any]
     weight: float = 1.0
     needs_stories: bool = False
+    timeout: float = math.inf
 
     def __call__(self, batch: RewardBatch) -> Reward:
-        try:
-            values = self.function(batch)
-        except Exception as error:  # A user's code can raise anything.
-            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-            raise RewardError(f"The reward {self.name} failed. {kind}{error}") from error
+        call = in_background(partial(self._values, batch))
+        if not is_done_within(call, self.timeout):
+            raise RewardError(
+                f"The reward {self.name} has not answered in {self.timeout:g} seconds. "
+                "If it needs longer, raise reward_timeout."
+            )
+        values = call.result()
         grid, whole = torch.zeros(batch.mask.shape), torch.zeros(len(batch))
+        has_value = batch.mask.clone()
         try:
             for row, (value, sketch) in enumerate(zip(values, batch.sketches, strict=True)):
-                given = torch.as_tensor(value, dtype=torch.float).detach()
+                if isinstance(value, list | tuple):
+                    has_value[row, : len(value)] &= torch.tensor([v is not None for v in value])
+                    value = [0 if each is None else each for each in value]
+                has_value[row] &= value is not None
+                given = torch.as_tensor(0 if value is None else value, dtype=torch.float).detach()
                 if given.shape not in {(), (len(sketch.events),), grid.shape[1:]}:
                     raise ValueError
                 (grid[row, : len(given)] if given.ndim else whole[row]).copy_(given)
@@ -58,10 +73,20 @@ class RewardFunction:
                 f"The reward {self.name} must return, for each of the {len(batch)} samples, a "
                 f"number or one for each sentence. It returned {excerpt(values)}."
             ) from error
-        reward = Reward(grid.where(batch.mask, 0), whole)
-        if not all(part.isfinite().all() for part in reward):
+        grid, scored = grid.where(batch.mask, 0), has_value.any(1)
+        if not all(part.isfinite().all() for part in (grid, whole)):
             raise RewardError(f"The reward {self.name} returned a value that is not finite.")
-        return reward
+        grid = neutral_where_missing(grid, has_value, batch.group_size).where(batch.mask, 0)
+        return Reward(grid, neutral_where_missing(whole, scored, batch.group_size), scored)
+
+    @torch.no_grad()
+    def _values(self, batch: RewardBatch) -> Any:
+        try:
+            values = self.function(batch)
+            return list(values) if isinstance(values, Iterator) else values
+        except BaseException as error:  # A user's code can raise anything, even `SystemExit`.
+            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+            raise RewardError(f"The reward {self.name} failed. {kind}{error}") from error
 
 
 def reward_weights(config: Config) -> dict[str, float]:
@@ -104,11 +129,11 @@ def _function(entry: WeightedReward, config: Config) -> RewardFunction:
     elif name == "likelihood":
         function = partial(builtin.likelihood, config.credit)
     elif name == "critic":
-        function = partial(builtin.critic, config.critic, config.device)
+        function = partial(builtin.critic, load_critic(config.critic, config.device))
     elif name in BUNDLED_REWARDS:
         function = getattr(builtin, name)
     elif "/" in name:
-        function = partial(external.classify, name, entry.label, config.device)
+        function = Classifier(name, entry.label, config.device)
     elif name not in PASSED and name.isidentifier():
         raise UserError(
             f"The reward {name!r} is none of {', '.join(BUNDLED_REWARDS)}, nor an import path like "
@@ -120,4 +145,5 @@ def _function(entry: WeightedReward, config: Config) -> RewardFunction:
             function = partial(external.call_as_trl, function)
         else:
             reads_stories = getattr(function, "needs_stories", config.objective == "grpo")
-    return RewardFunction(name, function, entry.weight, reads_stories and name not in OF_EVENTS)
+    reads_stories = reads_stories and name not in OF_EVENTS
+    return RewardFunction(name, function, entry.weight, reads_stories, config.reward_timeout)

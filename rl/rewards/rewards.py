@@ -26,6 +26,8 @@ class Rewards:
     """[rollout]: under `grpo`, what a reward gave to a story as a whole."""
     coupling: Coupling | None = None
     """Under `grpo`, how each rollout's events map to its sentences."""
+    scored: dict[str, Tensor] = field(default_factory=dict)
+    """[rollout]: false where a reward gave `None`."""
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -35,7 +37,8 @@ class Rewards:
         coupling = None
         if own := [part.coupling for part in parts if part.coupling]:
             coupling = Coupling(pad([c.cost for c in own]), pad([c.plan for c in own]), mask)
-        return cls(by_name, mask, of_story, coupling)
+        scored = {name: torch.cat([part.scored[name] for part in parts]) for name in first.scored}
+        return cls(by_name, mask, of_story, coupling, scored)
 
     def to(self, device: torch.device) -> Self:
         own, mask = self.coupling, self.mask.to(device)
@@ -44,6 +47,7 @@ class Rewards:
             mask,
             {name: values.to(device) for name, values in self.of_story.items()},
             own and Coupling(own.cost.to(device), own.plan.to(device), mask),
+            {name: values.to(device) for name, values in self.scored.items()},
         )
 
     def weighted(self, weights: Mapping[str, float]) -> Tensor:
@@ -60,7 +64,8 @@ class Rewards:
         return {name: self.spread(name).sum(1) / self.mask.sum(1) for name in self.by_name}
 
     def metrics(self) -> MetricValues:
-        rewards = {f"reward/{name}": self.spread(name)[self.mask] for name in self.by_name}
+        counted = {name: self.mask & own[:, None] for name, own in self.scored.items()}
+        rewards = {f"reward/{n}": self.spread(n)[counted.get(n, self.mask)] for n in self.by_name}
         return rewards | (self.coupling.diagnostics() if self.coupling else {})
 
 

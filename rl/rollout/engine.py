@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
+from basics.errors import Failure
+from basics.waiting import Interrupted
 from planners.models.copies import with_weights
 from planners.models.inference import optimise
 from planners.models.precision import find_dtype, train_in
@@ -20,6 +22,14 @@ Pending = Callable[[], list[Any]]
 
 REFERENCE = "reference"
 """The frozen model that a KL penalty compares with. It shares all weights that are not trained."""
+
+
+class RolloutFailure(Failure):
+    """The engine cannot go on."""
+
+
+STOPS = RewardError, RolloutFailure, Interrupted
+"""What ends a run with its weights sound, so that nothing has to be lost."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ class LocalRolloutEngine:
         results: Future[list[Any]] = Future()
         try:
             results.set_result(request.function(self.model, version, request.items, **given))
-        except RewardError as error:  # It belongs to the step that waits for these results.
+        except STOPS as error:  # It belongs to the step that waits for these results.
             results.set_exception(error)
         return results.result
 

@@ -16,9 +16,17 @@ from torch import nn
 from basics.batches import batches
 from basics.errors import Failure, last_line
 from basics.gpus import require_gpu
+from basics.waiting import POLL_SECONDS, check_interrupt
 from cluster.placement import Role
 from rl.rewards.functions import RewardError
-from rl.rollout.engine import REFERENCE, LocalRolloutEngine, Pending, RolloutRequest, Weights
+from rl.rollout.engine import (
+    REFERENCE,
+    LocalRolloutEngine,
+    Pending,
+    RolloutFailure,
+    RolloutRequest,
+    Weights,
+)
 
 BuildRewards = Callable[[], Mapping[str, Any]]
 """Builds the run's reward functions in an actor's process."""
@@ -127,12 +135,14 @@ class RayRolloutEngine:
 
         def results() -> list[Any]:
             try:
+                while not ray.wait([call], timeout=POLL_SECONDS)[0]:
+                    check_interrupt()
                 return ray.get(call)
             except RewardError as error:
                 raise getattr(error, "cause", error) from None  # Without Ray's traceback.
             except DEATHS as error:
                 if deaths + 1 == MAX_DEATHS + len(self.handles):
-                    raise Failure(
+                    raise RolloutFailure(
                         f"{deaths + 1} actors died on one batch; is memory short?"
                     ) from error
                 self._mark_down(handle)

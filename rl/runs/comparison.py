@@ -2,23 +2,26 @@
 
 import operator
 import random
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
-from basics.terminal import say, warn
+from basics.terminal import say
 from planners.critic.weights import CriticWeights
 from planners.evaluation import EvaluationOptions, Outcome, outcome_metrics
 from planners.models.manifest import Manifest, find_model
-from rl.runs.evaluation import default_data, for_input, held_out, outcomes_of, rated
+from rl.runs.evaluation import for_input, outcomes_of, rated
+from rl.runs.held_out import Unseen, default_data, held_out
 from stories.annotation import Annotator
 from stories.metrics.comparison import Comparison, Pair, Told, differences
 from stories.metrics.measures import Prediction
 from stories.metrics.predictions import predictions_of
 from stories.readers import read_texts
-from stories.story import Story, heading, identity
+from stories.story import Story, heading, identity, untitled
 
 NOT_PAIRED = ("ppl_by_batch", "critic_real")
 
@@ -38,12 +41,13 @@ class ComparisonOptions:
 def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     weights = CriticWeights.read(options.critic)
     manifests = [Manifest.read_writer(find_model(path)) for path in (a, b) if not path.is_file()]
-    takes = {manifest.input for manifest in manifests}
-    if "opening" in takes and takes - {"opening", "any"}:
-        warn("Only one model is given each story's opening, so it writes one sentence fewer.")
-    openings = "opening" in (*takes, options.input_kind)
-    files = {path: _written(path, options.limit, openings) for path in (a, b) if path.is_file()}
-    inputs = _inputs((a, b), files, manifests, options)
+    openings = "opening" in (*(manifest.input for manifest in manifests), options.input_kind)
+    files = _in_step({path: _written(path, openings) for path in (a, b) if path.is_file()})
+    unseen = Unseen.by(path for path in (a, b) if path not in files)
+    for path, own in files.items():
+        files[path] = list(islice((p for p in own if p.story and unseen(p.story)), options.limit))
+        unseen.tell(kept=len(files[path]))
+    inputs = _inputs((a, b), files, manifests, options, unseen)
 
     sides = []
     for path, seed in zip((a, b), options.seeds, strict=True):
@@ -52,6 +56,8 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
         else:
             say(f"Writing with {path}.")
             sides.append(outcomes_of(path, inputs, EvaluationOptions(seed, decoding="generate")))
+    if openings:  # Sentence 1 is given to one of them, so it counts for neither.
+        sides = [list(map(_after_opening, side)) for side in sides]
     common = set.intersection(*({outcome.real.id for outcome in side} for side in sides))
     if not common:
         raise UserError(f"None of the inputs suits both {a} and {b}.")
@@ -70,11 +76,12 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
         metrics=differences(metrics, outcome_metrics(second)),
         real_critic=weights.real.value,
         pairs=list(filter(None, map(_pair, first, second))),
+        **unseen.facts(),
     )
 
 
-def _written(path: Path, limit: int | None, openings: bool) -> list[Prediction]:
-    texts = read_texts(path)[:limit]
+def _written(path: Path, openings: bool) -> list[Prediction]:
+    texts = read_texts(path)
     return predictions_of(texts, openings or not any(t.title or t.prompt for t in texts))
 
 
@@ -83,11 +90,12 @@ def _inputs(
     files: dict[Path, list[Prediction]],
     manifests: Sequence[Manifest],
     options: ComparisonOptions,
+    unseen: Unseen,
 ) -> list[Story]:
     """The real stories whose inputs are written from. A story file brings its own inputs."""
     if not files:
         data = options.data or default_data(*systems)
-        stories = held_out(data, options.split, options.limit, options.columns)
+        stories = held_out(data, options.split, options.limit, options.columns, unseen)
         stories = for_input(stories, manifests, options.input_kind)
         if (share := options.flashback_share) is not None:
             stories = [asking_for_flashbacks(story, share) for story in stories]
@@ -96,33 +104,44 @@ def _inputs(
             "A story file brings its own inputs; leave out --data and --flashback-share."
         )
     else:
-        told = {path: [each.story for each in own if each.story] for path, own in files.items()}
-        _check_alike(told)
-        stories = next(iter(told.values()))
+        stories = [each.story for each in next(iter(files.values())) if each.story]
         if manifests:  # The model is asked for the order that the file's writer was asked for.
             pairs = zip(Annotator()(stories), next(iter(files.values())), strict=True)
             stories = [s.model_copy(update={"order": own.asked or s.order}) for s, own in pairs]
     return [story.model_copy(update={"id": str(n)}) for n, story in enumerate(stories)]
 
 
-def _check_alike(told: dict[Path, list[Story]]) -> None:
-    (a, first), *others = told.items()
-    for b, second in others:
-        if len(first) != len(second):
-            raise UserError(
-                f"{a} has {len(first):,} stories and {b} has {len(second):,}. "
-                "Give one for each input, in the same order."
-            )
-        pairs = zip(map(_input_of, first), map(_input_of, second), strict=True)
-        if unlike := [p for p in pairs if len({identity(t) for t in p}) > 1]:
-            warn(
-                f"{len(unlike):,} pairs of stories do not start alike, the first with "
-                f"{excerpt(unlike[0][0])} and {excerpt(unlike[0][1])}. They are paired by position."
-            )
+def _in_step(files: dict[Path, list[Prediction]]) -> dict[Path, list[Prediction]]:
+    """The files with the second one's stories in the order of the first one's inputs."""
+    if len(files) < 2:
+        return files
+    (a, first), (b, second) = files.items()
+    if len(first) != len(second):
+        raise UserError(
+            f"{a} has {len(first):,} stories and {b} has {len(second):,}. Give one for each input."
+        )
+    stories = [[each.story for each in own if each.story] for own in (first, second)]
+    has_headings = all(map(heading, chain(*stories)))
+    inputs = [[heading(s) if has_headings else s.sentences[0] for s in own] for own in stories]
+    waiting = defaultdict(list)
+    for text, prediction in zip(inputs[1], second, strict=True):
+        waiting[identity(text)].append(prediction)
+    if Counter(map(identity, inputs[0])) == Counter(map(identity, inputs[1])):
+        return {a: first, b: [waiting[identity(text)].pop(0) for text in inputs[0]]}
+    lacking = [text for text in inputs[0] if identity(text) not in waiting] or inputs[0]
+    if has_headings:
+        raise UserError(f"{a} and {b} have different inputs, such as {excerpt(lacking[0])}.")
+    say("The stories do not start alike, and not all name their input. They are paired in order.")
+    return files
 
 
-def _input_of(story: Story) -> str:
-    return heading(story) or story.sentences[0]
+def _after_opening(outcome: Outcome) -> Outcome:
+    told = outcome.written
+    if not (told and told.story and told.real and heading(told.story)):
+        return outcome
+    text, reference = (" ".join(story.sentences[1:]) for story in (told.story, told.real))
+    written = replace(told, text=text, reference=reference, story=untitled(told.story))
+    return replace(outcome, written=written)
 
 
 def asking_for_flashbacks(story: Story, share: float) -> Story:

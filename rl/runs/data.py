@@ -10,7 +10,7 @@ from rl.paths import as_given
 from rl.runs.folder import Run
 from stories import sample
 from stories.annotation import Annotator
-from stories.corpus import Corpus, fingerprint, is_prepared, part_file
+from stories.corpus import Corpus, Part, fingerprint, is_prepared, part_file
 from stories.preparation import Gathered, Sources, gather
 from stories.readers import given_parts
 from stories.report import refuse_wrong_annotations
@@ -84,20 +84,19 @@ def first_stories(config: Config, run: Run, raw_data: Gathered | None) -> list[S
     if raw_data:
         raw_data.spool.seek(0)
         return Annotator()(list(map(Story.model_validate_json, islice(raw_data.spool, 2))))
-    with _train_file(config, run).open("rb") as file:
+    with _part_file(config, run, "train").open("rb") as file:
         return list(map(Story.model_validate_json, islice(file, 2)))
 
 
-def count_stories(config: Config, run: Run, raw_data: Gathered | None) -> int:
-    """Of the training part."""
+def count_stories(config: Config, run: Run, raw_data: Gathered | None, part: Part = "train") -> int:
     if raw_data:
-        return raw_data.parts.count("train")
-    with _train_file(config, run).open("rb") as file:
+        return raw_data.parts.count(part)
+    with _part_file(config, run, part).open("rb") as file:
         return sum(1 for _ in file)
 
 
-def _train_file(config: Config, run: Run) -> Path:
-    return part_file(run.data if run.data.exists() else Path(str(config.data)), "train")
+def _part_file(config: Config, run: Run, part: Part) -> Path:
+    return part_file(run.data if run.data.exists() else Path(str(config.data)), part)
 
 
 def data_fingerprint(config: Config) -> str:

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from basics.batches import batches
 from basics.errors import UserError
-from basics.terminal import progress, say, warn
+from basics.terminal import progress, warn
 from cluster.capacity import launchable, nodes
 from cluster.connection import connect
 from cluster.home import Home
@@ -20,48 +19,12 @@ from planners.critic.predictions import with_critic
 from planners.evaluation import EVALUATORS, EvaluationOptions, Outcome, outcome_metrics
 from planners.models.manifest import Manifest, find_model
 from planners.request import MAX_TEXT
-from stories import sample
 from stories.annotation import Annotator
-from stories.corpus import Corpus, is_prepared
 from stories.metrics.intervals import Figure
 from stories.metrics.measures import figures_of
-from stories.readers import Found, given_parts, read
 from stories.story import Story, untitled
 
 CHUNK = 32
-
-
-def held_out(data: Path | None, split: str, limit: int | None, columns: str | None) -> list[Story]:
-    """A folder's split if it has one, a raw file whole, or else the bundled sample."""
-    if data is None:
-        return sample.stories()[:limit]
-    is_split = is_prepared(data)
-    if is_split:
-        stories = getattr(Corpus(data), split)[:limit]
-    else:
-        parts: dict[Any, list[Path]] = given_parts([data])
-        is_split = bool(parts)
-        rows = list(islice(read(parts.get(split, []) if parts else [data], columns), limit))
-        stories = Annotator()([row.story for row in rows if isinstance(row, Found)])
-        if stories and len(stories) < len(rows):
-            warn(
-                f"{len(rows) - len(stories):,} rows hold no story; `analepsis prepare` lists them."
-            )
-    if not stories:
-        where = f"The {split} split of {data}" if is_split else data
-        raise UserError(f"{where} has no stories. Give other data, or another --split.")
-    return stories
-
-
-def default_data(*models: Path) -> Path | None:
-    """The prepared data of the first model whose data is still there."""
-    places = []
-    for folder in map(find_model, models):
-        trained_on = Path(Manifest.read(folder).config.get("data") or folder)
-        places += [folder.resolve().parent / "data", trained_on]
-    data = next(filter(is_prepared, places), None)
-    say(f"Data: {data or 'the bundled sample'}.")
-    return data
 
 
 def for_input(stories: list[Story], manifests: Sequence[Manifest], kind: str | None) -> list[Story]:

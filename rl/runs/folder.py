@@ -10,6 +10,7 @@ from typing import Any
 
 from basics.errors import UserError
 from basics.files import read_versioned, write_text
+from planners.models import training_stories
 from rl.config import Config, configure
 from rl.paths import as_given
 from rl.recipes import read_recipe
@@ -19,7 +20,9 @@ from rl.trainer.logger import METRICS, SAMPLES, STOP, MetricsLogger, read_lines
 FORMAT = 2
 """Format 1 differs only in its checkpoints, which are DeepSpeed's own."""
 
-_LEFTOVERS = (".*.old-*", ".*.partial-*", ".ray-*", INCOMING, STOP, "checkpoints/.partial")
+BEFORE_THEIR_KEYS = {"long_stories": "cut"}
+"""What a run did that is older than one of these keys, and goes on doing."""
+_LEFTOVERS = (".*.old-*", ".*.partial-*", ".ray-*", INCOMING, f"{STOP}*", "checkpoints/.partial")
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,11 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        return self.has_begun and self.saved_step == self.config().steps
+        return self.has_begun and self.has_reached(self.config().steps)
+
+    def has_reached(self, step: int | None) -> bool:
+        """Whether that step is saved, and was not stopped in its validation."""
+        return self.saved_step == step and self.logger.postponed(step) is None
 
     @property
     def saved_step(self) -> int:
@@ -118,6 +125,7 @@ class Run:
         except UserError:
             if is_new:
                 shutil.rmtree(self.data, ignore_errors=True)
+                (self.folder / training_stories.FILE).unlink(missing_ok=True)
                 (self.folder / "config.yaml").unlink()
                 (self.folder / "run.json").unlink()
             raise
@@ -135,7 +143,7 @@ class Run:
 
     def config(self) -> Config:
         self.facts()  # A newer format is a better message than the unknown keys that it brings.
-        return configure(read_recipe(self.folder / "config.yaml"))
+        return configure(BEFORE_THEIR_KEYS, read_recipe(self.folder / "config.yaml"))
 
     def tidy(self) -> None:
         """Clear away what a killed process was in the middle of writing."""
@@ -158,7 +166,9 @@ class Run:
         self.logger.rewind(step)
         return step
 
-    def ask_to_stop(self) -> bool:
-        """Have the learners save and end after their step. False if there is no step to save."""
-        self.logger.ask_to_stop()
-        return self.logger.is_asked_to_stop() and len(read_lines(self.metrics)) > self.saved_step
+    def ask_to_stop(self, at_once: bool) -> bool:
+        """Have the learners save and end. False if there is no step to save."""
+        self.logger.ask_to_stop(at_once)
+        saved, is_writing = self.saved_step, (self.folder / INCOMING).exists()
+        has_news = len(read_lines(self.metrics)) > saved or self.logger.postponed(saved + 1)
+        return self.logger.is_asked_to_stop() and bool(has_news or is_writing)

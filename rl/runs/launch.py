@@ -12,7 +12,9 @@ from cluster.mapping import map_on_cluster
 from cluster.mirror import mirrored
 from cluster.placement import Placement
 from cluster.storage import as_uri
+from planners.models.training_stories import TrainingStories, inherited
 from rl.config import Config
+from rl.effects import Start, used_settings
 from rl.paths import as_given, downloaded
 from rl.runs.data import (
     count_stories,
@@ -25,7 +27,7 @@ from rl.runs.data import (
 from rl.runs.folder import Run
 from rl.runs.options import LaunchOptions
 from rl.runs.provenance import describe_code
-from rl.runs.resume import claim, destination, resolve_config, snapshot
+from rl.runs.resume import claim, destination, new_arguments, resolve_config, snapshot
 from rl.runs.spec import RunSpec
 from stories.annotation import Annotator
 from stories.corpus import Corpus
@@ -41,6 +43,7 @@ class _CheckedRun:
     config: Config
     facts: dict[str, Any]
     raw_data: Gathered | None
+    start: Start
     placement: Placement | None
     """Nothing if no network is trained, as for a GraphPlan without a writer."""
 
@@ -57,8 +60,7 @@ def launch(options: LaunchOptions) -> Path | str:
             spec = _prepare(checked)
             # Until pretraining is done, the run keeps its settings as given: `steps` may be unset.
             pretrains = _pretrains(options, checked.config)
-            init = _pretrain(checked, spec.data) if pretrains else spec.config.init
-            _train(spec, checked.placement, init)
+            _train(spec, checked.placement, _pretrain(checked, spec.data) if pretrains else None)
     if options.dry_run:  # Only now is standard output the terminal's again.
         print(comments + as_given(checked.config).to_yaml(), end="")
     return place
@@ -75,6 +77,7 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         read_data(own_data, run.pretraining, stack, bare_events=True)
     # torch takes seconds to import, so the checks that can do without it come first.
     from rl.rewards.functions import reward_functions, try_rewards
+    from rl.runs.arguments import check_arguments
     from rl.runs.placement import place_run
     from rl.runs.sizing import sized_for_gpus
     from rl.runs.trackers import check_trackers
@@ -82,6 +85,7 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
 
     check_trackers(config)
     config = task_class(kind, config).check(config)
+    start = check_arguments(new_arguments(options, run), config, kind, is_new=not options.resume)
     # Under Ray, the GPUs are the workers', and a model that was loaded here would stay on one.
     if functions := reward_functions(
         config.model_copy(update={"device": "cpu"} if config.ray else {})
@@ -96,6 +100,8 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     facts = {"kind": kind, "data": run.facts()["data"] if is_same else data_fingerprint(config)}
     say(f"Data: {given.data or 'the bundled sample'} (hash {facts['data']}).")
     say(f"Code: {describe_code()}.")
+    if learns and kind != "pretrained":
+        say(f"Objective: {config.objective}.")
     if placement:
         say(f"{placement}.")
         config = config.where_unset(
@@ -104,7 +110,7 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         if placement.learners.gpus:
             stories = count_stories(config, run, raw_data)
             config = sized_for_gpus(config, placement.learners.count, stories, given_keys)
-    return _CheckedRun(options, run, config, facts, raw_data, placement)
+    return _CheckedRun(options, run, config, facts, raw_data, start, placement)
 
 
 def _describe(checked: _CheckedRun) -> str:
@@ -132,16 +138,25 @@ def _prepare(checked: _CheckedRun) -> RunSpec:
             mapper = map_on_cluster if config.ray and raw_data.is_worth_spreading else map
             say(raw_data.write(run.data, Annotator(), mapper).summary())
         corpus = Corpus(run.data if run.data.exists() else given)
+        starts = config.init, config.graph, config.model, config.writer.model
+        learned = TrainingStories.of(corpus.train) | inherited(filter(None, starts))
+        learned.write(run.folder)
         config, manifest = task_class(options.kind, config).prepare(config, corpus, run.folder)
+    manifest = manifest.with_settings(used_settings(as_given(config), options.kind, checked.start))
     return RunSpec(run, config, manifest, corpus.folder, options.until, options.parent)
 
 
-def _train(spec: RunSpec, placement: Placement | None, init: str | None) -> None:
+def _train(spec: RunSpec, placement: Placement | None, pretrained: str | None = None) -> None:
     from rl.runs.supervisor import supervise
 
     spec.run.write_config(spec.config)
+    if pretrained:
+        (TrainingStories.read(spec.run.folder) | inherited([pretrained])).write(spec.run.folder)
+        manifest = spec.manifest.with_settings(spec.manifest.config | {"init": pretrained})
+        config = spec.config.model_copy(update={"init": pretrained})
+        spec = replace(spec, config=config, manifest=manifest)
     if placement:
-        supervise(replace(spec, config=spec.config.model_copy(update={"init": init})), placement)
+        supervise(spec, placement)
 
 
 def _pretrains(options: LaunchOptions, config: Config) -> bool:
@@ -159,9 +174,14 @@ def _pretrain(main: _CheckedRun, data: Path) -> str:
         own |= {"rewards": None, "objective": "supervised", "reward": "ot"}
         settings = as_given(main.config).as_dict() | own
         options = LaunchOptions(
-            "pretrained", settings, recipe="", resume=run.has_begun, parent=str(main.run)
+            "pretrained",
+            settings,
+            recipe="",
+            resume=run.has_begun,
+            parent=str(main.run),
+            is_stage=True,
         )
         with ExitStack() as stack:
             checked = _check(options, run, stack)
-            _train(_prepare(checked), checked.placement, init=None)
+            _train(_prepare(checked), checked.placement)
     return str(run.model)

@@ -1,6 +1,7 @@
 """A learner's process: it assembles a `Trainer` from the run's spec, and runs it."""
 
 import copy
+import os
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -10,6 +11,7 @@ import torch
 from torch import nn
 
 from basics.errors import Failure
+from cluster.connection import leave_private_home
 from cluster.placement import Placement
 from planners.models.precision import find_dtype
 from rl.paths import fetched
@@ -99,8 +101,11 @@ def _build_rewards(spec: RunSpec) -> dict[str, RewardFunction]:
 
 
 def _join(spec: RunSpec) -> None:
-    """Give a worker's process the user's rewards, and check that it runs the same code."""
+    """Give a worker the user's rewards and their folder, and check that it runs the same code."""
+    leave_private_home()
     sys.path.append(str(spec.working_folder))
+    if spec.working_folder.is_dir():  # A node with no shared disk has only a job's own folder.
+        os.chdir(spec.working_folder)
     PASSED.update(spec.passed_rewards)
     if not spec.home.is_here and code_hash() != spec.code:
         raise Failure(

@@ -13,7 +13,7 @@ from rl.config import Config
 from rl.paths import as_given
 from rl.runs.folder import Run
 from rl.runs.health import HealthCheck
-from rl.runs.trackers import open_trackers
+from rl.runs.trackers import Ending, open_trackers
 from rl.trainer.logger import read_lines
 
 StepMetrics = dict[str, float]
@@ -63,12 +63,17 @@ def monitor(run: Run, config: Config, start: int, actors: int = 0) -> Iterator[N
     with progress(_effort(config, config.steps), _effort(config, start)) as show:
         follower = threading.Thread(target=follow, daemon=True)
         follower.start()
+        ending: Ending = "KILLED"
         try:
             yield
+            ending = "KILLED" if run.logger.is_asked_to_stop() else "FINISHED"
+        except Exception:
+            ending = "FAILED"
+            raise
         finally:
             finished.set()
             follower.join()
-            trackers.close()
+            trackers.close(ending)
 
 
 def _follow(run: Run, offset: int, finished: threading.Event) -> Iterator[StepMetrics]:

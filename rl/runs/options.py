@@ -22,3 +22,5 @@ class LaunchOptions:
     """A step at which to pause, after validating and saving."""
     parent: str | None = None
     """The run or sweep that this run is a stage of, and that a user resumes in its place."""
+    is_stage: bool = False
+    """Whether `overrides` are all the settings of a larger run or sweep, and not arguments."""

@@ -18,6 +18,7 @@ from cluster.copies import stamp
 from cluster.storage import as_uri, local
 from planners.models.manifest import Kind
 from rl.config import Config, configure, flatten
+from rl.effects import with_objective
 from rl.paths import absolute
 from rl.recipes import default_recipe, read_recipe
 from rl.runs.data import READING
@@ -29,7 +30,7 @@ RECIPE_VARIABLE = "ANALEPSIS_RECIPE"
 EXECUTION = {
     *("ray", "learners", "actors", "learner_gpus", "actor_gpus", "threads", "zero", "device"),
     *("gradient_accumulation", "micro_batch_tokens", "activation_checkpointing"),
-    *("checkpoint_every", "keep_checkpoints"),
+    *("checkpoint_every", "keep_checkpoints", "reward_timeout"),
 }
 """The keys that say how a run is carried out, and not what it learns."""
 
@@ -38,6 +39,7 @@ CHANGEABLE = EXECUTION | {
     *("data", "steps", "staleness", "validate_every", "report_to", "writer.steps"),
     *("planner.beam", "planner.graphs", "planner.start", "planner.temperature"),
 }
+_PRETRAINING = ("data", "steps", "batch_size", "learning_rate")
 
 
 def destination(out: str | Path | None, resume: bool) -> Path | str:
@@ -60,11 +62,11 @@ def resolve_config(options: LaunchOptions, run: Run) -> tuple[Config, set[str]]:
     if resume and (other := run.facts()["kind"]) != kind:
         raise UserError(f"{run} is a {other} run, which this command does not train.")
     earlier = run.config().as_dict() if resume else {}
-    layers = [recipe_settings(options.recipe, resume), dict(flatten(options.overrides))]
+    recipe, arguments = recipe_settings(options.recipe, resume), dict(flatten(options.overrides))
     if kind == "pretrained":
-        layers = list(map(_for_pretraining, layers))
-    elif kind == "bpot" and not resume:
-        layers.insert(0, default_recipe(layers[0] | layers[1]))
+        recipe, arguments = map(_for_pretraining, (recipe, arguments))
+    given = with_objective(kind, recipe, arguments)
+    layers = [default_recipe(given), given] if kind == "bpot" and not resume else [given]
     config = absolute(configure(earlier, *layers))
     if kind == "graphplan" and config.writer.steps:  # This run's steps train only the writer.
         config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
@@ -78,12 +80,20 @@ def resolve_config(options: LaunchOptions, run: Run) -> tuple[Config, set[str]]:
     return config, set(earlier).union(*layers)
 
 
+def new_arguments(options: LaunchOptions, run: Run) -> dict[str, Any]:
+    """The keys that a user gave, without those that a resumed run has already."""
+    given = {} if options.is_stage else dict(flatten(options.overrides))
+    pairs = [(f"pretraining.{key}", key) for key in _PRETRAINING] * (options.kind == "pretrained")
+    for own, key in [*pairs, *[("writer.steps", "steps")] * (options.kind == "graphplan")]:
+        if given.get(own) and given.get(key):
+            raise UserError(f"{key} can have no effect here: {own} replaces it. Leave it out.")
+    stored = dict(flatten(run.config().as_dict())) if options.resume else {}
+    return {key: value for key, value in given.items() if key not in stored or stored[key] != value}
+
+
 def _for_pretraining(layer: dict[str, Any]) -> dict[str, Any]:
     """The layer with its `pretraining.*` keys in place of their top-level namesakes."""
-    own = {
-        key: layer.get(f"pretraining.{key}")
-        for key in ("data", "steps", "batch_size", "learning_rate")
-    }
+    own = {key: layer.get(f"pretraining.{key}") for key in _PRETRAINING}
     return layer | {key: value for key, value in own.items() if value is not None}
 
 

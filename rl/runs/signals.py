@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and a closed terminal: the step in hand is finished and saved first."""
+"""Ctrl-C, SIGTERM and a closed terminal: the learners save their last step before they end."""
 
 import signal
 import threading
@@ -10,21 +10,29 @@ from basics.terminal import say
 
 ECHO_SECONDS = 1
 """A wrapper may pass on the signal that we have just had from the terminal."""
+ANSWERS = (
+    "Stopping after this step, with a checkpoint. Ctrl-C again gives up this step.",
+    "Saving the last finished step.",
+)
 
 
 @contextmanager
-def graceful_stop(ask_to_stop: Callable[[], bool]) -> Iterator[None]:
-    """`ask_to_stop` tells the block to save and end, or is false if there is nothing to save."""
+def graceful_stop(ask_to_stop: Callable[[bool], bool]) -> Iterator[None]:
+    """`ask_to_stop(at_once)` tells the block to save and end, or is false if it has not begun.
+
+    A scheduler kills soon after its SIGTERM, so only a first Ctrl-C waits for the step in hand.
+    """
     received: list[tuple[int, float]] = []
 
     def handle(number: int, _: object) -> None:
-        received.append((number, time.monotonic()))
-        if len(received) == 1 and ask_to_stop():
-            say("Stopping after this step, with a checkpoint. Ctrl-C again stops at once.")
-        elif len(received) == 1 or (
-            number == signal.SIGINT and time.monotonic() > received[0][1] + ECHO_SECONDS
-        ):
+        is_ctrl_c, now = number == signal.SIGINT, time.monotonic()
+        if received and is_ctrl_c and now < received[-1][1] + ECHO_SECONDS:
+            return
+        received.append((number, now))
+        at_once = len(received) > 1 or not is_ctrl_c
+        if (is_ctrl_c and len(received) > len(ANSWERS)) or not ask_to_stop(at_once):
             raise KeyboardInterrupt
+        say(ANSWERS[at_once])
 
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():

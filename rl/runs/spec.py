@@ -25,7 +25,7 @@ class RunSpec:
     """`until` and `parent` are those of `LaunchOptions`."""
     home: Home = field(default_factory=Home)
     working_folder: Path = field(default_factory=Path.cwd)
-    """Where the command was given, and so where a user's reward may lie."""
+    """Where the command was given, and so where a user's reward and its files may lie."""
     passed_rewards: dict[str, Any] = field(default_factory=PASSED.copy)
     code: str = field(default_factory=code_hash)
 

@@ -29,7 +29,8 @@ def supervise(spec: RunSpec, placement: Placement) -> None:
     run = spec.run
     for folder in run.checkpoints.damaged():
         warn(f"The checkpoint {folder.name} is damaged or incomplete, and is passed over.")
-    if run.saved_step >= spec.last_step and run.model.exists():
+    is_done = run.saved_step > spec.last_step or run.has_reached(spec.last_step)
+    if is_done and run.model.exists():
         say(f"All {run.saved_step} steps are done already. Give a higher steps= to go on.")
         return
     say(f"Training in {run}.")

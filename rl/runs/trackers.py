@@ -6,12 +6,11 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto import event_pb2, summary_pb2
@@ -25,6 +24,8 @@ from rl.config import Config, flatten
 PROJECT = "analepsis"
 CLOSING_SECONDS = 30.0
 """How long the end of a run waits for its trackers."""
+Ending = Literal["FINISHED", "FAILED", "KILLED"]
+"""How a run ended, in MLflow's words."""
 
 
 class Tracker(Protocol):
@@ -32,7 +33,7 @@ class Tracker(Protocol):
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None: ...
 
-    def close(self) -> None: ...
+    def close(self, ending: Ending) -> None: ...
 
 
 class TensorBoard:
@@ -48,7 +49,7 @@ class TensorBoard:
         values = [scalar(name, value).value[0] for name, value in metrics.items()]
         self._write(step, summary=summary_pb2.Summary(value=values))
 
-    def close(self) -> None:
+    def close(self, ending: Ending) -> None:
         self._file.close()
 
     def _write(self, step: int, **content: Any) -> None:
@@ -77,8 +78,8 @@ class WeightsAndBiases:
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         self._run.log({"step": step, **metrics})
 
-    def close(self) -> None:
-        self._run.finish()
+    def close(self, ending: Ending) -> None:
+        self._run.finish(exit_code={"FINISHED": 0, "FAILED": 1, "KILLED": 255}[ending])
 
 
 class MLflow:
@@ -99,6 +100,7 @@ class MLflow:
             return new
 
         self._id = _kept_id(run / "mlflow.id", start)
+        client.update_run(self._id, status="RUNNING")
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         from mlflow.entities import Metric
@@ -108,8 +110,8 @@ class MLflow:
             self._id, [Metric(plain(k), v, now, step) for k, v in metrics.items()]
         )
 
-    def close(self) -> None:
-        self._client.set_terminated(self._id)
+    def close(self, ending: Ending) -> None:
+        self._client.set_terminated(self._id, ending)
 
 
 def _kept_id(path: Path, new: Callable[[], str]) -> str:
@@ -132,9 +134,9 @@ class Trackers:
             if thread.is_alive():
                 thread.steps.put((step, dict(metrics)))
 
-    def close(self) -> None:
+    def close(self, ending: Ending) -> None:
         for thread in self._threads:
-            thread.steps.put(None)
+            thread.steps.put(ending)
         deadline = time.monotonic() + CLOSING_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
@@ -162,12 +164,15 @@ class _TrackerThread(threading.Thread):
     def __init__(self, name: str, opener: Callable[[], Tracker]) -> None:
         super().__init__(name=name, daemon=True)
         self.opener = opener
-        self.steps: SimpleQueue[tuple[int, Mapping[str, float]] | None] = SimpleQueue()
+        self.steps: SimpleQueue[tuple[int, Mapping[str, float]] | Ending] = SimpleQueue()
 
     def run(self) -> None:
         try:
-            with closing(self.opener()) as tracker:
-                while logged := self.steps.get():
+            tracker = self.opener()
+            try:
+                while not isinstance(logged := self.steps.get(), str):
                     tracker.log(*logged)
+            finally:
+                tracker.close(logged if isinstance(logged, str) else "FAILED")
         except Exception as error:
             warn(f"{self.name} failed, and gets no more metrics. Training goes on. ({error})")

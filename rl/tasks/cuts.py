@@ -1,18 +1,39 @@
-"""Telling the user how much of the training text a model has no room for."""
+"""Training stories that a model has no room for: they are learned in windows, or else cut."""
 
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 from basics.terminal import warn
+from rl.config import Config
 from stories.story import Story
+from stories.windows import windows
 
 MEASURED = 200
 """Tokenising a large corpus takes hours, so the share is estimated from this many stories."""
 
 
-def warn_of_cuts(stories: Sequence[Story], fitting: Callable[[Story], int]) -> None:
-    """`fitting` tells how many of a story's first sentences the model has room for."""
+Fitting = Callable[[Story], int]
+"""Tells how many of a story's first sentences the model has room for."""
+
+
+def fitted(stories: Sequence[Story], fitting: Fitting, config: Config) -> Sequence[Story]:
+    """The stories, with those that may be too long divided into windows that fit."""
+    if config.long_stories == "cut" or not (found := _measure(stories, fitting)):
+        return stories
+    return [piece for story in stories for piece in windows(story, found[1])]
+
+
+def warn_of_cuts(stories: Sequence[Story], fitting: Fitting) -> None:
+    if found := _measure(stories, fitting):
+        warn(
+            f"About {max(found[0], 0.01):.0%} of the training text is cut, because the model has "
+            f"no room for it. With window={found[1]}, long stories are learned in parts."
+        )
+
+
+def _measure(stories: Sequence[Story], fitting: Fitting) -> tuple[float, int] | None:
+    """The share of the text that does not fit, if any, and the words of a window that does."""
     sizes = [sum(map(len, story.sentences)) for story in stories]
     weights = Counter(dict(enumerate(sizes)))
     if len(stories) > MEASURED:
@@ -20,11 +41,8 @@ def warn_of_cuts(stories: Sequence[Story], fitting: Callable[[Story], int]) -> N
     kept = {at: stories[at].sentences[: fitting(stories[at])] for at in weights}
     lost = {at: 1 - sum(map(len, kept[at])) / sizes[at] for at in weights if sizes[at]}
     if not (cut := [at for at, share in lost.items() if share]):
-        return
+        return None
     share = sum(lost[at] * weights[at] for at in cut) / weights.total()
     # The stories that need most tokens for their words decide the size, but not the very worst.
     room = sorted(len(" ".join(kept[at]).split()) for at in cut)[len(cut) // 10]
-    warn(
-        f"About {max(share, 0.01):.0%} of the training text is cut, because the model has no room "
-        f"for it. With window={max(10, room * 8 // 100 * 10)}, long stories are learned in parts."
-    )
+    return share, max(10, room * 8 // 100 * 10)

@@ -5,6 +5,7 @@ import random
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median_low
 from typing import Self
@@ -20,21 +21,23 @@ from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
 from planners.graphplan.model import PlanWriter
 from planners.graphplan.pipeline import PLANNER, WRITER
+from planners.graphplan.settings import DECAY, PlannerSettings
 from planners.models.backbones import GPT2
-from planners.models.lora import for_training
+from planners.models.lora import for_training, stored_settings
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from planners.request import GenerationRequest
 from planners.scoring import score
 from rl.algorithms.losses import Loss, supervised_loss
 from rl.config import Config
+from rl.effects import Start, used_settings
 from rl.paths import as_given
 from rl.rollout.engine import RolloutRequest
-from rl.tasks.cuts import warn_of_cuts
+from rl.tasks.cuts import fitted, warn_of_cuts
 from rl.tasks.epochs import Epochs
 from rl.trainer.batch import Sequences, TrainBatch
 from rl.trainer.checkpoint_manager import MODEL, CheckpointManager
-from rl.trainer.task import Fetch, Generate, Task, supervised_only
-from rl.trainer.validation import Validation
+from rl.trainer.task import Fetch, Generate, Task, supervised_only, validation_stories
+from rl.trainer.validation import NO_VALIDATION, Validation
 from stories.corpus import Corpus
 from stories.story import Story
 
@@ -61,6 +64,12 @@ class WriterTask(Task):
         return config
 
     @classmethod
+    def start(cls, config: Config) -> tuple[Start, str]:
+        name, is_trained = _backbone(config), bool(config.init)
+        uses_model = not (is_trained or config.writer.model)
+        return Start(True, is_trained, uses_model, stored_settings(Path(name))), name
+
+    @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
         stories = corpus.train
         if untitled := sum(not story.title for story in stories):
@@ -69,37 +78,29 @@ class WriterTask(Task):
                 f"{untitled:,} of {len(stories):,} stories have no title; "
                 f"their {stand_in} stand in."
             )
-        planner = run / PLANNER
-        if not planner.exists():
-            built = EventGraphs.build(stories, corpus.valid, config.planner, config.seed)
-            with whole_folder(planner) as folder:
-                built.save(folder)
+        config, planner = _with_planner(config, corpus, run), run / PLANNER
         graphs = EventGraphs.load(planner)
-        measures = graphs.measures
-        say(
-            f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
-            f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
-        )
-        if measures["event_accuracy"] < NEAR_CHANCE:
-            warn(
-                "That is near chance, so scores and exclusions mean little. "
-                "They need a larger corpus."
-            )
+        _describe(measures := graphs.measures)
         if config.writer.steps == 0:
             say("No writer is trained; --resume with writer.steps above 0 adds one.")
         else:
-            config = config.with_steps(math.ceil(config.epochs * len(stories) / config.batch_size))
-            writer = PlanWriter.load(_backbone(config))
-            warn_of_cuts(stories, lambda story: len(writer.request_for(story, graphs.lexicon).cues))
+            fitting = partial(_fitting, PlanWriter.load(_backbone(config)), graphs.lexicon)
+            pieces = fitted(stories, fitting, config)
+            config = config.with_steps(math.ceil(config.epochs * len(pieces) / config.batch_size))
+            warn_of_cuts(pieces, fitting)
+            if not validation_stories(corpus, run.joinpath):
+                say(NO_VALIDATION)
         manifest = Manifest(
             kind="graphplan",
             input="title",
             length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
             data_fingerprint=corpus.fingerprint,
-        ).after(as_given(config).as_dict(), measures)
+            config=used_settings(as_given(config), "graphplan", cls.start(config)[0]),
+            metrics=measures,
+        )
         model = run / MODEL
         if model.exists():  # A resumed run may bring other settings for the search.
-            Manifest.read(model).after(as_given(config).as_dict(), {}).write(model)
+            Manifest.read(model).with_settings(manifest.config).write(model)
         else:
             with CheckpointManager(run).new_best(()) as folder:
                 shutil.copytree(planner, folder / PLANNER)
@@ -117,10 +118,12 @@ class WriterTask(Task):
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
         planner = fetch(PLANNER)
         lexicon = EventGraphs.load(planner).lexicon
-        epochs, valid = Epochs(corpus.train, config.seed), corpus.valid or corpus.train
-        return cls(
-            cls.build_model(config, manifest), config, manifest, planner, lexicon, epochs, valid
+        model = cls.build_model(config, manifest)
+        epochs = Epochs(
+            fitted(corpus.train, partial(_fitting, model, lexicon), config), config.seed
         )
+        valid = validation_stories(corpus, fetch)
+        return cls(model, config, manifest, planner, lexicon, epochs, valid)
 
     def examples(self, step: int) -> list[GenerationRequest]:
         noise, requests = self.config.writer, []
@@ -176,8 +179,46 @@ class WriterTask(Task):
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         shutil.copytree(self.planner, folder / PLANNER)
         self.model.save(folder / WRITER)
-        manifest = self.manifest.describing(self.model.network)
-        manifest.after(as_given(self.config).as_dict(), metrics).write(folder)
+        self.manifest.describing(self.model.network).after(metrics).write(folder)
+
+
+def _with_planner(config: Config, corpus: Corpus, run: Path) -> Config:
+    """Give the run the planner of `init`, unless other data or settings ask for a new one."""
+    if (run / PLANNER).exists():
+        return config
+    with whole_folder(run / PLANNER) as folder:
+        if config.init:
+            earlier = Manifest.read(model := find_model(config.init))
+            settings = PlannerSettings.model_validate(earlier.config.get("planner", {}))
+            has_same_data = config.data is None or corpus.fingerprint == earlier.data_fingerprint
+            if has_same_data and config.planner in (settings, PlannerSettings()):
+                say(f"The planner is that of {model}.")
+                shutil.copytree(model / PLANNER, folder, dirs_exist_ok=True)
+                decay = (
+                    earlier.config.get("lambda", DECAY) if config.decay == DECAY else config.decay
+                )
+                return config.model_copy(update={"planner": settings, "decay": decay})
+        valid = validation_stories(corpus, run.joinpath)
+        EventGraphs.build(corpus.train, valid, config.planner, config.seed).save(folder)
+    return config
+
+
+def _describe(measures: Mapping[str, float]) -> None:
+    if "event_accuracy" not in measures:
+        say("No validation story has two phrases, so the planner's accuracy is not measured.")
+        return
+    say(
+        f"A true pair outranks a random one in {measures['event_accuracy']:.0%} of cases for "
+        f"event-event coherence, and in {measures['input_accuracy']:.0%} for input-event."
+    )
+    if measures["event_accuracy"] < NEAR_CHANCE:
+        warn(
+            "That is near chance, so scores and exclusions mean little. They need a larger corpus."
+        )
+
+
+def _fitting(writer: PlanWriter, lexicon: Lexicon, story: Story) -> int:
+    return len(writer.request_for(story, lexicon).cues)
 
 
 @torch.no_grad()

@@ -8,13 +8,14 @@ import torch
 
 from basics.errors import UserError
 from basics.seeds import derive
-from basics.terminal import warn
-from planners.bpot.model import SKETCH, Bpot
+from basics.terminal import say
+from planners.bpot.model import SKETCH, STORY, Bpot
 from planners.bpot.token_markup import markup_tokens
-from planners.models.backbones import Network, add_markup, is_causal, load_backbone
-from planners.models.lora import for_training
+from planners.models.backbones import Network, add_markup, is_causal, load_backbone, names_causal
+from planners.models.lora import for_training, stored_settings
 from planners.models.manifest import Manifest, find_model
 from rl.config import Config
+from rl.effects import Start
 from rl.paths import downloaded
 
 
@@ -27,8 +28,7 @@ def check_initial_model(config: Config, needs_story_model: bool = True) -> Confi
         raise UserError(f"init={config.init} starts the sketch model, and plan=none has none.")
     if earlier and earlier.kind == "bpot" and earlier.plan != "none":
         return config
-    network, tokenizer = load_backbone(sketch_backbone(config))
-    if is_causal(network):
+    if is_causal(load_backbone(sketch_backbone(config))[0]):
         if config.pretraining.first or not needs_story_model:
             raise UserError("Pretraining is for an encoder-decoder like BART, not a causal model.")
         return config
@@ -36,18 +36,26 @@ def check_initial_model(config: Config, needs_story_model: bool = True) -> Confi
         config = downloaded(
             config.model_copy(update={"model": earlier.config.get("model", config.model)})
         )
-    if config.init and needs_story_model:
-        add_markup(network, tokenizer, markup_tokens(tokenizer))
-        if _partner(network, tokenizer, config.model) is None:
-            warn(
-                f"model={config.model} has another tokenizer or width than init={config.init}, so "
-                "the story model starts from init too."
-            )
     return config
 
 
+def describe_start(config: Config, needs_story_model: bool = True) -> tuple[Start, str]:
+    """The facts of a start that has been checked, and the name or folder of one of its networks."""
+    earlier = _manifest(config.init) if config.init else None
+    is_trained = bool(earlier and earlier.kind == "bpot")
+    name = str(find_model(str(config.init)) / STORY) if is_trained else sketch_backbone(config)
+    causal = earlier.is_causal if earlier else names_causal(name)
+    uses_model = not config.init
+    if config.init and needs_story_model and not (is_trained or causal):
+        network, tokenizer = load_backbone(name)
+        add_markup(network, tokenizer, markup_tokens(tokenizer))
+        if not (uses_model := _partner(network, tokenizer, config.model) is not None):
+            say(f"{config.model} has another tokenizer or width, so init starts both networks.")
+    adapter, takes_any = stored_settings(Path(name)), bool(inherited_input(config))
+    return Start(causal, is_trained, uses_model, adapter, takes_any=takes_any), name
+
+
 def inherited_input(config: Config) -> Literal["any"] | None:
-    """A model that takes any input goes on doing so. Otherwise the data decides."""
     earlier = _manifest(config.init) if config.init else None
     return "any" if earlier and earlier.input == "any" else None
 

@@ -8,6 +8,7 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 from typing import Any, Self
@@ -18,7 +19,7 @@ from torch import Tensor
 from basics.batches import batches
 from basics.errors import UserError
 from basics.seeds import derive
-from basics.terminal import warn
+from basics.terminal import say, warn
 from planners.bpot.pretrained import EventModel, MaskedSketch
 from planners.models.lora import for_training
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest
@@ -26,16 +27,17 @@ from planners.scoring import Scores, score
 from planners.sequences import longest_fitting, padded
 from rl.algorithms.losses import Loss, supervised_loss
 from rl.config import Config
-from rl.paths import as_given
+from rl.effects import Start
 from rl.rollout.engine import RolloutRequest
+from rl.tasks.cuts import fitted, warn_of_cuts
 from rl.tasks.epochs import Epochs
-from rl.tasks.initial_model import check_initial_model, sketch_backbone
+from rl.tasks.initial_model import check_initial_model, describe_start, sketch_backbone
 from rl.trainer.batch import Sequences, TrainBatch
-from rl.trainer.task import Fetch, Generate, Task, supervised_only
-from rl.trainer.validation import Validation
+from rl.trainer.task import Fetch, Generate, Task, supervised_only, validation_stories
+from rl.trainer.validation import NO_VALIDATION, Validation
 from stories.corpus import Corpus
 from stories.metrics.text import macro_f1
-from stories.story import Sketch, Story
+from stories.story import Sketch, Story, untitled
 
 VALIDATION_BATCH = 8
 
@@ -86,6 +88,10 @@ class PretrainingTask(Task):
         return check_initial_model(supervised_only(config), needs_story_model=False)
 
     @classmethod
+    def start(cls, config: Config) -> tuple[Start, str]:
+        return describe_start(config, needs_story_model=False)
+
+    @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
         manifest = Manifest(
             kind="pretrained",
@@ -98,10 +104,11 @@ class PretrainingTask(Task):
             data_fingerprint=corpus.fingerprint,
         )
         task = cls.build(config, manifest, corpus, run.joinpath)
-        if unusable := len(corpus.train) - len(task.epochs.stories):
+        if unusable := sum(not _can_learn(task.model, story) for story in corpus.train):
             warn(f"{unusable:,} training sequences are left out. Each needs two events that fit.")
-        if task.valid is task.epochs.stories:
-            warn("There are no validation sequences, so training ones stand in for them.")
+        warn_of_cuts(task.epochs.stories, partial(_fitting, task.model))
+        if not task.valid:
+            say(NO_VALIDATION)
         steps = math.ceil(config.epochs * len(task.epochs) / config.batch_size)
         return config.where_unset(steps=steps), manifest
 
@@ -115,17 +122,16 @@ class PretrainingTask(Task):
     @classmethod
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
         model = cls.build_model(config, manifest)
+        pieces = fitted(list(map(untitled, corpus.train)), partial(_fitting, model), config)
         train, valid = (
-            [s for s in stories if len(s.sentences) > 1 and model.fits(s.beginning(2).sketch)]
-            for stories in (corpus.train, corpus.valid)
+            [story for story in stories if _can_learn(model, story)]
+            for stories in (pieces, validation_stories(corpus, fetch))
         )
         if not train:
             raise UserError(
                 "No training sequence can be used: each needs two events that fit the model."
             )
-        return cls(
-            model, config, Epochs(train, config.seed, config.flashback_share), valid or train
-        )
+        return cls(model, config, Epochs(train, config.seed, config.flashback_share), valid)
 
     def examples(self, step: int) -> list[Exercise]:
         stories = enumerate(self.epochs.batch(step, self.config.batch_size))
@@ -179,7 +185,7 @@ class PretrainingTask(Task):
         return Validation(metrics, samples, whole.merit)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
+        self.model.manifest = self.model.manifest.after(metrics)
         self.model.save(folder)
 
     def _weights(self, step: int) -> dict[str, float]:
@@ -187,11 +193,16 @@ class PretrainingTask(Task):
         return task_weights(self.config.pretraining.tasks, progress)
 
     def _exercise(self, story: Story, seed: int) -> Exercise:
-        fits = self.model.fits
-        length = longest_fitting(len(story.sentences), lambda n: fits(story.beginning(n).sketch))
-        return exercise(
-            story.beginning(length).sketch, random.Random(seed), self.config.pretraining.mask
-        )
+        sketch = story.beginning(_fitting(self.model, story)).sketch
+        return exercise(sketch, random.Random(seed), self.config.pretraining.mask)
+
+
+def _can_learn(model: EventModel, story: Story) -> bool:
+    return len(story.sentences) > 1 and model.fits(story.beginning(2).sketch)
+
+
+def _fitting(model: EventModel, story: Story) -> int:
+    return longest_fitting(len(story.sentences), lambda n: model.fits(story.beginning(n).sketch))
 
 
 @torch.no_grad()

@@ -10,6 +10,7 @@ from pathlib import Path
 from basics.disk import explain_full_disk
 from basics.files import follow_umask, whole_folder, write_text
 from cluster.home import Home
+from planners.models import training_stories
 from planners.models.manifest import Manifest
 from rl.config import Config
 from rl.trainer.checkpoints import Checkpoint
@@ -84,4 +85,6 @@ class CheckpointManager:
     def _commit_best(self, merit: tuple[float, ...]) -> None:
         with whole_folder(self.run / MODEL) as folder:
             (self.run / INCOMING).replace(folder)
+            if (learned := self.run / training_stories.FILE).exists():
+                shutil.copyfile(learned, folder / learned.name)
             write_text(folder / "merit.json", json.dumps(merit))

@@ -14,10 +14,18 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.serialization import get_unsafe_globals_in_checkpoint
 
+from basics.errors import Failure
 from planners.models.precision import train_in
 from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.engine import WEIGHTS, Engine
+
+FORMAT_1_CLASSES = {
+    "deepspeed.runtime.fp16.loss_scaler.LossScaler",
+    "deepspeed.runtime.zero.config.ZeroStageEnum",
+    "deepspeed.utils.tensor_fragment.fragment_address",
+}
 
 
 def has_deepspeed() -> bool:
@@ -116,6 +124,11 @@ class DeepSpeedEngine(Engine):
     def _load_format_1(self, folder: Path) -> None:
         if (folder / "torch.pt").exists():
             return super()._load_format_1(folder)
+        for file in folder.rglob("*.pt"):  # DeepSpeed would run whatever code a pickle names.
+            if names := set(get_unsafe_globals_in_checkpoint(file)) - FORMAT_1_CLASSES:
+                raise Failure(
+                    f"{file} names {min(names)}, as no checkpoint does. It is not loaded."
+                )
         loaded, _ = self.engine.load_checkpoint(str(folder), tag="deepspeed")
         if loaded is None:
             raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")

@@ -61,20 +61,20 @@ class LearnerGroup:
         self.most(0)
 
     def means(self, metrics: MetricValues) -> dict[str, float]:
-        """The mean of each metric over the values of all learners."""
+        """The mean of each metric over the values of all learners, or NaN if there are none."""
         values = [each.detach().float() for each in metrics.values()]
         sums = torch.stack([each.sum() for each in values])
         counts = sums.new_tensor([each.numel() for each in values])
         sums, counts = self.sum(torch.stack([sums, counts]))
-        return dict(zip(metrics, (sums / counts.clamp(min=1)).tolist(), strict=True))
+        return dict(zip(metrics, (sums / counts).tolist(), strict=True))
 
     @contextmanager
-    def failing_together(self, kind: type[Exception]) -> Iterator[None]:
-        """If the block raises this kind of error on any learner, it does so on all of them."""
+    def failing_together(self, *kinds: type[Exception]) -> Iterator[None]:
+        """If the block raises such an error on any learner, it does so on all of them."""
         errors: list[Exception | None] = [None] * self.size
         try:
             yield
-        except kind as error:
+        except kinds as error:
             errors[self.rank] = error
         if self.size > 1:
             dist.all_gather_object(errors, errors[self.rank], self.patient)

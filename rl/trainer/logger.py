@@ -15,7 +15,10 @@ from basics.disk import explain_full_disk
 from basics.files import write_text
 from cluster.home import Home
 
-METRICS, SAMPLES, ROLLOUTS, STOP = "metrics.jsonl", "samples.jsonl", "rollouts.jsonl", ".stop"
+METRICS, SAMPLES, ROLLOUTS = "metrics.jsonl", "samples.jsonl", "rollouts.jsonl"
+STOP, STOP_NOW = ".stop", ".stop-now"
+DUE = "validation_due.json"
+"""The metrics of a step that was stopped in its validation. They are logged once that is made."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,14 @@ class MetricsLogger:
             for name, lines in {SAMPLES: samples, METRICS: [finite]}.items():
                 text = _as_json_lines({"step": step, **line} for line in lines)
                 self.home.call(_append, self.run / name, text)
+        self.home.call((self.run / DUE).unlink, True)
+
+    def postpone(self, step: int, metrics: dict[str, float]) -> None:
+        self.home.call(write_text, self.run / DUE, json.dumps({"step": step, **metrics}) + "\n")
+
+    def postponed(self, step: int | None) -> dict[str, float] | None:
+        lines = self.home.call(read_lines, self.run / DUE)
+        return next((line for line in lines if line.pop("step") == step), None)
 
     def log_rollouts(self, step: int, rollouts: list[dict[str, Any]]) -> None:
         with explain_full_disk(self.run):
@@ -43,13 +54,15 @@ class MetricsLogger:
             kept = (line for line in read_lines(path) if line["step"] <= step)
             write_text(path, _as_json_lines(kept))
 
-    def ask_to_stop(self) -> None:
-        """Have the learners save a checkpoint and end after their current step."""
+    def ask_to_stop(self, at_once: bool = False) -> None:
+        """Have the learners save and end, after the step in hand unless it is `at_once`."""
         with suppress(OSError):
             (self.run / STOP).touch()
+            if at_once:
+                (self.run / STOP_NOW).touch()
 
-    def is_asked_to_stop(self) -> bool:
-        return self.home.call((self.run / STOP).exists)
+    def is_asked_to_stop(self, at_once: bool = False) -> bool:
+        return self.home.call((self.run / (STOP_NOW if at_once else STOP)).exists)
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:

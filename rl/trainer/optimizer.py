@@ -29,6 +29,8 @@ class Optimizer:
         )
         self.adamw.register_step_pre_hook(self._guard)
         self.clip, self.total, self.norm = config.clip, total, torch.tensor(torch.nan)
+        self.has_moved = False
+        """Set as an update begins to change the weights. The trainer clears it."""
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -58,6 +60,7 @@ class Optimizer:
             group["lr"] = rate
 
     def _guard(self, *_: object) -> None:
+        self.has_moved = True
         gradients = [tensor.grad for tensor in self.tensors if tensor.grad is not None]
         self.norm = self.total(nn.utils.get_total_norm(gradients).float().square()).sqrt()
         self.adamw.found_inf = (~self.norm.isfinite()).float()

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from safetensors.torch import load_file
 
 from planners.models.precision import as_computed
-from rl.rewards.functions import RewardError
-from rl.rollout.engine import REFERENCE, Pending, RolloutEngine, RolloutRequest, Weights
+from rl.rollout.engine import REFERENCE, STOPS, Pending, RolloutEngine, RolloutRequest, Weights
 from rl.trainer.engine import Engine
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.optimizer import trainable
@@ -80,7 +79,7 @@ class RolloutManager:
         return partial(self._shared, results)
 
     def _shared(self, results: Pending | None) -> list[Any]:
-        with self.learners.failing_together(RewardError):
+        with self.learners.failing_together(*STOPS):
             found = results() if results else []
         return self.learners.broadcast(found)
 

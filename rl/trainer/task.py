@@ -9,14 +9,17 @@ from torch import Tensor, nn
 
 from basics.errors import UserError
 from planners.models.manifest import Manifest
+from planners.models.training_stories import FILE, TrainingStories
 from rl.algorithms.losses import Loss
 from rl.config import Config
+from rl.effects import Start
 from rl.rewards.rewards import Rewards
 from rl.rollout.engine import RolloutRequest
 from rl.trainer.batch import TrainBatch
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.validation import Validation
 from stories.corpus import Corpus
+from stories.story import Story
 
 Generate = Callable[[RolloutRequest], list[Any]]
 """Runs a request on the rollout engine with the current weights, and waits for the results."""
@@ -31,6 +34,8 @@ class Task(ABC):
     """
 
     model: Any
+    valid: Sequence[Story]
+    """Without validation stories nothing is validated, and the latest model counts as the best."""
     restarts_after_warmup = False
     """Whether the rewarded steps are like a run of their own. The model is then validated before
     them, for comparison, and AdamW and its schedule begin again."""
@@ -39,6 +44,11 @@ class Task(ABC):
     @abstractmethod
     def check(cls, config: Config) -> Config:
         """Refuse settings that cannot work, and download what is missing. Nothing is written."""
+
+    @classmethod
+    @abstractmethod
+    def start(cls, config: Config) -> tuple[Start, str]:
+        """For settings that have passed `check`: what they start from, and a network's name."""
 
     @classmethod
     @abstractmethod
@@ -102,6 +112,12 @@ class Task(ABC):
     @abstractmethod
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         """Write the model folder."""
+
+
+def validation_stories(corpus: Corpus, fetch: Fetch) -> list[Story]:
+    """Those that neither this run learns from, nor did the models that it starts from."""
+    learned = TrainingStories.read(fetch(FILE).parent)
+    return [story for story in corpus.valid if story not in learned]
 
 
 def supervised_only(config: Config) -> Config:

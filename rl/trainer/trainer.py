@@ -2,18 +2,21 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import psutil
 import torch
 
 from basics.errors import Failure
 from basics.seeds import derive
+from basics.waiting import Interrupted, interrupted_when
 from rl.config import Config
 from rl.rewards.functions import RewardError
 from rl.rewards.rewards import Rewards
+from rl.rollout.engine import STOPS
 from rl.trainer.background import BackgroundWriter
 from rl.trainer.checkpoint_manager import CheckpointManager
 from rl.trainer.engine import Engine, Snapshot
@@ -26,6 +29,12 @@ from rl.trainer.validation import SAMPLES_KEPT, Validation
 
 MAX_SKIPS = 5
 """A run fails after this many steps in a row whose gradient is not finite."""
+CHECKPOINT_SECONDS = 15 * 60
+"""The most work that a kill or a power cut can cost, besides one step."""
+
+
+class _Diverged(Failure):
+    pass
 
 
 @dataclass
@@ -41,6 +50,10 @@ class Trainer:
     config: Config
     writer: BackgroundWriter = field(default_factory=BackgroundWriter)
     _skips: int = 0
+    _step: int = 0
+    _finished: int = 0
+    _saved: int = 0
+    """The step in hand, the last that was made and recorded, and the last with a checkpoint."""
 
     def step(self, step: int, last: int) -> dict[str, float]:
         """Make one update, as in BPOT's Algorithm 1, and return its metrics."""
@@ -53,7 +66,7 @@ class Trainer:
 
         advantages = None
         if task.is_rewarded(step):
-            with learners.failing_together(RewardError):
+            with learners.failing_together(*STOPS):
                 tokens = list(map(task.reward_tokens, examples))
                 rewards = Rewards.concat(engine.infer(task.rewards, examples, tokens))
             advantages = task.advantages(rewards, learners)
@@ -69,25 +82,45 @@ class Trainer:
         return metrics | {"learning_rate": rate, "time/step": time.perf_counter() - started}
 
     def fit(self, start: int, last: int) -> None:
-        """Run the steps after `start`, up to `last` or until the run is asked to stop."""
-        config, learners = self.config, self.learners
-        self.rollouts.version = start
+        """Run the steps after `start`, up to `last`. Any stop keeps the last finished step."""
+        self.rollouts.version = self._finished = self._saved = start
         with self.writer:
-            if start >= last:  # A reward failed in the only validation, so there is no model yet.
-                self._validate(start)
-            for step in range(start + 1, last + 1):
-                try:
-                    self._logged_step(step, last)
-                except RewardError as error:  # The weights are sound, so nothing has to be lost.
-                    if (done := self.rollouts.version) > start:
-                        self.save_checkpoint(done, wait=True)
-                    raise Failure(f"Step {step}: {error}") from error
-                self.writer.check()
-                stops = learners.broadcast(learners.is_leader and self.logger.is_asked_to_stop())
-                if step % config.checkpoint_every == 0 or step == last or stops:
-                    self.save_checkpoint(step, wait=step == last or stops)
-                if stops:
-                    return
+            try:
+                with interrupted_when(partial(self.logger.is_asked_to_stop, at_once=True)):
+                    self._steps(start, last)
+            except BaseException as error:
+                self._rescue(error)
+                if isinstance(error, RewardError):
+                    raise Failure(f"Step {self._step}: {error}") from error
+                if not isinstance(error, Interrupted):
+                    raise
+
+    def _steps(self, start: int, last: int) -> None:
+        config, learners, saved_at = self.config, self.learners, time.monotonic()
+        self._step = start
+        if (metrics := learners.broadcast(self.logger.postponed(start))) is not None:
+            self._log_with_validation(start, metrics)
+        elif start >= last:
+            self._validate(start)
+        for step in range(start + 1, last + 1):
+            self._step = step
+            self._logged_step(step, last)
+            self.writer.check()
+            is_overdue = time.monotonic() > saved_at + CHECKPOINT_SECONDS
+            stops = learners.is_leader and self.logger.is_asked_to_stop()
+            stops, is_overdue = learners.broadcast((stops, is_overdue))
+            if step % config.checkpoint_every == 0 or step == last or stops or is_overdue:
+                self.save_checkpoint(step, wait=step == last or stops)
+                saved_at = time.monotonic()
+            if stops:
+                return
+
+    def _rescue(self, error: BaseException) -> None:
+        """Saving takes every learner, and only some errors are known to reach them all."""
+        is_shared = self.learners.size == 1 or isinstance(error, (*STOPS, _Diverged))
+        if is_shared and self._finished > self._saved and not self.engine.optimizer.has_moved:
+            with suppress(*[] if isinstance(error, STOPS) else [Exception]):
+                self.save_checkpoint(self._finished, wait=True)
 
     def save_checkpoint(self, step: int, wait: bool) -> None:
         """Without `wait`, a copy of the state is written while the next steps go on."""
@@ -100,6 +133,7 @@ class Trainer:
             self.writer.start(partial(self._write_checkpoint, step, snapshot))
         if wait:
             self._await_checkpoint()
+        self._saved = step
 
     def _learning_rate(self, step: int, steps: int) -> float:
         warmup = int(self.config.warmup or 0) if self.task.restarts_after_warmup else 0
@@ -112,38 +146,45 @@ class Trainer:
         if task.restarts_after_warmup and step == (config.warmup or 0) + 1:
             # This step's line holds the validation of the model that it started from. What the
             # warm-up taught exists nowhere else, so it stays the best model until RL beats it.
-            start = self._validate(step - 1) if step > 1 else task.validate(generate, quick=False)
-            before = start.metrics
+            if task.valid:
+                start = self._validate(step - 1) if step > 1 else task.validate(generate, False)
+                before = start.metrics
             self.engine.optimizer.restart()
         metrics = before | self.step(step, last)
         self._skips = 0 if math.isfinite(metrics["gradient_norm"]) else self._skips + 1
+        metrics |= {"skipped": 1} if self._skips else {}
         if self._skips == min(MAX_SKIPS, config.steps or last):
+            self.engine.optimizer.has_moved = False
             self._await_checkpoint()
-            raise Failure(
+            raise _Diverged(
                 f"The loss or its gradient was not finite in steps {step - self._skips + 1} to "
                 f"{step}. Start from the best model with a lower learning_rate, or in fp32."
             )
-        metrics |= {"skipped": 1} if self._skips else {}
+        if step % config.validate_every == 0 or step == last:
+            self._log_with_validation(step, metrics)
+        elif step == 1 and task.valid and not before:
+            self._log_with_validation(step, metrics, quick=True)
+        else:
+            self._record(step, partial(self.logger.log, step, metrics, []))
 
-        samples: list[dict[str, Any]] = []
-        try:
-            if step % config.validate_every == 0 or step == last:
-                validation = self._validate(step)
-                metrics, samples = metrics | validation.metrics, validation.samples[:SAMPLES_KEPT]
-            elif step == 1 and not before:
-                metrics |= task.validate(generate, quick=True).metrics
-        except RewardError:
-            self._log(step, metrics, samples)
-            raise
-        self._log(step, metrics, samples)
+    def _log_with_validation(
+        self, step: int, metrics: dict[str, float], quick: bool = False
+    ) -> None:
+        self._record(step, partial(self.logger.postpone, step, metrics))
+        found = self.task.validate(self.rollouts.generate, quick) if quick else self._validate(step)
+        samples = [] if quick else found.samples[:SAMPLES_KEPT]
+        self._record(step, partial(self.logger.log, step, metrics | found.metrics, samples))
 
-    def _log(self, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
+    def _record(self, step: int, write: Callable[[], None]) -> None:
         if self.learners.is_leader:
-            self.logger.log(step, metrics, samples)
+            write()
+        self._finished, self.engine.optimizer.has_moved = step, False
 
     def _validate(self, step: int) -> Validation:
         """Validate, and export the model if it is the best so far."""
-        validation = self.task.validate(self.rollouts.generate, quick=False)
+        validation = Validation({}, [], merit=(step,))
+        if self.task.valid:
+            validation = self.task.validate(self.rollouts.generate, quick=False)
         leads = self.learners.is_leader
         if self.learners.broadcast(leads and validation.beats(self.checkpoints.best_merit())):
             self._await_checkpoint()  # Its pruning reads `model/`, and they share a staging folder.

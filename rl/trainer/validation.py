@@ -8,6 +8,7 @@ from typing import Any, Self
 
 FAITHFUL_ENOUGH = 0.8
 SAMPLES_KEPT = 8
+NO_VALIDATION = "No story is held out for validation, so the model will be that of the last step."
 
 
 @dataclass(frozen=True)

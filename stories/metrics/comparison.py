@@ -18,6 +18,7 @@ FEWEST = 5
 """With fewer inputs than this, a metric gets no interval and shows no difference."""
 LOWER_IS_BETTER = ("ppl", "repeat_", "labeller_unasked", "faithfulness_shuffled")
 NEITHER_IS_BETTER = ("length", "labeller_order_diversity")
+NOT_SHARES = ("critic", "ppl", *NEITHER_IS_BETTER)
 
 
 class Difference(BaseModel):
@@ -58,6 +59,9 @@ class Comparison(BaseModel):
     metrics: dict[str, Difference]
     real_critic: float | None = None
     """The critic's mean score for real stories, as a scale."""
+    left_out: int = 0
+    unchecked: list[str] = []
+    """How many training stories were left out, and the models that do not record theirs."""
     pairs: Sequence[Pair] = ()
 
     @classmethod
@@ -89,14 +93,26 @@ def _difference(key: str, a: Metric, b: Metric) -> Difference | None:
         a=first.value, b=second.value, difference=gap, low=None, high=None, count=count
     )
     if count >= FEWEST:
-        margin = stats.t.ppf(1 - TAIL, count - 1) * jackknife_error(
-            b.without_each() - a.without_each()
+        error = jackknife_error(b.without_each() - a.without_each())
+        margin = float(stats.t.ppf(1 - TAIL, count - 1) * error)
+        is_share = not key.startswith(NOT_SHARES)
+        found.low, found.high = (
+            _of_shares(gap, margin, count) if is_share else (gap - margin, gap + margin)
         )
-        found.low, found.high = float(gap - margin), float(gap + margin)
     gains = _sign(key) * (b.of_each() - a.of_each())
     if len(gains := gains[np.isfinite(gains)]) and key not in NEITHER_IS_BETTER:
         found.a_wins, found.b_wins = float(np.mean(gains < -1e-9)), float(np.mean(gains > 1e-9))
     return found
+
+
+def _of_shares(gap: float, margin: float, count: int) -> tuple[float, float]:
+    """An interval within ±100 points. It is taken on a scale that has no ends, as Fisher's z is."""
+    if margin < 1e-9 or abs(gap) >= 100:
+        # All inputs agree, and this many in a row would with this share of others unseen.
+        unseen = 1 - TAIL ** (1 / count)
+        return gap - unseen * (100 + gap), gap + unseen * (100 - gap)
+    centre, width = math.atanh(gap / 100), margin / 100 / (1 - (gap / 100) ** 2)
+    return 100 * math.tanh(centre - width), 100 * math.tanh(centre + width)
 
 
 def _sign(key: str) -> int:

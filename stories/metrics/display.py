@@ -29,16 +29,17 @@ _LABELLER_NOTE = "The order and flashback figures are judged by our labeller, no
 COMPARISON_HEADER = ["A", "B", "B minus A", "95% interval", "Inputs", "A wins", "B wins", "Verdict"]
 
 
-def report(figures: Mapping[str, Figure], stories: int, as_json: bool) -> str:
+def report(figures: Mapping[str, Figure], stories: int, as_json: bool, **facts: object) -> str:
     """The figures in the order given, without any that had nothing to measure."""
-    return (_json if as_json else _table)(defined(figures), stories)
-
-
-def _json(figures: Mapping[str, Figure], stories: int) -> str:
+    if not as_json:
+        return _table(defined(figures), stories)
+    figures = defined(figures)
     values = {key: round(figure.value, 2) for key, figure in figures.items()}
     intervals = {key: [round(f.low, 2), round(f.high, 2)] for key, f in figures.items()}
     counts = {key: figure.count for key, figure in figures.items()}
-    return json.dumps({"stories": stories, **values, "intervals": intervals, "counts": counts})
+    return json.dumps(
+        {"stories": stories, **values, "intervals": intervals, "counts": counts, **facts}
+    )
 
 
 def _table(figures: Mapping[str, Figure], stories: int) -> str:

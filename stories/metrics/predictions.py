@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-from basics.terminal import warn
+from basics.terminal import say, warn
 from stories.annotation import order_of
 from stories.metrics.measures import Prediction
 from stories.metrics.spelling import warn_of_other_spelling
 from stories.readers import StoryText
-from stories.story import Story
+from stories.story import Story, letters
 
 
-def predictions_of(stories: Sequence[StoryText], skip_opening: bool) -> list[Prediction]:
+def predictions_of(stories: Sequence[StoryText], skip_opening: bool | None) -> list[Prediction]:
+    skip_opening = _were_given_openings(stories) if skip_opening is None else skip_opening
     warn_of_other_spelling(stories, [story.reference for story in stories if story.reference])
     gold = iter(_texts([story.reference for story in stories if story.reference], skip_opening))
     plans = [story.annotated for story in stories]
@@ -27,6 +28,18 @@ def predictions_of(stories: Sequence[StoryText], skip_opening: bool) -> list[Pre
         )
         for story, text, plan in zip(stories, _texts(stories, skip_opening), plans, strict=True)
     ]
+
+
+def _were_given_openings(stories: Sequence[StoryText]) -> bool:
+    pairs = [(s, s.reference) for s in stories if s.reference and s.text != s.reference.text]
+    copied = sum(bool(a.after_opening) and _opening(a) == _opening(b) for a, b in pairs)
+    if were_given := 2 * copied > len(stories):
+        say("The stories start as their references do, so no first sentence is scored.")
+    return were_given
+
+
+def _opening(story: StoryText) -> str:
+    return letters(story.text.removesuffix(story.after_opening))
 
 
 def _told(text: StoryText, asked: StoryText, skip_opening: bool) -> Story:

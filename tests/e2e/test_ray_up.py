@@ -156,3 +156,26 @@ def test_ray_up_then_a_bare_job_leaves_a_model(request, offline):
         assert "loss/policy" in read_lines(run / "metrics.jsonl")[-1]
         story = analepsis.load(run / "model").write("Ann ran.", order=["after", "before"], seed=1)
         assert story.order == ["after", "before"] and len(story.sentences) == 3
+
+
+RESTART = """
+set -eu
+ray get-auth-token --generate >/dev/null
+bash cluster/start.sh ray start --head --node-ip-address 127.0.0.1 --num-cpus 1
+job='trap "sleep 3; touch saved; exit" TERM; touch begun; while true; do sleep 1; done'
+ray job submit --no-wait -- bash -c "$job"
+until [ -e begun ]; do sleep 1; done
+bash cluster/start.sh true
+"""
+
+
+def test_a_restart_lets_a_running_job_save_first(request, offline):
+    with tempfile.TemporaryDirectory(dir="/tmp", prefix="") as name:
+        (folder := Path(name) / "cluster").mkdir()
+        shutil.copy(request.config.rootpath / "cluster/start.sh", folder)
+        variables = new_home(Path(name), "home")
+        variables["PATH"] = f"{Path(sys.executable).parent}:{variables['PATH']}"
+        contained = [*offline, "unshare", "--pid", "--mount-proc", "--kill-child"]
+        command = [*contained, "bash", "-c", RESTART]
+        subprocess.run(command, cwd=name, env=variables, timeout=200, check=True)
+        assert Path(name, "saved").exists()

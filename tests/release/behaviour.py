@@ -64,7 +64,8 @@ def logged_losses(run):
 
 def training_losses(stored, name, out):
     verb, *own = (argument.format(stored=stored) for argument in TRAININGS[name])
-    command(verb, "--out", out, *settings(stored), "threads=1", *own)
+    shared = settings(stored)[: -1 if name in ("from_trained", "graphplan") else None]
+    command(verb, "--out", out, *shared, "threads=1", *own)
     return logged_losses(out)
 
 

@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 
 import pytest
+import torch
 import yaml
 
 import analepsis as api
@@ -54,6 +56,17 @@ def test_a_stopped_run_resumes_with_its_own_settings(expected, stored, name):
 def test_a_format_1_checkpoint_refuses_another_zero_stage(analepsis, stored):
     result = analepsis("train", "--out", stored / "run-format-1", "--resume", "zero=2")
     assert result.refused("format 1", "zero=0")
+
+
+def test_a_format_1_checkpoint_cannot_run_code(analepsis, stored, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    [file] = stored.glob("run-format-1/checkpoints/*/deepspeed/*.pt")
+    torch.save(torch.load(file) | {"extra": Trap()}, file)
+    result = analepsis("train", "--out", stored / "run-format-1", "--resume")
+    assert result.status == 1 and "mkdir" in result.err and not (tmp_path / "sprung").exists()
 
 
 def test_stored_runs_and_trials_are_reported(stored, tmp_path):

@@ -22,7 +22,8 @@ from rl.trainer.trainer import Trainer
 
 def make_task(model, stories, *layers, **settings):
     """A task whose batch is all the stories."""
-    defaults = {"batch_size": len(stories), "samples": 2, "eta": 2.5, "clip": 0}
+    defaults = {"objective": "policy_gradient", "batch_size": len(stories), "samples": 2}
+    defaults |= {"eta": 2.5, "clip": 0}
     config = configure(defaults, *layers, settings)
     epochs = Epochs(stories, seed=0)
     if config.objective == "grpo":

@@ -32,7 +32,7 @@ class PolicyGradientTask(BpotTask):
         sketches = [rollout.sketch for rollout in rollouts]
         story = model.score_stories(gold, sketches)
         losses = sentence_losses(story, model.actions, config.sentence_loss)
-        plan, rewards = None, {}
+        plan, rewards, scored = None, {}, {}
         if config.reward == "ot" or self.reward_functions:
             outputs = [rollout.output for rollout in rollouts]
             events = score(model.sketch_model, outputs, logits=False)
@@ -50,11 +50,12 @@ class PolicyGradientTask(BpotTask):
                 group_size=config.samples,
             )
             for name, function in self.reward_functions.items():
-                by_event, of_story = function(batch)
+                by_event, of_story, own = function(batch)
+                scored[name] = own.to(plan.device)
                 rewards[name] = (by_event + of_story[:, None] * batch.mask).to(plan.device)
         if (main := rewards.get(config.reward)) is None:
             main = assign_credit(config.reward, -losses, plan, story.mask)
-        return Rewards({MAIN: main, **rewards}, story.mask)
+        return Rewards({MAIN: main, **rewards}, story.mask, scored=scored)
 
     def advantages(self, rewards: Rewards, learners: LearnerGroup) -> Tensor:
         weights = {name: function.weight for name, function in self.reward_functions.items()}

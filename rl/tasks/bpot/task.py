@@ -6,38 +6,44 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import median_low
-from typing import Self
+from statistics import fmean, median_low
+from typing import Literal, Self
 
 from torch import Tensor
 
 from basics.errors import UserError
 from basics.seeds import derive
-from basics.terminal import warn
+from basics.terminal import say, warn
 from planners.bpot.model import Bpot
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
 from planners.scoring import Scores, score
 from rl.algorithms.advantages import assign_credit
 from rl.algorithms.losses import Loss, supervised_loss, transport_loss
 from rl.config import Config
-from rl.paths import as_given
+from rl.effects import Start
 from rl.rewards.functions import RewardFunction, reward_functions
 from rl.rewards.likelihood import sentence_losses
 from rl.rollout.engine import RolloutRequest
 from rl.tasks.bpot.rollouts import Example, event_metrics, roll_out
 from rl.tasks.bpot.validation import predict, summarise
-from rl.tasks.cuts import warn_of_cuts
+from rl.tasks.cuts import fitted, warn_of_cuts
 from rl.tasks.epochs import Epochs
-from rl.tasks.initial_model import check_initial_model, inherited_input, initial_model
+from rl.tasks.initial_model import (
+    check_initial_model,
+    describe_start,
+    inherited_input,
+    initial_model,
+)
 from rl.trainer.batch import Sequences, TrainBatch
-from rl.trainer.task import Fetch, Generate, Task
-from rl.trainer.validation import Validation
+from rl.trainer.task import Fetch, Generate, Task, validation_stories
+from rl.trainer.validation import NO_VALIDATION, Validation
 from rl.transport import Transport
 from stories.corpus import Corpus
-from stories.story import Sketch, Story, untitled
+from stories.story import Sketch, Story, heading, untitled
 
 AUTHORS_ETA = 2.5
 CHARACTERS_A_TOKEN = 4
+NEARLY_ALL = 0.99
 
 
 @dataclass
@@ -55,14 +61,15 @@ class BpotTask(Task):
         return check_initial_model(config)
 
     @classmethod
+    def start(cls, config: Config) -> tuple[Start, str]:
+        return describe_start(config)
+
+    @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
         stories = corpus.train
-        has_prompts = 2 * sum(bool(story.prompt) for story in stories) > len(stories)
         manifest = Manifest(
             kind="bpot",
-            input=config.input
-            or inherited_input(config)
-            or ("prompt" if has_prompts else "opening"),
+            input=config.input or _usual_input(config, stories),
             length=min(max(2, median_low(len(s.sentences) for s in stories)), MAX_USUAL_LENGTH),
             longest=sorted(len(s.sentences) for s in stories)[len(stories) * 19 // 20],
             plan=config.plan,
@@ -72,11 +79,11 @@ class BpotTask(Task):
         task = cls.build(config, manifest, corpus, run.joinpath)
         config = config.with_steps(math.ceil(config.epochs * len(task.epochs) / config.batch_size))
         config = config.where_unset(input=manifest.input, eta=usual_eta(config))
-        if unusable := len(stories) - len(task.epochs.stories):
+        if unusable := sum(not task.model.can_learn(story) for story in stories):
             warn(f"{unusable:,} training stories are left out. Each needs {_needs(task.model)}.")
         warn_of_cuts(task.epochs.stories, lambda story: len(task.model.cut(story).sentences))
-        if task.valid is task.epochs.stories:
-            warn("There are no validation stories, so training stories stand in for them.")
+        if not task.valid:
+            say(NO_VALIDATION)
         if config.objective != "supervised" and (config.warmup or 0) >= (config.steps or 0):
             warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
         if config.eta and not config.uses_ot_reward:
@@ -90,12 +97,15 @@ class BpotTask(Task):
     @classmethod
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
         model = cls.build_model(config, manifest)
-        train, valid = (list(filter(model.can_learn, s)) for s in (corpus.train, corpus.valid))
+        train = list(filter(model.can_learn, corpus.train))
+        pieces = fitted(train, lambda story: len(model.cut(story).sentences), config)
+        train = train if pieces is train else list(filter(model.can_learn, pieces))
+        valid = list(filter(model.can_learn, validation_stories(corpus, fetch)))
         if not train:
             raise UserError(f"No training story can be used: each needs {_needs(model)}.")
         epochs = Epochs(train, config.seed, config.flashback_share)
         functions = reward_functions(config) if config.objective == "policy_gradient" else {}
-        return cls(model, config, epochs, valid or train, functions)
+        return cls(model, config, epochs, valid, functions)
 
     @property
     def transport(self) -> Transport:
@@ -198,7 +208,7 @@ class BpotTask(Task):
         return summarise(generate(RolloutRequest(function, examples, networks)), self.config, quick)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        self.model.manifest = self.model.manifest.after(as_given(self.config).as_dict(), metrics)
+        self.model.manifest = self.model.manifest.after(metrics)
         self.model.save(folder)
 
     def _varied(self, story: Story, chance: random.Random) -> Story:
@@ -219,6 +229,13 @@ class BpotTask(Task):
             for index, event in enumerate(sketch.events)
         ]
         return Sketch(events=events, order=sketch.order)
+
+
+def _usual_input(config: Config, stories: Sequence[Story]) -> Literal["opening", "prompt", "any"]:
+    """A model that took any input would read most of a corpus's prompts as opening sentences."""
+    if 2 * sum(bool(story.prompt) for story in stories) <= len(stories):
+        return inherited_input(config) or "opening"
+    return "prompt" if fmean(bool(heading(s)) for s in stories) >= NEARLY_ALL else "any"
 
 
 def usual_eta(config: Config) -> float:

@@ -65,7 +65,9 @@ def records(group: Group, advantages: Tensor) -> list[dict[str, Any]]:
 
 def validation(groups: Sequence[Group]) -> Validation:
     """The best model has the highest reward among those that have not cheated to get it."""
-    means = {name: values.mean().item() for name, values in rewards_of(groups).means().items()}
+    rewards = rewards_of(groups)
+    counted = ((name, v[rewards.scored.get(name, ...)]) for name, v in rewards.means().items())
+    means = {name: values.mean().item() for name, values in counted}
     used = [use for group in groups for sample in group.samples for use in _used(group, sample)]
     # Across inputs, one sample each, so that the real stories are a fair comparison.
     told = [group.samples[0].story.sentences[group.prompt.first :] for group in groups]
@@ -80,6 +82,7 @@ def validation(groups: Sequence[Group]) -> Validation:
     is_varied = _distinct_3(told) >= VARIED_ENOUGH * _distinct_3(real)
     # Short or uniform stories fool a critic, but a user's own reward may be asking for them.
     is_honest = "critic" not in means or (length >= LONG_ENOUGH and is_varied)
+    is_honest &= all(scored.any() for scored in rewards.scored.values())
     samples = [_described(g, g.samples[0]) | {"gold": g.prompt.gold.sentences} for g in groups]
     return Validation(metrics, samples, (float(is_faithful), float(is_honest), means[MAIN]))
 

@@ -92,7 +92,10 @@ class GroupSampler:
                 weighted = [rewards[name].weight * value for name, value in values.items()]
                 values[MAIN] = torch.stack(weighted).sum(0)
             log_probs, coupling = passes()[n] if self.for_training else ({}, None)
-            own = Rewards(by_name, mask, of_story, coupling if SKETCH in log_probs else None)
+            scored = {name: each.scored[rows] for name, each in found.items()}
+            own = Rewards(
+                by_name, mask, of_story, coupling if SKETCH in log_probs else None, scored
+            )
             groups[n] = replace(group, rewards=own, reference=log_probs)
         return groups
 

@@ -18,6 +18,7 @@ from planners.models.manifest import Manifest
 from rl.algorithms.advantages import assign_credit, group_advantages
 from rl.algorithms.losses import Loss, kl_penalty, policy_gradient_loss
 from rl.config import DEFAULT_REWARDS, Config
+from rl.effects import Start
 from rl.rewards.functions import OF_EVENTS, reward_weights
 from rl.rewards.rewards import MAIN, Rewards
 from rl.rollout.engine import RolloutRequest
@@ -49,6 +50,7 @@ class GrpoTask(Task):
 
     def __post_init__(self) -> None:
         self.model, self.config = self.supervised.model, self.supervised.config
+        self.valid = self.supervised.valid
 
     @classmethod
     def check(cls, config: Config) -> Config:
@@ -60,6 +62,10 @@ class GrpoTask(Task):
         if not reward_weights(config):
             raise UserError("objective=grpo needs at least one of `rewards`, such as critic.")
         return cls.wraps.check(config)
+
+    @classmethod
+    def start(cls, config: Config) -> tuple[Start, str]:
+        return cls.wraps.start(config)
 
     @classmethod
     def _useless_rewards(cls, config: Config) -> tuple[str, ...]:

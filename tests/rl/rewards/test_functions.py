@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from transformers import DistilBertConfig, DistilBertForSequenceClassification
 
 import analepsis as api
+from planners.models.backbones import load_backbone
 from rl.config import configure
 from rl.rewards.functions import RewardFunction, reward_functions
 from rl.rewards.passed import by_name
@@ -45,7 +47,7 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
 )
 def test_a_function_may_give_a_value_for_each_story_or_each_event(values, expected):
     batch = batch_of(["after"] * 2, ["after"])
-    by_position, of_story = RewardFunction("r", lambda _: values)(batch)
+    by_position, of_story, _ = RewardFunction("r", lambda _: values)(batch)
     assert (by_position + of_story[:, None] * batch.mask).tolist() == expected
 
 
@@ -71,7 +73,7 @@ def rewarded(name, *stories, gold=None, verbs=("", "ran")):
         size,
     )
     [function] = reward_functions(configure(by_name({"rewards": [name]}))).values()
-    by_position, of_story = function(batch)
+    by_position, of_story, _ = function(batch)
     return (by_position[:, 1] + of_story).tolist()
 
 
@@ -90,7 +92,26 @@ def test_a_function_written_for_trl_gets_prompts_and_completions_by_name():
         assert prompts == ["Go.", "Go."] and "gold" in kwargs
         return [len(text) if text.endswith("!") else None for text in completions]
 
-    assert rewarded(exclaims, "Run!", "Walk.") == [4, 0]
+    assert rewarded(exclaims, "Run!", "Walked!") == [4, 7]
+
+
+@pytest.mark.parametrize("objective", ["grpo", "policy_gradient"])
+@pytest.mark.parametrize("each_sentence", [False, True])
+def test_a_sample_that_a_reward_passes_over_gets_no_advantage(
+    tiny, stories, objective, each_sentence
+):
+    def harsh(batch):
+        return [None, *([value] * 2 if each_sentence else value for value in (-10, -12))]
+
+    def advantages(weight):
+        settings = by_name({"rewards": [{"name": harsh, "weight": weight}]}) | {"samples": 3}
+        task = make_task(tiny, [stories[0].beginning(2)], settings, objective=objective)
+        rewards = rewards_of(task, rolled_out(task))
+        assert rewards.metrics()["reward/harsh"].tolist() == [-10, -12]
+        return task.advantages(rewards, None)[..., 1].reshape(3, -1)
+
+    passed_over, better, worse = advantages(1) - advantages(0)
+    assert passed_over.abs().max() < 1e-4 and (better > 0.9).all() and (worse < -0.9).all()
 
 
 @pytest.mark.slow
@@ -106,13 +127,29 @@ def test_a_classifier_gives_the_probability_of_its_label():
         rewarded({"name": name, "label": "happy"}, *told)
 
 
+@pytest.mark.parametrize("limit", [{}, {"model_max_length": 40}], ids=["unstated", "stated"])
+def test_a_classifier_reads_all_of_a_long_story(tmp_path, limit):
+    tokenizer = load_backbone("tiny-causal")[1]
+    sizes = {"dim": 16, "hidden_dim": 16, "n_layers": 1, "n_heads": 1, "initializer_range": 0.2}
+    torch.manual_seed(0)
+    config = DistilBertConfig(vocab_size=len(tokenizer), max_position_embeddings=48, **sizes)
+    DistilBertForSequenceClassification(config).save_pretrained(tmp_path)
+    tokenizer.model_max_length = limit.get("model_max_length", tokenizer.model_max_length)
+    tokenizer.save_pretrained(tmp_path)
+    start = "She ran home and sat down. " * 30
+    first, second = rewarded(str(tmp_path), start + "It was good.", start + "He was late.")
+    assert 0 < first < 1 and first != second
+
+
 def test_a_function_can_replace_the_main_reward_and_sees_what_that_is_made_of(tiny, stories):
     def ot(batch):
         return -(batch.plans @ batch.sentence_losses[..., None])[..., 0] / batch.plans.sum(2)
 
     def main_reward(reward, rewards):
         task = make_task(tiny, [story.beginning(3) for story in stories[:2]])
-        task = replace(task, config=configure({"reward": reward}), reward_functions=rewards)
+        task = replace(
+            task, config=configure({"reward": reward, "samples": 2}), reward_functions=rewards
+        )
         return rewards_of(task, rolled_out(make_task(tiny, task.epochs.stories))).by_name["mean"]
 
     torch.testing.assert_close(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rl.runs.evaluation import default_data
+from rl.runs.held_out import default_data
 from stories.metrics.comparison import differences
 from stories.metrics.measures import Prediction, metrics_of
 
@@ -86,3 +86,34 @@ def test_a_file_is_measured_as_the_model_that_it_is_compared_with(
     words = sum(len(own[1].split()) for own in told) / 5
     assert found["metrics"]["length"]["a"] == pytest.approx(words)
     assert found["metrics"]["labeller_after_accuracy"]["count"] == 5
+
+
+@pytest.mark.parametrize("a", [[1, 1, 1, 1, 0], [1] * 5, [1, 0, 1, 0, 1]])
+def test_the_interval_of_two_shares_stays_within_a_hundred_points(a):
+    first, second = (
+        metrics_of([Prediction("a", verbs_used=[used]) for used in own])
+        for own in (a, [1 - used for used in a])
+    )
+    found = differences(first, second)["faithfulness"]
+    assert -100 <= found.low <= found.difference < 0 < found.high <= 100
+
+
+def test_files_are_paired_by_their_inputs(analepsis, stories, tmp_path):
+    def titled(name, told):
+        rows = (json.dumps({"title": s.title, "sentences": s.sentences}) for s in told)
+        (tmp_path / name).write_text("\n".join(rows))
+        return tmp_path / name
+
+    a, b = titled("a.jsonl", stories[:6]), titled("b.jsonl", stories[5::-1])
+    length = json.loads(analepsis("compare", a, b, "--json", "--limit", 5).out)["metrics"]["length"]
+    assert (length["difference"], length["low"], length["high"]) == (0, 0, 0)
+    assert analepsis("compare", a, titled("c.jsonl", stories[1:7])).refused("different inputs")
+
+
+def test_a_model_gains_nothing_by_writing_the_sentence_that_another_is_given(
+    analepsis, trained_run, graph_run, tmp_path
+):
+    analepsis("compare", trained_run, graph_run, "--limit", 2, "--save", tmp_path / "c.json")
+    found = json.loads((tmp_path / "c.json").read_text())
+    words = [len(" ".join(pair["b"]["sentences"][1:]).split()) for pair in found["pairs"]]
+    assert found["metrics"]["length"]["b"] == sum(words) / 2

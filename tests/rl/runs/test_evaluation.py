@@ -45,13 +45,6 @@ def test_an_overlong_opening_is_not_called_a_missing_one(analepsis, trained_run,
     assert result.refused("at most 2,000 characters")
 
 
-def test_a_corpus_that_comes_split_is_evaluated_on_its_own_part(stories, tmp_path):
-    for name, story in zip(("train", "dev", "test"), stories, strict=False):
-        (tmp_path / f"tales_{name}.jsonl").write_text(story.model_dump_json())
-    assert evaluating.held_out(tmp_path, "test", None, None) == [stories[2]]
-    assert evaluating.held_out(tmp_path, "valid", None, None) == [stories[1]]
-
-
 def test_data_that_the_model_cannot_use_is_refused(analepsis, trained_run, tmp_path):
     (tmp_path / "short.jsonl").write_text('{"sentences": ["Ann ran."]}\n')
     result = analepsis("evaluate", trained_run, "--data", tmp_path / "short.jsonl")

@@ -102,14 +102,15 @@ def test_no_rollout_is_older_than_the_bound(quick, tmp_path):
     assert [line["rollout/staleness"] for line in lines] == [0, 1, 2, 2, 2]
 
 
-def test_long_stories_are_cut_and_prompts_are_found(quick, stories, tmp_path):
+@pytest.mark.parametrize("how", [{}, {"long_stories": "cut"}])
+def test_long_stories_are_cut_only_if_asked_and_prompts_are_found(quick, stories, tmp_path, how):
     story = stories[0]
     long = {"sentences": story.sentences * 20, "events": story.events * 20, "order": ["vague"] * 99}
     records = [story.model_copy(update=long | {"prompt": "A long day."})]
     data = write_records(tmp_path / "long.jsonl", records)
-    settings = {"steps": 1, "batch_size": 1, "valid_size": 1, "warmup": 1}
+    settings = {"steps": 1, "batch_size": 1, "valid_size": 1, "objective": "supervised"} | how
     run = api.train(data=data, out=tmp_path / "run", **quick | settings)
-    assert read_lines(run / "metrics.jsonl")[0]["data/cut"] == 1
+    assert read_lines(run / "metrics.jsonl")[0]["data/cut"] == len(how)
     written = api.load(run).write("A short day.", length=2)
     assert written.prompt == "A short day." and "A short day." not in written.sentences
 

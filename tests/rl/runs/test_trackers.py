@@ -25,7 +25,7 @@ def events(run):
 def test_tensorboard_gets_each_metric_and_is_told_where_a_run_resumes(tmp_path):
     board = open_trackers(tmp_path, Config(), start=4)
     board.log(5, {"loss/story": 2.5, "skipped": 1})
-    board.close()
+    board.close("FINISHED")
     _, restart, step = events(tmp_path)
     assert (restart.step, restart.session_log.status) == (5, SessionLog.START)
     values = {value.tag: value.simple_value for value in step.summary.value}
@@ -39,11 +39,14 @@ from rl.runs.trackers import open_trackers
 
 run, config = pathlib.Path(sys.argv[1]), configure({"report_to": "wandb,mlflow"})
 import mlflow, wandb
+exits, finish = [], wandb.Run.finish
+wandb.Run.finish = lambda run, exit_code=0: exits.append(exit_code) or finish(run, exit_code)
 for step in (1, 2):  # The second is a resumed run.
     trackers = open_trackers(run, config, step - 1)
     trackers.log(step, {"reward/mine:brevity": step / 4})
-    trackers.close()
+    trackers.close("FINISHED" if step == 1 else "FAILED")
 own = (run / "mlflow.id").read_text()
+assert mlflow.MlflowClient().get_run(own).info.status == "FAILED" and exits == [0, 1]
 history = mlflow.MlflowClient().get_metric_history(own, "reward/mine_brevity")
 print(json.dumps([[each.step, each.value] for each in history]))
 """
@@ -75,7 +78,7 @@ class Recorder:
         self._reach("log")
         self.steps.append(step)
 
-    def close(self):
+    def close(self, ending):
         self._reach("close")
 
     def _reach(self, place):
@@ -92,7 +95,7 @@ def test_a_tracker_that_fails_or_hangs_costs_one_warning(monkeypatch, capsys, at
     both = Trackers({"Sound": sound.open, "Faulty": faulty.open})
     for step in range(100):
         both.log(step, {"loss": 1.0})
-    both.close()
+    both.close("FINISHED")
     released.set()
     [warning] = capsys.readouterr().err.splitlines()
     assert warning.startswith("Warning: Faulty") and sound.steps == [*range(100)]

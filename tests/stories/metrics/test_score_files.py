@@ -161,3 +161,13 @@ def test_the_command_scores_what_generate_prints(analepsis, file):
     expected = {"stories": 2, "bleu_3": 100, "rouge_l": 100, "length": 9, "faithfulness": 50}
     assert found.items() >= (expected | {"labeller_after_accuracy": 50}).items()
     assert "not by people" in analepsis("score", *options).out
+
+
+def test_an_opening_that_was_copied_from_the_reference_is_not_scored(analepsis, tmp_path):
+    (told := tmp_path / "told.txt").write_text(
+        "Ann ran home. Dogs bark.\nBo fell down. Cats nap.\n"
+    )
+    (real := tmp_path / "real.txt").write_text("Ann ran home. She slept.\nBo fell down. He wept.\n")
+    command = "score", told, "--references", real, "--json"
+    assert json.loads(analepsis(*command).out)["rouge_l"] == 0
+    assert json.loads(analepsis(*command, "--keep-opening").out)["rouge_l"] == 60

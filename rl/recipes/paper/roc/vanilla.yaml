@@ -11,6 +11,7 @@ flashback_share: 0
 reveal: 0
 best_by: perplexity
 decoding: paper
+long_stories: cut
 validate_every: 2000
 checkpoint_every: 2000
 valid_size: 1000

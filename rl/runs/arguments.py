@@ -1,0 +1,28 @@
+"""Holding a user's arguments against what the run will really start from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from planners.models.backbones import load_backbone
+from planners.models.lora import check_targets
+from planners.models.manifest import Kind
+from rl.config import Config
+from rl.effects import Start, refuse_idle
+from rl.runs.data import is_ready
+from rl.tasks.registry import task_class
+
+
+def check_arguments(
+    arguments: Mapping[str, Any], config: Config, kind: Kind, is_new: bool
+) -> Start:
+    start, network = task_class(kind, config).start(config)
+    start = replace(start, is_prepared=is_ready(config))
+    # A bundled model that is given as `model` has become the run's `init`.
+    is_init = arguments.get("model") == config.init and "init" not in arguments
+    refuse_idle(
+        {k: v for k, v in arguments.items() if k != "model" or not is_init}, config, kind, start
+    )
+    if is_new and config.lora.rank and config.lora.targets and not start.adapter:
+        check_targets(load_backbone(network)[0], config.lora)
+    return start
