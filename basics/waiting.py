@@ -1,6 +1,7 @@
 """Waiting for work that may hang, in a way that a time limit or a request to stop can end."""
 
 import math
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,11 @@ POLL_SECONDS = 0.2
 _INTERRUPTED = threading.Event()
 
 
-class Interrupted(Exception):
+class Overdue(BaseException):
+    """Like `Interrupted`, it has to pass through the `except Exception` of a user's code."""
+
+
+class Interrupted(BaseException):
     """What Ctrl-C is to a worker, which gets no signals. It is raised only where that is safe."""
 
 
@@ -55,10 +60,31 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def is_done_within(future: Future[T], seconds: float = math.inf) -> bool:
+def result_of(future: Future[T], deadline: float = math.inf) -> T:
+    while wait([future], POLL_SECONDS).not_done:
+        _check(deadline)
+    return future.result()
+
+
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Do the work, or raise `Overdue`.
+
+    Only a signal ends work that holds the interpreter's lock, as a regular expression does, and
+    only the main thread gets signals. Any other thread gives the work to one that it can abandon.
+    """
     deadline = time.monotonic() + seconds
-    while wait([future], min(POLL_SECONDS, max(0, deadline - time.monotonic()))).not_done:
-        check_interrupt()
-        if time.monotonic() >= deadline:
-            return False
-    return True
+    if threading.current_thread() is not threading.main_thread():
+        return result_of(in_background(work), deadline)
+    before = signal.signal(signal.SIGALRM, lambda *_: _check(deadline))
+    signal.setitimer(signal.ITIMER_REAL, POLL_SECONDS, POLL_SECONDS)
+    try:
+        return work()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def _check(deadline: float) -> None:
+    check_interrupt()
+    if time.monotonic() > deadline:
+        raise Overdue

@@ -17,7 +17,16 @@ OFF_AT_ZERO = (
 )
 """To turn off what a run would not do anyway is to get what was asked for."""
 _BPOT_ONLY = ("input", "share_network", "prompt_share", "shorten", "reveal", "generated_share")
-_PLANNER_KEYS = ("data", "columns", "max_words", "window", "seed", "lambda", "planner.")
+_PLANNER_KEYS: tuple[str, ...] = (
+    "data",
+    "columns",
+    "max_words",
+    "window",
+    "seed",
+    "lambda",
+    "planner.",
+)
+_PLANNER_KEYS += ("writer.steps", "init", "ray")
 
 Rule = tuple[tuple[str, ...], object, str]
 """Keys, or sections that end in a dot; whether they are idle; and why."""
@@ -83,19 +92,18 @@ def refuse_idle(arguments: Mapping[str, Any], config: Config, kind: Kind, start:
 def used_settings(config: Config, kind: Kind, start: Start) -> dict[str, Any]:
     """What a model's manifest records."""
     used: dict[str, Any] = {}
-    has_network = kind != "graphplan" or config.writer.steps != 0
     for key, value in flatten(config.as_dict()):
-        if not why_idle(key, config, kind, start) and (
-            has_network or key.startswith(_PLANNER_KEYS)
-        ):
+        if not why_idle(key, config, kind, start):
             section, _, name = key.rpartition(".")
             (used.setdefault(section, {}) if section else used)[name] = value
-    if start.adapter and has_network and config.lora.rank != 0:
+    if start.adapter and "lora" in used and config.lora.rank != 0:
         used["lora"] = start.adapter.model_dump()
     return used
 
 
 def why_idle(key: str, config: Config, kind: Kind = "bpot", start: Start = Start()) -> str | None:
+    if kind == "graphplan" and config.writer.steps == 0 and not key.startswith(_PLANNER_KEYS):
+        return "writer.steps=0 trains no network"
     for rules in (_by_command, _by_networks, _by_rewards, _by_workers):
         if reason := _match(key, rules(config, kind, start)):
             return reason
@@ -129,7 +137,7 @@ def _by_networks(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("mask_unit",), start.is_causal, "a causal model reads no blanks"
     takes_one = not start.takes_any if config.input is None else config.input != "any"
     yield ("prompt_share",), takes_one, "it needs input=any"
-    of_plans = ("share_network", "reveal", "generated_share", "eta", "best_by")
+    of_plans = ("share_network", "mask_unit", "reveal", "generated_share", "eta", "best_by")
     yield of_plans, config.plan == "none", "plan=none has no sketch model"
     of_adapter = ("lora.alpha", "lora.dropout", "lora.targets")
     yield of_adapter, start.adapter, "the adapter of init keeps its own settings"

@@ -21,7 +21,7 @@ from stories.corpus import PARTS, REPORT, Part, part_file, part_named
 from stories.language import looks_english
 from stories.readers import Found, Skipped, read
 from stories.report import PreparationReport, describe
-from stories.splitting import draw_parts, parse_shares
+from stories.splitting import can_hold_out, draw_parts, parse_shares
 from stories.story import Story, identity
 from stories.windows import windows
 
@@ -210,9 +210,8 @@ def _parts(
         elif (first := kept.setdefault(entry.identity, entry)) is not entry:
             detail = f"The same text as {first.file}:{first.line}."
             report.dropped.append(_note(entry, "duplicate", detail))
-    # One prompt for all stories is only an instruction, and nothing could be held out with it.
-    by_prompt = len({entry.prompt for entry in kept.values()}) > 1
-    keys = [entry.prompt if by_prompt and entry.prompt else key for key, entry in kept.items()]
+    keys = [entry.prompt or key for key, entry in kept.items()]
+    keys = keys if can_hold_out(keys) else list(kept)
     parts = dict(zip(kept, draw_parts(keys, shares, sources.seed), strict=True))
     return [parts[each.identity] if kept.get(each.identity) is each else None for each in entries]
 

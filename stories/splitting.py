@@ -10,6 +10,7 @@ from stories.corpus import PARTS, Part
 
 LARGEST_HELD_OUT = 0.25
 """A prompt that has more than this share of all stories stays in training, which needs them."""
+FEW_STORIES = 10
 
 
 def parse_shares(split: str) -> list[float]:
@@ -20,6 +21,12 @@ def parse_shares(split: str) -> list[float]:
     if len(shares) != len(PARTS) or min(shares) < 0 or not 0 < sum(shares) < math.inf:
         raise UserError(f"--split takes three shares, such as 90:5:5, not {excerpt(split)}.")
     return shares
+
+
+def can_hold_out(keys: Sequence[str]) -> bool:
+    """A few prompts with many stories each are only instructions, which training cannot spare."""
+    most = max(FEW_STORIES, LARGEST_HELD_OUT * len(keys))
+    return sum(size <= most for size in Counter(keys).values()) > 1
 
 
 def draw_parts(keys: Sequence[str], shares: Sequence[float], seed: int) -> list[Part]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from basics.errors import UserError, excerpt, suggest
-from basics.waiting import in_background, is_done_within
+from basics.waiting import Overdue, within
 from planners.critic.model import load_critic
 from planners.graphplan.pipeline import GraphPlan
 from rl.algorithms.advantages import neutral_where_missing
@@ -49,13 +49,13 @@ class RewardFunction:
     timeout: float = math.inf
 
     def __call__(self, batch: RewardBatch) -> Reward:
-        call = in_background(partial(self._values, batch))
-        if not is_done_within(call, self.timeout):
+        try:
+            values = within(self.timeout, partial(self._values, batch))
+        except Overdue:
             raise RewardError(
                 f"The reward {self.name} has not answered in {self.timeout:g} seconds. "
                 "If it needs longer, raise reward_timeout."
-            )
-        values = call.result()
+            ) from None
         grid, whole = torch.zeros(batch.mask.shape), torch.zeros(len(batch))
         has_value = batch.mask.clone()
         try:
@@ -84,7 +84,7 @@ class RewardFunction:
         try:
             values = self.function(batch)
             return list(values) if isinstance(values, Iterator) else values
-        except BaseException as error:  # A user's code can raise anything, even `SystemExit`.
+        except (Exception, SystemExit) as error:  # A user's code can raise anything.
             kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
             raise RewardError(f"The reward {self.name} failed. {kind}{error}") from error
 

@@ -69,9 +69,9 @@ class LearnerGroup:
         return dict(zip(metrics, (sums / counts).tolist(), strict=True))
 
     @contextmanager
-    def failing_together(self, *kinds: type[Exception]) -> Iterator[None]:
+    def failing_together(self, *kinds: type[BaseException]) -> Iterator[None]:
         """If the block raises such an error on any learner, it does so on all of them."""
-        errors: list[Exception | None] = [None] * self.size
+        errors: list[BaseException | None] = [None] * self.size
         try:
             yield
         except kinds as error:

@@ -50,19 +50,21 @@ def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
 
 
 def tells(sentence: str, event: Event) -> bool:
-    """Whether a sentence has an event's verb, any negation of it, and a word of its object."""
+    """Whether a sentence has an event's verb, negated or not as planned, and its object."""
     own, verb = words(sentence), main_verb(event.verb)
-    if _NEGATIONS.intersection(words(event.verb)) and _NEGATIONS.isdisjoint(own):
+    roots = list(map(_root, own))
+    places = [at for at, root in enumerate(roots) if verb and root == _root(verb)]
+    is_negated = not _NEGATIONS.isdisjoint(words(f"{event.verb} {event.arg1}"))
+    if is_negated and _NEGATIONS.isdisjoint(own):
         return False
-    things = [word for word in words(event.arg1) if word not in _FUNCTION_WORDS]
-    return all(_has_any(wanted, own) for wanted in ([verb] if verb else [], things) if wanted)
+    if not is_negated:
+        places = [at for at in places if _NEGATIONS.isdisjoint(own[max(0, at - 2) : at])]
+    things = [_root(w) in roots for w in words(event.arg1) if w not in _FUNCTION_WORDS] or [True]
+    return bool(places or not verb) and (things[-1] or 2 * sum(things) > len(things))
 
 
-def _has_any(wanted: Sequence[str], own: Sequence[str]) -> bool:
-    if set(map(stem, wanted)) & set(map(stem, own)):
-        return True
-    mine, theirs = ({_lemmas().get(form, form) for form in each} for each in (wanted, own))
-    return bool(set(map(stem, mine)) & set(map(stem, theirs)))
+def _root(word: str) -> str:
+    return stem(_lemmas().get(word, word))
 
 
 @cache

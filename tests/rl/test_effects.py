@@ -60,6 +60,7 @@ def test_a_sweep_means_grpo(dry, trained_run):
         "pretraining.steps=3",
         "actors=2",
         "plan=none reveal=0.5",
+        "plan=none mask_unit=argument",
     ],
 )
 def test_the_last_of_these_keys_can_have_no_effect(dry, arguments):
@@ -99,3 +100,14 @@ def test_a_corpus_of_prompts_is_learned_from_its_prompts(stories, quick, tmp_pat
     rows = [{"prompt": f"Tell of {s.title}.", "story": s.text} for s in stories[:20]]
     run = api.train(rows, tmp_path / "run", init=start, **quick | {"steps": 1})
     assert api.load(run).write("Tell of a dog.", length=2).prompt == "Tell of a dog."
+
+
+def test_a_planner_alone_takes_no_settings_of_a_network(dry):
+    assert dry("writer.steps=0", "lora.rank=4", command="graphplan").refused("lora.rank")
+
+
+def test_a_sweep_needs_validation_stories(dry, stories, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for name, story in zip(("train", "test"), stories, strict=False):
+        (data / f"{name}.jsonl").write_text(story.model_dump_json())
+    assert dry("model=tiny", "--data", data, command="tune").refused("validation stories")

@@ -89,3 +89,11 @@ def test_a_split_that_has_no_known_name_is_refused_only_beside_others(tmp_path):
     assert len(parts_of(file, columns="split=none,id=none")) == 3
     folds = table(tmp_path / "b.csv", "text,split", [[tale(n), n] for n in range(3)])
     assert len({part for _, part in parts_of(folds)}) == 3
+
+
+@pytest.mark.parametrize("instructions", [2, 3])
+def test_a_few_instructions_do_not_take_a_third_of_the_stories(stories, tmp_path, instructions):
+    rows = [{"prompt": f"Tale {n % instructions}!", "story": s.text} for n, s in enumerate(stories)]
+    (tmp_path / "a.json").write_text(json.dumps(rows))
+    with gather(Sources([tmp_path / "a.json"])) as gathered:
+        assert gathered.parts.count("train") > 0.85 * len(rows) and len(set(gathered.parts)) == 3

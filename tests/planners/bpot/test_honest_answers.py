@@ -9,6 +9,9 @@ from planners.bpot import markup
 from planners.bpot.model import Bpot
 from planners.bpot.pipeline import BpotPipeline
 from planners.models.manifest import Manifest
+from planners.results import json_answer
+from serve.chat import ChatAnswer
+from stories.metrics.text import tells
 from stories.story import Event, Sketch
 
 
@@ -57,3 +60,23 @@ def test_the_starter_keeps_to_a_plan_of_fifty_events():
     story = api.load("starter").write("Maya moved to the coast.", length=50, events=events, seed=0)
     assert len(set(story.sentences)) == 50 and "telescope" in story.sentences[33]
     assert len(story.unwritten) <= 2
+
+
+@pytest.mark.parametrize(
+    ("sentence", "is_told"),
+    [
+        ("Maya had to sell the telescope.", True),
+        ("Maya sold her old car.", False),
+        ("Maya never sold her old telescope.", False),
+        ("Maya kept her old telescope.", False),
+    ],
+)
+def test_an_event_is_told_by_its_verb_and_its_object(sentence, is_told):
+    assert tells(sentence, Event.parse("Maya | sold | her old telescope")) == is_told
+
+
+def test_graphplan_and_the_chat_route_say_so_too(graph_run, monkeypatch):
+    monkeypatch.setattr("planners.graphplan.model.MAX_SENTENCE", 2)
+    results = api.load(graph_run).write_with_plans("A cake", length=3, seed=0)
+    [choice] = ChatAnswer("m", 0, []).whole(json_answer(results, 0))["choices"]
+    assert choice["finish_reason"] == "length" and choice["unwritten"]

@@ -1,11 +1,13 @@
 """However a run stops, it keeps its last finished step, and goes on to the same weights."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from itertools import count
 
 import pytest
@@ -63,6 +65,13 @@ def test_a_reward_that_hangs_is_named(settings, unbroken, tmp_path, hang, call, 
         api.train(out=tmp_path, rewards=[reward(call, hang)], reward_timeout=0.5, **settings)
     assert saved(tmp_path) == [kept] and not Run(tmp_path).is_finished
     assert_goes_on(tmp_path, unbroken)
+
+
+def test_so_is_one_that_holds_the_interpreters_lock(settings, tmp_path):
+    backtrack = partial(re.fullmatch, r"(a+)+b", "a" * 64)
+    with pytest.raises(Failure, match="has not answered"):
+        api.train(out=tmp_path, rewards=[reward(STEP_2, backtrack)], reward_timeout=0.5, **settings)
+    assert saved(tmp_path) == [1]
 
 
 def test_a_reward_that_exits_fails_the_run_and_its_trackers(settings, tmp_path, monkeypatch):
