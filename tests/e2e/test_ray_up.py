@@ -163,7 +163,7 @@ set -eu
 ray get-auth-token --generate >/dev/null
 bash cluster/start.sh ray start --head --node-ip-address 127.0.0.1 --num-cpus 1
 job='trap "sleep 3; touch saved; exit" TERM; touch begun; while true; do sleep 1; done'
-ray job submit --no-wait -- bash -c "$job"
+RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265 ray job submit --no-wait -- bash -c "$job"
 until [ -e begun ]; do sleep 1; done
 bash cluster/start.sh true
 """

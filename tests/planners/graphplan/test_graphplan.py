@@ -26,10 +26,10 @@ TITLES = ["The lost dog", "Baking a cake", "Rain on the roof", "Late for the tra
 def graph_run(tmp_path_factory, quick):
     """The planner alone at first, and then its writer by resuming."""
     out = tmp_path_factory.mktemp("graphplan") / "run"
-    api.graphplan(out=out, writer={"steps": 0}, planner={"width": 32}, **quick)
+    api.graphplan(out=out, writer={"steps": 0}, planner={"width": 32}, recipe="smoke", ray=False)
     with pytest.raises(api.UserError, match="a planner and no writer"):
         api.load(out).write("The lost dog")
-    api.graphplan(out=out, resume=True, writer={"steps": 2}, **{"lambda": 0.4})
+    api.graphplan(out=out, resume=True, writer={"steps": 2}, batch_size=2, **{"lambda": 0.4})
     return api.graphplan(out=out, resume=True, steps=4)
 
 
