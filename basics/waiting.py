@@ -1,12 +1,14 @@
 """Waiting for work that may hang, in a way that a time limit or a request to stop can end."""
 
+import asyncio
 import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -64,6 +66,29 @@ def result_of(future: Future[T], deadline: float = math.inf) -> T:
     while wait([future], POLL_SECONDS).not_done:
         _check(deadline)
     return future.result()
+
+
+def awaited(work: Awaitable[T], deadline: float = math.inf) -> T:
+    """All such work shares one event loop, since a client belongs to its first loop."""
+
+    async def run() -> T:
+        try:
+            return await work
+        except SystemExit as error:  # It would end the loop.
+            raise RuntimeError(f"SystemExit: {error}") from error
+
+    future = asyncio.run_coroutine_threadsafe(run(), _event_loop())
+    try:
+        return result_of(future, deadline)
+    finally:
+        future.cancel()
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    in_background(loop.run_forever)
+    return loop
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:

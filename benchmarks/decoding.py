@@ -7,6 +7,7 @@ the constraints and the last, nearly empty steps.
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
@@ -19,27 +20,44 @@ import transformers
 from basics.errors import UserError
 from benchmarks.materials import Materials
 from benchmarks.measuring import Result, flops, peak_memory, race, result, seconds
-from planners.bpot.model import STORY
-from planners.bpot.pipeline import TEMPERATURE
-from planners.decoding import decode
-from planners.models.backbones import Network
+from planners.decoding import LocalEngine, SamplingParams, decode
+from planners.draft import SKETCH, STORY, Draft
 from planners.models.inference import optimise
+from planners.models.types import Network
+from planners.pipeline import TEMPERATURE
 from planners.sequences import Output, padded, present
-from rl.tasks.bpot.rollouts import Example, roll_out
-from stories.story import Sketch
+from planners.writer import Writer
+from planners.writing import plan_then_write, story_input
+from stories.story import Story
 
 INPUTS, SAMPLES, BATCH, SINGLES = 8, 4, 32, 8
+
+
+def sketch_drafts(
+    model: Writer, stories: Sequence[Story], samples: int, heat: float = 1
+) -> list[Draft]:
+    drafts = [
+        model.format.blank(model.format.prompt_for(s)) for s in stories for _ in range(samples)
+    ]
+    return [
+        replace(d, seed=n, planning=SamplingParams(heat), writing=None)
+        for n, d in enumerate(drafts)
+    ]
+
+
+def sketches(model: Writer, drafts: Sequence[Draft]) -> list[Output]:
+    return [s.outputs[SKETCH] for s in plan_then_write(model.format, LocalEngine(model), drafts)]
 
 
 def rollout(materials: Materials) -> Result:
     """Ours includes quantising, as an actor has to after each update."""
     model = materials.model()
     network, stories = model.sketch_model, materials.stories[:INPUTS]
-    examples = [Example(s, Sketch.blank(s.sketch.order), n, SAMPLES) for n, s in enumerate(stories)]
+    drafts = sketch_drafts(model, stories, SAMPLES)
 
     def ours() -> list[Output]:
         optimise(network, quantise=True)
-        return [r.output for e in roll_out(model, 0, examples, temperature=1) for r in e.rollouts]
+        return sketches(model, drafts)
 
     with peak_memory() as memory:
         outputs = ours()
@@ -87,20 +105,18 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
     """Greedy stories from generated sketches. The peer is given the opening as its prefix."""
     model = materials.model().ready(materials.device, "auto")
     network, stories = model.story_model, materials.stories[:count]
-    asked = [
-        model.request_for(
-            s, plan=Sketch.blank(s.sketch.order), temperature=TEMPERATURE, seed=n, vary_verbs=True
-        )
-        for n, s in enumerate(stories)
-    ]
-    requests = [
-        b.replace(plan=sketch) for b, (sketch, _) in zip(asked, model.plan(asked), strict=True)
-    ]
+    asked = [replace(d, vary_verbs=True) for d in sketch_drafts(model, stories, 1, TEMPERATURE)]
+    plans = plan_then_write(model.format, LocalEngine(model), asked)
+    requests = [replace(draft, plan=own.plan) for draft, own in zip(asked, plans, strict=True)]
+
+    def write(drafts: Sequence[Draft]) -> list[Output]:
+        return decode(network, model.actions, [story_input(model.format, each) for each in drafts])
+
     batches = [requests[first : first + at_once] for first in range(0, len(requests), at_once)]
     with peak_memory() as memory:
-        written = [decode(network, model.actions, list(map(model.story_input, b))) for b in batches]
+        written = list(map(write, batches))
 
-    spell = model.markup.vocabulary.tokenizer.convert_ids_to_tokens
+    spell = model.format.vocabulary.tokenizer.convert_ids_to_tokens
     calls = []
     for outputs in written:
         given = [len(o.tokens) - len(o.scored) for o in outputs]
@@ -126,7 +142,7 @@ def _stories(materials: Materials, count: int, at_once: int) -> Result:
     # A translator lives for one turn: while its idle threads exist, torch's are slower.
     with _converted(materials.model_folder / STORY, materials.device) as new_translator:
         turns = [
-            (seconds(lambda: list(map(model.write, batches))), *peers_turn(new_translator()))
+            (seconds(lambda: list(map(write, batches))), *peers_turn(new_translator()))
             for _ in range(materials.runs)
         ]
     own, peers_tokens, other = map(median, zip(*turns, strict=True))

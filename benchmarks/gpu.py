@@ -17,22 +17,23 @@ from torch.profiler import DeviceType, profile
 from basics.errors import Failure
 from basics.terminal import format_table, run_command
 from benchmarks.backbone import SMALL, SMOLLM2, random_llama
+from benchmarks.decoding import sketch_drafts, sketches
 from benchmarks.measuring import Work, race
-from planners.bpot.model import Bpot
 from planners.models.backbones import find_device, load_backbone
 from planners.models.inference import optimise
 from planners.models.manifest import Manifest
 from planners.models.precision import train_in
 from planners.sequences import Output, padded, present
+from planners.writer import Writer
 from rl.config import configure
-from rl.tasks.bpot.task import BpotTask
-from rl.tasks.epochs import Epochs
-from rl.trainer.batch import TrainBatch
-from rl.trainer.engine import Engine
+from rl.tasks.stories import StoryTask
+from rl.trainer.epochs import Epochs
+from rl.trainer.learner import Learner
 from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.loss import loss
+from rl.trainer.trajectory import Example
 from rl.transport import ipot
 from stories import sample
-from stories.story import Sketch
 
 CPU, ROCSTORIES, SAMPLES = torch.device("cpu"), 60_000, 8
 MANIFEST = Manifest(kind="bpot", input="opening", length=5)
@@ -66,8 +67,8 @@ def speeds(backbone: str, device: torch.device, inputs: int) -> Iterator[list[st
     yield _row("sampling", tokens, partial(_sketches, model, inputs), generate, device)
 
     task = _task(backbone, "bf16", 2 * inputs)
-    engine, batch = Engine(task.model, task.config, LearnerGroup(), device), _batch(task)
-    rows = [[*output.source, *output.tokens] for output in batch.sequences["story"].outputs]
+    engine, batch = Learner(task.model, task.config, LearnerGroup(), device), _batch(task)
+    rows = [[*output.source, *output.tokens] for output in (story.output for story, _ in batch)]
     optimizer = torch.optim.AdamW(peer.float().train().parameters(), fused=True)
 
     def plain_step() -> None:
@@ -77,7 +78,10 @@ def speeds(backbone: str, device: torch.device, inputs: int) -> Iterator[list[st
         optimizer.step()
         optimizer.zero_grad()
 
-    step, tokens = partial(engine.update, partial(task.loss, 1), batch, 1e-6), sum(map(len, rows))
+    step, tokens = (
+        partial(engine.update, partial(loss, task.model, task.config, 1), batch, 1e-6),
+        sum(map(len, rows)),
+    )
     yield _row("learning", tokens, step, plain_step, device, epochs=len(rows) / ROCSTORIES)
 
 
@@ -99,8 +103,8 @@ def _device_seconds(work: Work) -> float:
     return sum(each.time_range.elapsed_us() for each in kernels) / 1e6
 
 
-def _model(backbone: str, device: torch.device, precision: str) -> Bpot:
-    model = Bpot.from_backbone(backbone, MANIFEST).to(device).eval()
+def _model(backbone: str, device: torch.device, precision: str) -> Writer:
+    model = Writer.from_backbone(backbone, MANIFEST).to(device).eval()
     train_in(model, torch.bfloat16 if precision == "bf16" else torch.float32, device)
     optimise(model.story_model, quantise=False)
     return model
@@ -112,30 +116,25 @@ def _peer(backbone: str, device: torch.device) -> torch.nn.Module:
     return network.to(device, torch.bfloat16)
 
 
-def _sketches(model: Bpot, inputs: int) -> list[Output]:
-    requests = [
-        model.request_for(story, plan=Sketch.blank(story.sketch.order), temperature=1, seed=seed)
-        for story in sample.stories()[:inputs]
-        for seed in range(SAMPLES)
-    ]
-    return [output for _, output in model.plan(requests)]
+def _sketches(model: Writer, inputs: int) -> list[Output]:
+    return sketches(model, sketch_drafts(model, sample.stories()[:inputs], SAMPLES))
 
 
-def _task(backbone: str, precision: str, batch_size: int) -> BpotTask:
+def _task(backbone: str, precision: str, batch_size: int) -> StoryTask:
     settings = {"model": backbone, "precision": precision, "batch_size": batch_size, "eta": 1}
     config = configure(settings, {"generated_share": 0, "reveal": 0, "dropout": False, "clip": 0})
-    return BpotTask(BpotTask.build_model(config, MANIFEST), config, Epochs(sample.stories(), 0))
+    return StoryTask(StoryTask.build_model(config, MANIFEST), config, Epochs(sample.stories(), 0))
 
 
-def _batch(task: BpotTask) -> TrainBatch:
-    return task.train_batch(1, task.examples(1), None)
+def _batch(task: StoryTask) -> list[Example]:
+    return [task.trajectories(1, group) for group in task.groups(1)]
 
 
 def _gradient(backbone: str, device: torch.device, precision: str) -> torch.Tensor:
     """After one update, AdamW's first moment is a tenth of the gradient."""
     task = _task(backbone, precision, 2)
-    engine = Engine(task.model, task.config, LearnerGroup(), device)
-    engine.update(partial(task.loss, 1), _batch(task), 1e-6)
+    engine = Learner(task.model, task.config, LearnerGroup(), device)
+    engine.update(partial(loss, task.model, task.config, 1), _batch(task), 1e-6)
     return torch.cat([each.flatten() for each in engine.snapshot().parts["exp_avg"].values()])
 
 

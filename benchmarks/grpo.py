@@ -17,15 +17,15 @@ import torch
 import transformers
 
 from basics.errors import UserError
+from benchmarks.decoding import sketch_drafts
 from benchmarks.materials import Materials, write_corpus
 from benchmarks.measuring import Result, peak_memory, result
-from planners.bpot.model import Bpot
 from planners.models.lora import adapter_config
 from planners.models.manifest import Manifest, find_model
+from planners.writer import Writer
 from rl.api import train
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
-from stories.story import Sketch
 
 START, INPUTS, SAMPLES, KL, TEMPERATURE = "starter-sft", 4, 6, 0.04, 0.8
 SETTINGS = {
@@ -44,9 +44,11 @@ def grpo(materials: Materials) -> Result:
         lines, is_bf16 = read_lines(run.metrics)[1:], run.checkpoints.last().precision == "bf16"
     tokens = median(line["rollout/tokens"] for line in lines)
 
-    model = Bpot.load(find_model(START), Manifest.read(find_model(START)))
-    spell = model.markup.vocabulary.tokenizer.decode
-    prompts = [spell(model.sketch_output(s, Sketch.blank(s.sketch.order)).source) for s in stories]
+    model = Writer.load(find_model(START), Manifest.read(find_model(START)))
+    spell = model.format.vocabulary.tokenizer.decode
+    prompts = [
+        spell(model.format.sketch_layout(d).source) for d in sketch_drafts(model, stories, 1)
+    ]
     length = round(tokens / (INPUTS * SAMPLES))
     # Which of these suits TRL best depends on the machine.
     weights = (torch.bfloat16, torch.float32) if is_bf16 else (torch.float32,)
@@ -63,7 +65,12 @@ def grpo(materials: Materials) -> Result:
 
 
 def _trl_steps(
-    ours: Bpot, prompts: Sequence[str], length: int, steps: int, is_bf16: bool, weights: torch.dtype
+    ours: Writer,
+    prompts: Sequence[str],
+    length: int,
+    steps: int,
+    is_bf16: bool,
+    weights: torch.dtype,
 ) -> list[float]:
     try:
         import datasets

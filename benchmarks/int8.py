@@ -15,8 +15,8 @@ from basics.terminal import run_command
 from benchmarks.materials import Materials
 from planners.decoding.inputs import StepInput
 from planners.decoding.runners import model_runner
-from planners.models.backbones import Network
 from planners.models.inference import optimise
+from planners.models.types import Network
 from planners.sequences import Output
 from stories.story import Sketch
 
@@ -51,7 +51,7 @@ def main() -> None:
     materials = Materials(given.data, given.model)
     model, stories = materials.model().cpu(), materials.stories[:STORIES]
     sketches = [model.sketch_output(story, Sketch.blank(story.sketch.order)) for story in stories]
-    told = [model.story_output(story, story.sketch) for story in stories]
+    told = [model.format.story_output(story) for story in stories]
     figures = {
         "sketch": perplexities(model.sketch_model, sketches),
         "story": perplexities(model.story_model, told),

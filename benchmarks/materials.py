@@ -14,10 +14,10 @@ from basics.files import cache_folder, whole_folder, write_text
 from basics.terminal import say, warn
 from benchmarks.backbone import random_bart_base
 from benchmarks.measuring import seconds
-from planners.bpot.model import Bpot
 from planners.models.backbones import BART, find_device, load_backbone
 from planners.models.manifest import Manifest, find_model
 from planners.models.precision import has_bf16
+from planners.writer import Writer
 from rl.api import graphplan, train
 from stories import sample
 from stories.annotation import Annotator
@@ -91,8 +91,8 @@ class Materials:
         square = torch.randn(size, size, device=self.device, dtype=self.dtype)
         return 2 * size**3 / min(seconds(lambda: square @ square) for _ in range(8))
 
-    def model(self) -> Bpot:
-        model = Bpot.load(self.model_folder, Manifest.read(self.model_folder, kind="bpot"))
+    def model(self) -> Writer:
+        model = Writer.load(self.model_folder, Manifest.read(self.model_folder, kind="bpot"))
         return model.to(self.device)
 
     @cached_property
@@ -127,7 +127,9 @@ def _random_model() -> Path:
     if not (folder := cache_folder() / "benchmarks" / "random").exists():
         with whole_folder(folder) as new:
             backbone = random_bart_base(new / "backbone")
-            Bpot.from_backbone(backbone, Manifest(kind="bpot", input="opening", length=5)).save(new)
+            Writer.from_backbone(backbone, Manifest(kind="bpot", input="opening", length=5)).save(
+                new
+            )
             shutil.rmtree(backbone)
     return folder
 

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 import torch
 
-from planners.models.backbones import Network
+from planners.models.types import Network
 from planners.sequences import Output
 
 Result = dict[str, Any]

@@ -7,28 +7,28 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.decoding import generate
-from planners.bpot.model import Bpot
-from planners.models.backbones import Network
+from planners.models.types import Network
 from planners.sequences import Output, padded, present
+from planners.writer import Writer
 from rl.config import Config
-from rl.tasks.bpot.rollouts import Example
-from rl.tasks.bpot.task import AUTHORS_ETA
+from rl.rollout.group import Group
+from rl.tasks.objectives import AUTHORS_ETA
 from rl.transport import ipot, rbf_cost
 
 
 class PlainLoop:
-    def __init__(self, model: Bpot, config: Config, dtype: torch.dtype) -> None:
+    def __init__(self, model: Writer, config: Config, dtype: torch.dtype) -> None:
         self.model, self.config, self.dtype = model, config, dtype
         self.optimizer = torch.optim.AdamW(model.parameters(), config.learning_rate, fused=True)
 
-    def step(self, batch: Sequence[Example]) -> float:
+    def step(self, batch: Sequence[Group]) -> float:
         """The batch has our rollouts, so that this loop's sketches can be made just as long."""
         model, config = self.model, self.config
-        gold = [model.sketch_output(example.story, example.known) for example in batch]
-        lengths = [len(example.rollouts[0].output.tokens) for example in batch]
+        gold = [model.format.sketch_output(group.draft) for group in batch]
+        lengths = [len(group.samples[0].outputs["sketch"].tokens) for group in batch]
         model.eval()
         generated = generate(model.sketch_model, [output.source for output in gold], max(lengths))
-        told = [model.story_output(example.story, example.training_sketch) for example in batch]
+        told = [model.format.story_output(group.prompt, group.samples[0].plan) for group in batch]
         for output, tokens, length in zip(told, generated.tolist(), lengths, strict=True):
             output.source = [*output.source[:-length], *tokens[2 : length + 1], output.source[-1]]
 

@@ -11,11 +11,11 @@ from benchmarks.materials import Materials, write_corpus
 from benchmarks.measuring import Result, flops, peak_memory, result, seconds
 from benchmarks.plain_loop import PlainLoop
 from rl.api import train as train_bpot
-from rl.rollout.engine import LocalRolloutEngine
+from rl.rollout.group import Job
+from rl.rollout.worker import POLICY, RolloutWorker
 from rl.runs.folder import Run
-from rl.tasks.bpot.rollouts import roll_out
-from rl.tasks.bpot.weighted import WeightedTask
-from rl.tasks.epochs import Epochs
+from rl.tasks.stories import StoryTask
+from rl.trainer.epochs import Epochs
 from rl.trainer.logger import read_lines
 from stories.corpus import Corpus
 
@@ -49,21 +49,21 @@ def train(materials: Materials) -> Result:
     )
 
     model = materials.model()
-    actor = LocalRolloutEngine(materials.model(), materials.device, "auto")
-    task = WeightedTask(
-        model, config, Epochs(list(filter(model.can_learn, stories)), config.seed), []
+    actor = RolloutWorker(materials.model(), config, materials.device, "auto")
+    task = StoryTask(
+        model, config, Epochs(list(filter(model.format.can_learn, stories)), config.seed)
     )
-    weights = dict(model.sketch_model.named_parameters())
+    weights = dict(model.named_parameters())
     loop = PlainLoop(model, config, materials.dtype)
     loading, decoding, plain, work = [], [], [], []
     for number in range(1, steps + 1):
-        decode = partial(roll_out, actor.model, 0, task.examples(number))
-        loading.append(seconds(partial(actor.update_weights, "sketch_model", 0, weights)))
+        decode = partial(actor.start, Job("sample", task.groups(number)))
+        loading.append(seconds(partial(actor.update_weights, POLICY, 0, weights)))
         decoding.append(seconds(decode))
-        batch = decode()
+        batch = decode()()
         plain.append(seconds(partial(loop.step, batch)))
-        sketches = [model.sketch_output(e.story, e.known) for e in batch]
-        told = [model.story_output(e.story, e.training_sketch) for e in batch]
+        sketches = [model.format.sketch_output(group.draft) for group in batch]
+        told = [model.format.story_output(group.prompt, group.samples[0].plan) for group in batch]
         work.append(3 * (flops(model.sketch_model, sketches) + flops(model.story_model, told)))
 
     peak = materials.peak_flops

@@ -15,7 +15,7 @@ from experiments.figures import Table, mean_figure, paired
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
 from planners.bpot.pipeline import TEMPERATURE
-from planners.evaluation import BpotEvaluator, EvaluationOptions, Outcome, outcome_metrics
+from planners.evaluation import EvaluationOptions, Evaluator, Outcome, outcome_metrics
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
 from planners.models.manifest import Manifest, find_model
@@ -32,7 +32,7 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     guide, rows, values = GraphPlan.open(planner), {}, {}
     for name, graph in {"guided": guide, "unguided": None}.items():
         options = EvaluationOptions(temperature=TEMPERATURE, graph=graph, decoding="paper")
-        evaluator = BpotEvaluator(model, Manifest.read(model, kind="bpot"), options)
+        evaluator = Evaluator(model, Manifest.read(model, kind="bpot"), options)
         evaluator.model.ready(evaluator.pipeline.device, "auto")
         outcomes = [
             outcome
@@ -49,7 +49,7 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     return Table(counts, rows, {"paired": paired(values, "guided")})
 
 
-def _evaluated(evaluator: BpotEvaluator, stories: Sequence[Story]) -> list[dict[str, Any]]:
+def _evaluated(evaluator: Evaluator, stories: Sequence[Story]) -> list[dict[str, Any]]:
     return OUTCOMES.dump_python(evaluator(stories), mode="json")
 
 

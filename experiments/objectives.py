@@ -19,7 +19,7 @@ from experiments.options import RESULTS, open_corpus
 from experiments.work import hardware, read_json, write_json
 from planners.critic.model import load_critic
 from planners.critic.predictions import with_critic
-from planners.evaluation import BpotEvaluator, EvaluationOptions
+from planners.evaluation import EvaluationOptions, Evaluator
 from planners.models.manifest import Manifest, find_model
 from rl.api import train
 from rl.runs.comparison import asking_for_flashbacks
@@ -63,7 +63,7 @@ def trained(row: str, seed: int, data: Path, work: Path) -> tuple[Path, dict[str
 def measured(model: Path, stories: Sequence[Story]) -> dict[str, float]:
     manifest = Manifest.read(model)
     asked = [asking_for_flashbacks(s, 0.5) for s in for_input([*stories], [manifest], "opening")]
-    evaluator = BpotEvaluator(model, manifest, EvaluationOptions())
+    evaluator = Evaluator(model, manifest, EvaluationOptions())
     outcomes = (outcome for chunk in batches(asked, CHUNK) for outcome in evaluator(chunk))
     written = [outcome.written for outcome in outcomes if outcome.written]
     figures = measure(written)

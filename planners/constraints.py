@@ -28,7 +28,7 @@ class Span:
     segment: int
     """The event or sentence that it belongs to; -1 for none."""
     given: Sequence[int] | None = None
-    kind: Literal["optional", "words", "sentence"] = "optional"
+    kind: Literal["optional", "words", "sentence", "reply"] = "optional"
     max_tokens: int = 0
     greedy: bool = False
     fresh: bool = False
@@ -62,6 +62,8 @@ class Rule(IntEnum):
 
 def rule_after(text: str, length: int, span: Span) -> Rule:
     """The rule for the next token of a span that holds `text`, in `length` tokens, so far."""
+    if span.kind == "reply":
+        return Rule.TEXT_OR_END
     if span.kind != "optional" and not _has_word(text):
         # One token may come before the first word: a quotation mark, or T5's lone space.
         return Rule.WORD if length else Rule.TEXT
@@ -103,6 +105,16 @@ class Actions:
         return cls(
             torch.stack([allowed[r] for r in Rule]).to(device), enders, vocabulary.eos, pieces
         )
+
+    @classmethod
+    def free(
+        cls, vocabulary: Vocabulary, ends: Sequence[int], size: int, device: torch.device
+    ) -> Self:
+        """Any token is text, but for those that end a reply."""
+        allowed = torch.ones(len(Rule), size, dtype=torch.bool, device=device)
+        allowed[:, list(ends[1:])] = False
+        pieces = vocabulary.pieces + [""] * (size - len(vocabulary.pieces))
+        return cls(allowed, torch.tensor(ends, device=device), ends[0], pieces)
 
     def is_text(self, tokens: Tensor) -> Tensor:
         return ~torch.isin(tokens, self.enders)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,20 @@ import torch
 
 from basics.batches import batches
 from basics.errors import UserError
-from planners.bpot.model import Bpot
-from planners.bpot.pipeline import BpotPipeline
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
+from planners.loading import load_writer
 from planners.models.backbones import find_device
 from planners.models.manifest import Decoding, Manifest
+from planners.pipeline import Candidate
 from planners.request import MAX_LENGTH, MAX_TEXT, GenerationRequest
+from planners.scoring import score
+from planners.writer import Writer
 from stories.annotation import order_of
 from stories.metrics.intervals import Distinct, Metric, Summed, Values, mean, share
 from stories.metrics.measures import Prediction, metrics_of
 from stories.metrics.text import verbs_used
+from stories.prompt import Prompt, Row
 from stories.story import Sketch, Story, heading
 
 AUTHORS_BATCH = 10
@@ -33,7 +36,7 @@ class EvaluationOptions:
     seed: int = 0
     temperature: float | None = None
     beams: int = 1
-    graph: Any = None
+    graph: Path | None = None
     decoding: Decoding | None = None
     """Unset: the `decoding` that the model was trained with."""
 
@@ -42,7 +45,7 @@ class EvaluationOptions:
 class Outcome:
     """What the model wrote from one real story's input, and how it scored."""
 
-    real: Story
+    real: Row
     written: Prediction | None = None
     """`None` if the model has a planner and no writer."""
     loss: tuple[float, int] | None = None
@@ -52,14 +55,12 @@ class Outcome:
     is_cut: bool = False
 
 
-class BpotEvaluator:
-    """Writes from each real story's input, with that story's length and order."""
+class Evaluator:
+    """Writes from each row's input, with its real story's length and order if it has one."""
 
     def __init__(self, folder: Path, manifest: Manifest, options: EvaluationOptions) -> None:
         self.is_papers = (options.decoding or manifest.config.get("decoding")) == "paper"
-        precision = "fp32" if self.is_papers else "auto"
-        self.model = Bpot.load(folder, manifest).ready(find_device(), precision)
-        self.pipeline = BpotPipeline(self.model)
+        self.pipeline = load_writer(folder, precision="fp32" if self.is_papers else "auto")
         guide = GraphPlan.open(options.graph) if options.graph else None
         is_greedy = self.is_papers and options.temperature is None and guide is None
         self.options: dict[str, Any] = {
@@ -71,18 +72,18 @@ class BpotEvaluator:
         }
 
     @torch.no_grad()
-    def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
-        """Stories that lack the model's kind of input are left out."""
-        model, learnable = self.model, filter(self.model.can_learn, stories)
-        usable = [(whole, *pair) for whole in learnable if (pair := self._request(whole))]
-        results = self.pipeline.generate([request for _, _, request in usable])
+    def __call__(self, rows: Sequence[Row]) -> list[Outcome]:
+        """Rows that lack the model's kind of input are left out."""
+        model, learnable = self.pipeline.model, filter(self.pipeline.model.format.can_learn, rows)
+        usable = [(row, *pair) for row in learnable if (pair := self._prepared(row))]
+        results = self.pipeline.generate([candidates for _, _, candidates in usable])
         told = [story for story, _ in results if story]
-        sketches: list[Any] = [plan for _, plan in results]
+        sketches = [plan for _, plan in results if isinstance(plan, Sketch)]
         found = order_of(story.sentences for story in told)
 
         outcomes = []
-        for place, (whole, gold, _) in enumerate(usable):
-            story, first = told[place], model.input_of(gold).first
+        for place, (row, prompt, _) in enumerate(usable):
+            story, first, gold, loss = told[place], prompt.first, prompt.story, None
             sentences = story.sentences[first:]
             verbs, other_verbs = (
                 [event.verb for event in sketch.events[first:] if event]
@@ -90,30 +91,33 @@ class BpotEvaluator:
             )
             written = Prediction(
                 " ".join(sentences),
-                reference=" ".join(gold.sentences[first:]),
+                reference=" ".join(gold.sentences[first:]) if gold else None,
                 verbs_used=verbs_used(verbs, sentences),
                 asked=story.order,
                 judged=found[place],
                 story=story,
-                real=Story(prompt=story.prompt, sentences=gold.sentences),
+                real=gold and Story(prompt=heading(story) or None, sentences=gold.sentences),
             )
-            loss = model.score_stories([gold], [sketches[place]]).text_loss(model.actions)
+            if gold:
+                loss = _loss(model, prompt, sketches[place] if model.format.plans else None)
             by_chance = verbs_used(other_verbs, sentences) if len(usable) > 1 else ()
-            outcomes.append(Outcome(whole, written, loss, by_chance, is_cut=gold != whole))
+            outcomes.append(Outcome(row, written, loss, by_chance, is_cut=gold not in (None, row)))
         return outcomes
 
-    def _request(self, whole: Story) -> tuple[Story, GenerationRequest] | None:
-        model = self.model
-        gold = model.cut(whole.beginning(MAX_LENGTH))
-        input, order = model.input_of(gold), gold.sketch.order
-        blank = Sketch.blank(order if model.manifest.plan == "sketch" else ["vague"] * len(order))
-        if len(input.text) > MAX_TEXT or not model.markup.fits(input, blank, [input.text]):
+    def _prepared(self, row: Row) -> tuple[Prompt, list[Candidate]] | None:
+        format, manifest = self.pipeline.model.format, self.pipeline.manifest
+        if isinstance(row, Story) and not format.is_free:
+            row = row.beginning(MAX_LENGTH)
+        prompt = format.prompt_for(format.cut(row))
+        draft, options = format.blank(prompt), self.options | {"input_kind": prompt.kind}
+        plan = None if format.is_free else draft.plan
+        if plan and manifest.plan != "sketch":
+            plan = Sketch.blank(["vague"] * len(plan.order))
+        if plan and (len(prompt.text) > MAX_TEXT or not format.fits(draft)):
             return None
-        options: dict[str, Any] = self.options | {"input_kind": model.request_for(gold).input_kind}
-        [request] = self.pipeline.prepare(
-            [GenerationRequest.parse("bpot", input.text, blank, **options)]
-        )
-        return gold, request.replace(vary_verbs=not self.is_papers)
+        request = GenerationRequest.parse(manifest.request_kind, prompt, plan, False, **options)
+        [[(request, own)]] = self.pipeline.prepare([request])
+        return prompt, [Candidate(request, own and replace(own, vary_verbs=not self.is_papers))]
 
 
 class GraphPlanEvaluator:
@@ -123,9 +127,9 @@ class GraphPlanEvaluator:
         self.model, self.options = GraphPlan(folder, manifest, find_device()), options
 
     @torch.no_grad()
-    def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
+    def __call__(self, stories: Sequence[Row]) -> list[Outcome]:
         model, lexicon = self.model, self.model.event_graphs.lexicon
-        titles = [title_of(story)[:MAX_TEXT] for story in stories]
+        titles = [(title_of(s) if isinstance(s, Story) else s.text)[:MAX_TEXT] for s in stories]
         plans = model.plan(titles, seed=self.options.seed, temperature=self.options.temperature)
         if not model.writes:
             return [Outcome(s, phrases=p.phrases) for s, p in zip(stories, plans, strict=True)]
@@ -133,24 +137,38 @@ class GraphPlanEvaluator:
         outcomes = []
         for place, (gold, story) in enumerate(zip(stories, results, strict=True)):
             plan = plans[place].phrases
-            # A real story may be longer than the plan; its further sentences get a masked phrase.
-            cues = [*plan, *[None] * len(gold.sentences)][: len(gold.sentences)]
-            request = model.writer.request_for(gold, lexicon, cues)
-            # An opening that stands in for a title is given, so it counts for nothing.
-            first = int(not heading(gold) and len(gold.sentences) > 1)
-            loss = model.writer.score([request]).text_loss(model.writer.actions, first)
-            used = lexicon.verbs_used(plan, story.sentences)
-            real = Story(title=story.title, sentences=gold.sentences)
-            text, reference = (" ".join(each.sentences[first:]) for each in (story, gold))
-            written = Prediction(text, reference, used, story=story, real=real)
             other = plans[place - 1].phrases if len(plans) > 1 else []
-            by_chance = lexicon.verbs_used(other, story.sentences)
-            is_cut = list(request.sentences) != gold.sentences
-            outcomes.append(Outcome(gold, written, loss, by_chance, plan, is_cut))
+            used, by_chance = (lexicon.verbs_used(own, story.sentences) for own in (plan, other))
+            written = Prediction(story.text, verbs_used=used, story=story)
+            outcome = Outcome(gold, written, None, by_chance, plan)
+            outcomes.append(self._against(gold, outcome) if isinstance(gold, Story) else outcome)
         return outcomes
 
+    def _against(self, gold: Story, outcome: Outcome) -> Outcome:
+        assert outcome.written and outcome.written.story
+        story = outcome.written.story
+        writer, lexicon = self.model.model, self.model.event_graphs.lexicon
+        # A real story may be longer than the plan; its further sentences get a masked phrase.
+        phrases = [*outcome.phrases, *[None] * len(gold.sentences)][: len(gold.sentences)]
+        cued = lexicon.for_writer(gold, phrases)
+        # An opening that stands in for a title is given, so it counts for nothing.
+        first, kept = int(not heading(gold) and len(phrases) > 1), writer.format.fitting(cued)
+        loss = (
+            _loss(writer, Prompt.of(cued.beginning(kept), "title"), None, first) if kept else None
+        )
+        text, reference = (" ".join(each.sentences[first:]) for each in (story, gold))
+        real = Story(title=story.title, sentences=gold.sentences)
+        written = replace(outcome.written, text=text, reference=reference, real=real)
+        return replace(outcome, written=written, loss=loss, is_cut=kept < len(phrases))
 
-EVALUATORS = {"bpot": BpotEvaluator, "graphplan": GraphPlanEvaluator}
+
+def _loss(model: Writer, prompt: Prompt, plan: Sketch | None, first: int = 0) -> tuple[float, int]:
+    return score(model.story_model, [model.format.story_output(prompt, plan)]).text_loss(
+        model.actions, first
+    )
+
+
+EVALUATORS = {"bpot": Evaluator, "graphplan": GraphPlanEvaluator}
 
 
 def outcome_metrics(outcomes: Sequence[Outcome]) -> dict[str, Metric]:

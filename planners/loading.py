@@ -1,24 +1,38 @@
-"""Opening a model folder."""
+"""Opening a model."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
-from planners.models.manifest import Manifest, find_model
+from planners.models.manifest import Manifest, find_writer
+
+if TYPE_CHECKING:
+    from planners.bpot.pretrained import Pretrained
+    from planners.pipeline import StoryPipeline
 
 
-def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
-    """The model in a local model folder, or in the run that holds one."""
-    folder = find_model(path)
+def load(
+    path: str | Path, device: str = "auto", precision: str = "auto"
+) -> "StoryPipeline | Pretrained":
+    """The model in a local model folder or in its run, or a chat model by its name or folder."""
+    folder = find_writer(path)
     manifest = Manifest.read(folder)
     # torch takes seconds to import, so a wrong folder is refused first.
-    from planners.bpot.model import Bpot
     from planners.bpot.pipeline import BpotPipeline
     from planners.bpot.pretrained import EventModel, Pretrained
+    from planners.chat import ChatPipeline
     from planners.graphplan.pipeline import GraphPlan
     from planners.models.backbones import find_device
+    from planners.writer import Writer
 
     if manifest.kind == "graphplan":
         return GraphPlan(folder, manifest, find_device(device), precision)
     if manifest.kind == "pretrained":
-        return Pretrained(EventModel.load(folder, manifest).to(find_device(device)))
-    return BpotPipeline(Bpot.load(folder, manifest).ready(find_device(device), precision))
+        model = EventModel.of(str(folder.absolute() / "sketch"), manifest)
+        return Pretrained(model.to(find_device(device)))
+    writer = Writer.load(folder, manifest).ready(find_device(device), precision)
+    return ChatPipeline(writer) if writer.format.is_free else BpotPipeline(writer)
+
+
+def load_writer(path: str | Path, device: str = "auto", precision: str = "auto") -> "StoryPipeline":
+    Manifest.read_writer(find_writer(path))
+    return cast("StoryPipeline", load(path, device, precision))

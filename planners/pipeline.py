@@ -1,4 +1,4 @@
-"""What BPOT and GraphPlan share as loaded models: the steps from requests to stories.
+"""What all loaded models share: the steps from requests to stories.
 
 `prepare` checks requests and `generate` decodes them. They are separate so that a server can refuse
 each request alone, and then decode many in one batch.
@@ -7,24 +7,48 @@ each request alone, and then decode many in one batch.
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
 from basics.batches import batches
 from basics.errors import UserError
-from basics.seeds import derive
 from planners.best_of import merit, with_delivered_order
 from planners.critic.model import load_critic
-from planners.decoding import PrefixCache
+from planners.decoding import Engine, LocalEngine, SamplingParams
+from planners.draft import Draft, Sample
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
-from planners.results import Generation
-from stories.story import Story
+from planners.results import Generation, Plan
+from planners.writer import Writer
+from planners.writing import plan_then_write
+from stories.prompt import Prompt
+from stories.readers.chats import as_prompt
+from stories.story import Sketch, Story
 
 AT_ONCE = 64
-"""How many stories are written with one cache, which keeps every token that it has read."""
+"""How many stories are written with one engine, which keeps every token that it has read."""
+TEMPERATURE = 0.7
+"""The default for sketches, and for a writer that has none, which would loop if it were greedy.
+With beam search the default is 0."""
+MAX_TEMPERATURE = 1e6
+"""Sampling is uniform at this temperature, and a higher one could overflow."""
+
+
+class Candidate(NamedTuple):
+    """One story to write. Its request has its own seed, and the plan as far as that is known."""
+
+    request: GenerationRequest
+    draft: Draft | None
+    """Nothing if no network has work to do."""
+
+
+class Stream(Protocol):
+    def on_plan(self, plan: Sketch | Plan) -> None: ...
+
+    def on_sentences(self, so_far: list[str]) -> None: ...
 
 
 class StoryPipeline(ABC):
@@ -36,6 +60,7 @@ class StoryPipeline(ABC):
     """
 
     manifest: Manifest
+    model: Writer
     device: torch.device | str
     critic: str | None = None
     """The critic that `best_of` uses, if not the default: a bundled one's name, or a file."""
@@ -58,7 +83,8 @@ class StoryPipeline(ABC):
         """A `Story`. An opening comes back verbatim as its first sentence.
 
         Args:
-            text: The opening sentence, prompt or title, whichever the model was trained on.
+            text: The opening sentence, prompt or title, whichever the model was trained on. A chat
+                model also takes a list of messages.
             plan: A plan to follow, or one for each text. Its `None` entries are filled in.
             story_temperature: How freely the sentences are worded; 0 is greedy. A model with a
                 plan is greedy by default, and one without samples at 0.7.
@@ -71,12 +97,15 @@ class StoryPipeline(ABC):
 
     def write_with_plans(self, text: Any, plan: Any = None, **options: Any) -> list[Generation]:
         """Like `write`, but returns one flat list in which each story comes with its plan."""
-        texts = [text] if isinstance(text, str) or not isinstance(text, Sequence) else text
+        texts = [text] if _is_one(text) else text
+        texts = [as_prompt(each) or each for each in texts]
         plans = plan if isinstance(plan, list | tuple) else [plan] * len(texts)
         if len(plans) != len(texts):
             raise UserError(f"There are {len(plans)} plans for {len(texts)} texts.")
         pairs = zip(texts, plans, strict=True)
-        requests = [GenerationRequest.parse(self.manifest.kind, *pair, **options) for pair in pairs]
+        requests = [
+            GenerationRequest.parse(self.manifest.request_kind, *pair, **options) for pair in pairs
+        ]
         if warning := self.input_warning(requests):
             warnings.warn(warning, stacklevel=3)
         return self.generate(self.prepare(requests))
@@ -85,66 +114,84 @@ class StoryPipeline(ABC):
         """What to tell a user whose text is not of the kind that the model was trained on."""
         return None
 
-    def prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
-        """Check requests that share their options, and return one with a `plan` for each story."""
+    def prepare(self, requests: Sequence[GenerationRequest]) -> list[list[Candidate]]:
+        """Check requests that share their options, and return the candidates for each story."""
         if any(request.best_of and not request.plan_only for request in requests):
             load_critic(self.critic, str(self.device))
-        prepared = iter(self._prepare(requests))
-        return [one.replace(rivals=list(islice(prepared, one.candidates - 1))) for one in prepared]
+        found = iter(self._candidates(requests))
+        return [[one, *islice(found, one.request.candidates - 1)] for one in found]
 
-    def generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
-        """Decode prepared requests as one batch. Their options may differ."""
-        rows = [each for request in requests for each in request.with_rivals()]
-        results = chain.from_iterable(map(self._generate, batches(rows, AT_ONCE)))
-        return [self.choose(each, list(islice(results, 1 + len(each.rivals)))) for each in requests]
+    def generate(
+        self,
+        prepared: Sequence[Sequence[Candidate]],
+        engine: Engine | None = None,
+        streams: Sequence[Stream] = (),
+    ) -> list[Generation]:
+        """Decode as one batch. The options may differ, and `streams` may follow each story."""
+        candidates, listeners = list(chain(*prepared)), dict(enumerate(streams))
+        drafts = [
+            replace(
+                draft, listener=self._listener(request, listeners.get(n) if not own[1:] else None)
+            )
+            for n, own in enumerate(prepared)
+            for request, draft in own
+            if draft
+        ]
+        samples = chain.from_iterable(
+            plan_then_write(self.model.format, engine or LocalEngine(self.model), few)
+            for few in batches(drafts, AT_ONCE)
+        )
+        results = (self._result(each, next(samples) if each.draft else None) for each in candidates)
+        best = [self._choose(own, list(islice(results, len(own)))) for own in prepared]
+        for stream, own, (story, plan) in zip(streams, prepared, best, strict=False):
+            if story and own[1:]:  # No candidate is streamed before it has won.
+                stream.on_plan(plan)
+                stream.on_sentences([] if story.verbatim else story.sentences)
+        return best
 
-    def choose(self, request: GenerationRequest, results: Sequence[Generation]) -> Generation:
-        """Check what was written for a request and for its rivals, and return the best."""
-        stories = [result.story for result in results if result.story]
-        if not any(request.best_of or story.flashbacks for story in stories):
+    def _choose(self, candidates: Sequence[Candidate], results: Sequence[Generation]) -> Generation:
+        """Check what was written for one story, and return the best."""
+        stories, best_of = [r.story for r in results if r.story], candidates[0].request.best_of
+        if not any(best_of or story.flashbacks for story in stories):
             return results[0]
         stories, best = with_delivered_order(stories), 0
-        if request.best_of:
+        if best_of:
             ratings = load_critic(self.critic, str(self.device)).rate(stories)
             for story, rating in zip(stories, ratings, strict=True):
                 story.critic = round(rating.critic, 4)
-            used = map(self._verbs_used, request.with_rivals(), stories)
-            merits = list(map(merit, stories, used))
+            merits = list(map(merit, stories, map(self._verbs_used, candidates, stories)))
             best = merits.index(max(merits))
-        if request.listener and request.rivals:
-            request.listener.on_plan(results[best].plan)
-            request.listener.on_sentences(stories[best].sentences)
         return Generation(stories[best], results[best].plan)
 
-    @abstractmethod
-    def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
-        """A request with a `plan` for each of those that the requests `split` into."""
-
-    def _generate(self, requests: Sequence[GenerationRequest]) -> list[Generation]:
-        cache = PrefixCache()
-        plans, to_write = self._finish_plans(requests, cache), []
-        for request, plan in zip(requests, plans, strict=True):
-            if request.listener:
-                request.listener.on_plan(plan)
-            if not request.plan_only:
-                to_write.append(request.replace(plan=plan, seed=derive(request.seed, "story")))
-        stories = iter(self._write(to_write, cache) if to_write else ())
-        return [
-            Generation(None if request.plan_only else next(stories), plan)
-            for request, plan in zip(requests, plans, strict=True)
-        ]
-
-    def _finish_plans(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Any]:
-        return [request.plan for request in requests]
+    def _listener(self, request: GenerationRequest, stream: Stream | None) -> Stream | None:
+        return stream
 
     @abstractmethod
-    def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]: ...
+    def _candidates(self, requests: Sequence[GenerationRequest]) -> list[Candidate]:
+        """One for each of the requests that these `split` into."""
 
     @abstractmethod
-    def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]: ...
+    def _result(self, candidate: Candidate, sample: Sample | None) -> Generation: ...
+
+    def _verbs_used(self, candidate: Candidate, story: Story) -> list[bool]:
+        return []
+
+
+def draft_of(request: GenerationRequest, prompt: Prompt, plan: Sketch, **more: Any) -> Draft:
+    planning, writing = (
+        SamplingParams(min(heat or 0, MAX_TEMPERATURE), request.top_k, request.top_p, request.beams)
+        for heat in (request.temperature, request.story_temperature)
+    )
+    given, banned = [request.text] * prompt.first + request.sentences, request.banned_words
+    how = planning, None if request.plan_only else writing, request.max_tokens
+    return Draft(prompt, plan, given, request.seed, *how, banned, **more)
+
+
+def _is_one(text: object) -> bool:
+    return isinstance(text, str) or not isinstance(text, Sequence) or bool(as_prompt(text))
 
 
 def _nested(results: list[Any], text: str | Sequence[str], n: int | None) -> Any:
     if n is not None:
         results = batches(results, n)
-    return results[0] if isinstance(text, str) else results
+    return results[0] if _is_one(text) else results

@@ -5,7 +5,7 @@ routes offer those of `PlanOptions` and `StoryOptions`, and `generate` passes on
 """
 
 import re
-from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError
 
@@ -13,12 +13,13 @@ from basics.errors import UserError, excerpt, explain
 from basics.seeds import derive, fresh_seed
 from basics.settings import Section
 from planners.results import Plan
+from stories.prompt import InputKind, Prompt
 from stories.readers.normalisation import clean
-from stories.story import Event, Label, Sketch
+from stories.story import Event, Label, Message, Sketch
 
 MAX_TEXT, MAX_LENGTH = 2000, 100
 """The most characters in a text or a sentence, and the most sentences in a story."""
-MAX_BEST_OF = 64
+MAX_CHAT_TEXT, MAX_BEST_OF = 200_000, 64
 
 
 def _read_event(event: Any) -> Event:
@@ -78,7 +79,7 @@ class StoryOptions(Options):
 
 
 class BpotOptions(Options):
-    input_kind: Literal["opening", "title", "prompt"] | None = None
+    input_kind: InputKind | None = None
     """What the text is. By default, a model that takes any kind reads a text that ends in a full
     stop, `!` or `?` as an opening, and any other as a title."""
     order: Labels | None = None
@@ -102,80 +103,46 @@ class GraphPlanOptions(Options):
     """Take every step at random, as the paper's GR baseline does."""
 
 
+class ChatOptions(BpotOptions):
+    max_tokens: StrictInt | None = Field(None, ge=1)
+    """The longest reply. By default, a chat model writes until it ends or its context is full."""
+
+
 def option_names(kind: str) -> set[str]:
-    """The options that a `bpot` or a `graphplan` model takes."""
-    own = BpotOptions if kind == "bpot" else GraphPlanOptions
+    """The options that a `bpot`, a `graphplan` or a `chat` model takes."""
+    own = BpotOptions if kind == "bpot" else ChatOptions if kind == "chat" else GraphPlanOptions
     return {*PlanOptions.model_fields, *StoryOptions.model_fields, *own.model_fields}
 
 
-@runtime_checkable
-class StreamListener(Protocol):
-    """Follows one story as it is written. The decoding thread calls it, so it must not block."""
-
-    def on_plan(self, plan: BaseModel) -> None: ...
-
-    def on_sentences(self, so_far: list[str]) -> None: ...
-
-    def is_cancelled(self) -> bool:
-        """Once this is true, decoding stops and the story's result is meaningless."""
-
-
-class _Muted:
-    def __init__(self, listener: StreamListener) -> None:
-        self.is_cancelled = listener.is_cancelled
-
-    def on_plan(self, plan: BaseModel) -> None: ...
-
-    def on_sentences(self, so_far: list[str]) -> None: ...
-
-
-class GenerationRequest(
-    PlanOptions, StoryOptions, BpotOptions, GraphPlanOptions, arbitrary_types_allowed=True
-):
-    """One text and its options. Use `parse` for a user's input; training constructs it directly."""
+class GenerationRequest(PlanOptions, StoryOptions, ChatOptions, GraphPlanOptions):
+    """One text, as it was typed, and its options. `parse` makes one from a user's input."""
 
     text: str
-    """An opening sentence or a prompt for BPOT, and a title for GraphPlan."""
-    plan: Any = None
-    """The `Sketch` or `Plan` to follow, in which `None` marks what is still to be planned."""
+    """An opening sentence, a prompt or a title. Of `messages`, the user's last."""
+    messages: list[Message] | None = None
+    plan: Sketch | Plan | None = None
+    """The plan to follow, in which `None` marks what is still to be planned."""
     plan_only: bool = False
-    cues: list[str | None] = Field([])
-    """The plan as GraphPlan's writer reads it: each phrase in words, or `None` if it is masked."""
-    vary_verbs: bool = False
-    """Whether a sketch avoids recent verbs. Rollouts do not, as the learner cannot score that."""
-    used_verbs: list[str] = Field([])
-    """Those of a long story's events, which this window of it avoids too."""
-    said: list[str] | None = None
-    """If this is set, no sentence may repeat one of these or another of its own."""
-    goes_on: bool = False
-    """Whether the story goes on after this window of it."""
-    typed_text: str = ""
-    typed_sentences: list[str | None] = Field([])
-    """The text and the sentences before cleaning, because a story returns them verbatim."""
-    listener: StreamListener | None = None
-    rivals: list["GenerationRequest"] = Field([])
-    """Under `best_of`, the other prepared requests for the same story."""
 
     @classmethod
     def parse(
-        cls, kind: str, text: str, plan: Any = None, plan_only: bool = False, **options: Any
+        cls, kind: str, text: object, plan: object = None, plan_only: bool = False, **options: Any
     ) -> Self:
-        """Check all that can be checked without a model, and clean the text as training does."""
+        """Check all that can be checked without a model. `text` may also be a `Prompt`."""
         if unknown := options.keys() - option_names(kind):
             raise TypeError(f"A {kind} model has no option {min(unknown)!r}.")
         if options.get("seed") is None:
             options["seed"] = fresh_seed()
-        request = cls.read(text=_clean("text", text, "The text"), plan_only=plan_only, **options)
-        typed = enumerate(request.sentences, start=1)
+        if isinstance(text, Prompt):
+            options["messages"], text = text.messages, text.text
+        _check_text("text", text, "The text", MAX_CHAT_TEXT if kind == "chat" else MAX_TEXT)
+        request = cls.read(text=text, plan_only=plan_only, **options)
+        for number, sentence in enumerate(request.sentences, start=1):
+            if sentence is not None:
+                _check_text("sentences", sentence, f"Sentence {number}", MAX_TEXT)
         return request.replace(
             plan=None if plan is None else request._read_plan(kind, plan),
-            sentences=[
-                None if each is None else _clean("sentences", each, f"Sentence {number}")
-                for number, each in typed
-            ],
             banned_words=list(filter(None, map(clean, request.banned_words))),
-            typed_text=text,
-            typed_sentences=request.sentences,
         )
 
     def replace(self, **changes: Any) -> Self:
@@ -186,7 +153,7 @@ class GenerationRequest(
 
         The first of a story's `best_of` candidates is the one that would be written without it.
         """
-        seeds = (derive(self.seed, self.text, k) for k in range(self.n))
+        seeds = (derive(self.seed, clean(self.text), k) for k in range(self.n))
         return [
             self.replace(n=1, seed=derive(seed, "candidate", number) if number else seed)
             for seed in seeds
@@ -196,12 +163,6 @@ class GenerationRequest(
     @property
     def candidates(self) -> int:
         return 1 if self.plan_only else self.best_of or 1
-
-    def with_rivals(self) -> list["GenerationRequest"]:
-        """All that is decoded for a prepared request. No rival is streamed before it has won."""
-        if not (self.rivals and self.listener):
-            return [self, *self.rivals]
-        return [each.replace(listener=_Muted(self.listener)) for each in (self, *self.rivals)]
 
     def check_sampling(self, *temperatures: float | None) -> None:
         """Refuse sampling options that none of the stages, at these temperatures, would use."""
@@ -222,11 +183,11 @@ class GenerationRequest(
                 "best_of",
             )
 
-    def _read_plan(self, kind: str, plan: Any) -> BaseModel:
+    def _read_plan(self, kind: str, plan: object) -> BaseModel:
         for name in ("length", "order", "flashbacks", "events", "phrases"):
             if getattr(self, name) is not None:
                 raise UserError(f"A plan already fixes the {name}. Edit the plan instead.")
-        schema = Sketch if kind == "bpot" else Plan
+        schema = Plan if kind == "graphplan" else Sketch
         try:
             # A plan is validated from its fields, because it may have been edited in place.
             return schema.model_validate(dict(plan) if isinstance(plan, schema) else plan)
@@ -244,11 +205,10 @@ def check_range(name: str, value: object, least: int, most: int = MAX_LENGTH) ->
         raise UserError(f"{name} must be from {least} to {most:,}, not {excerpt(value)}.", name)
 
 
-def _clean(field: str, text: object, name: str) -> str:
+def _check_text(field: str, text: object, name: str, most: int) -> None:
     if not isinstance(text, str):
         raise UserError(f"{name} must be a string, not {excerpt(text)}.", field)
-    if len(text) > MAX_TEXT:
-        raise UserError(f"{name} has {len(text):,} characters; the limit is {MAX_TEXT:,}.", field)
-    if not (cleaned := clean(text)):
+    if len(text) > most:
+        raise UserError(f"{name} has {len(text):,} characters; the limit is {most:,}.", field)
+    if not clean(text):
         raise UserError(f"{name} is empty. It needs at least one word.", field)
-    return cleaned

@@ -48,7 +48,7 @@ class Generation(NamedTuple):
 
 def json_answer(results: Sequence[Generation], seed: int, echo: bool = False) -> dict[str, Any]:
     """The results of one request, with their title or prompt if `echo` is set."""
-    left_out = {"id"} if echo else {"id", "title", "prompt"}
+    left_out = {"id", "verbatim"} | (set() if echo else {"title", "prompt"})
     stories = [
         {"text": story.text}
         | story.model_dump(exclude=left_out, exclude_none=True)
@@ -70,6 +70,8 @@ def show_plan(plan: Sketch | Plan) -> str:
 
 
 def show_story(story: Story, plan: Sketch | Plan) -> str:
+    if story.verbatim is not None:
+        return story.verbatim + "…" * (story.finish_reason == "length")
     lines = ["Story:" if story.critic is None else f"Story (critic {story.critic:+.2f}):"]
     for number, sentence in enumerate(story.sentences, start=1):
         missed = "  [event not written]" * (number in (story.unwritten or ()))

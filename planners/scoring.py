@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import torch
@@ -12,11 +13,12 @@ from torch.nn import functional
 
 from planners.action_log_probs import action_log_probs
 from planners.constraints import Actions, Rule
-from planners.models.backbones import Network, is_causal
+from planners.models.backbones import is_causal
 from planners.models.bart import Bart, is_bart
 from planners.models.output_layer import mixed_backward
 from planners.models.packing import is_packable, tree_states
 from planners.models.precision import autocast
+from planners.models.types import Network
 from planners.sequences import Output, padded, present
 
 
@@ -27,8 +29,8 @@ class ActionScores(NamedTuple):
     old_log_probs: Tensor
     """Those that the sampler recorded."""
     entropy: Tensor
-    cells: tuple[Tensor, Tensor]
-    """The row and the segment of each action."""
+    chosen: Tensor
+    """Which of the scored tokens these are."""
 
 
 @dataclass
@@ -45,17 +47,13 @@ class Scores:
     states: Tensor
     """[token, width]: the decoder's last hidden states."""
 
-    def split(self, rows: int) -> tuple["Scores", "Scores"]:
-        """The scores of the first `rows` outputs, and those of the others."""
-        tokens = sum(len(output.scored) for output in self.outputs[:rows])
-        sizes = [tokens, len(self.states) - tokens]
-        logits = self.logits.split(sizes if len(self.logits) else [0, 0])
-        parts = slice(rows), slice(rows, None)
-        first, second = (
-            Scores(self.outputs[part], self.scored[part], *own)
-            for part, *own in zip(parts, logits, self.states.split(sizes), strict=True)
-        )
-        return first, second
+    def split(self, counts: Sequence[int]) -> list["Scores"]:
+        """The scores of consecutive runs of this many outputs."""
+        parts = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+        sizes = [sum(len(output.scored) for output in self.outputs[part]) for part in parts]
+        logits = self.logits.split(sizes) if len(self.logits) else [self.logits] * len(sizes)
+        runs = zip(parts, logits, self.states.split(sizes), strict=True)
+        return [Scores(self.outputs[part], self.scored[part], *own) for part, *own in runs]
 
     def flat(self, field: Callable[[Output], Sequence[float]]) -> Tensor:
         """A per-token field of the outputs, packed as the logits are."""
@@ -93,6 +91,13 @@ class Scores:
         losses = self.losses[actions.is_text(self.tokens) & (self.cells[1] >= first)]
         return losses.sum().item(), len(losses)
 
+    @torch.no_grad()
+    def sentence_losses(self, actions: Actions, reduction: str) -> Tensor:
+        """[row, sentence]: the `mean` or the `sum` of the losses on each sentence's text."""
+        is_text = actions.is_text(self.tokens).float()
+        sums = self.sums(self.losses * is_text)
+        return sums / self.sums(is_text).clamp(min=1) if reduction == "mean" else sums
+
     def sampled_actions(self, actions: Actions, temperature: float) -> ActionScores:
         """Score sampled outputs under the mask and the temperature that the sampler used."""
         rules = self.flat(lambda output: output.rules)
@@ -102,7 +107,7 @@ class Scores:
             log_probs=log_probs[chosen],
             old_log_probs=self.flat(lambda output: output.log_probs)[chosen],
             entropy=entropy[chosen],
-            cells=(self.cells[0][chosen], self.cells[1][chosen]),
+            chosen=chosen,
         )
 
     def embeddings(self) -> Tensor:

@@ -44,6 +44,11 @@ class Output:
         """The tokens of events and sentences. The others, such as an opening, are only read."""
         return [token for token, own in zip(self.tokens, self.segments, strict=True) if own >= 0]
 
+    @property
+    def actions(self) -> int:
+        """How many of its tokens were sampled."""
+        return len(self.rules) - self.rules.count(Rule.NO_CHOICE)
+
     def copy(self) -> Self:
         columns = self.tokens[:], self.segments[:], self.rules[:], self.log_probs[:]
         return type(self)(self.source, *columns, self.cut)

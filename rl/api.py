@@ -15,7 +15,7 @@ from stories.in_memory import save_corpus
 
 
 def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
-    """The model in a model folder or in its run, which may be `s3://` URIs, or `hf://owner/name`.
+    """A model by its folder, its run, an `s3://` or `hf://` URI, or a chat model's Hub name.
 
     Args:
         device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
@@ -58,6 +58,6 @@ def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Pat
     return function
 
 
-train = _training_function("train", "bpot", "Train BPOT.")
+train = _training_function("train", "bpot", "Train a story writer: a chat model, or BPOT.")
 pretrain = _training_function("pretrain", "pretrained", "Pretrain BPOT's sketch model.")
 graphplan = _training_function("graphplan", "graphplan", "Build GraphPlan and train its writer.")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from basics.errors import UserError
 from basics.files import check_new_file, write_text
 from planners.commands.critic import CriticLimit, CriticName
 from planners.commands.generate import Beams
@@ -65,7 +66,7 @@ def _training_command(
     return command
 
 
-train = _training_command("bpot", "Train BPOT, which can put a flashback where it is asked to.")
+train = _training_command("bpot", "Train a story writer: a chat model, or BPOT.")
 pretrain = _training_command(
     "pretrained", "Pretrain BPOT's sketch model on events and their order."
 )
@@ -83,7 +84,7 @@ def demo(
 
 
 def evaluate(
-    model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
+    model: Annotated[Path, typer.Argument(help="A model or its run, or any chat model.")],
     data: Annotated[Path, typer.Option(help="A prepared folder, or a raw corpus.")],
     split: Split = "test",
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first stories.")] = None,
@@ -105,12 +106,12 @@ def evaluate(
     """Measure a model on held-out stories."""
     from planners.critic.weights import CriticWeights
     from planners.evaluation import EvaluationOptions
-    from planners.models.manifest import Manifest, find_model
+    from planners.models.manifest import Manifest, find_writer
     from rl.runs.evaluation import figures_with_critic, for_input, outcomes_of
     from rl.runs.held_out import Unseen, held_out
     from stories.metrics.display import report
 
-    manifest = Manifest.read_writer(find_model(model))
+    manifest = Manifest.read_writer(find_writer(model))
     CriticWeights.read(critic)  # A wrong name fails before any story is written.
     if save:
         check_new_file(save, "--save")
@@ -147,6 +148,11 @@ def compare(
     ] = None,
     input_kind: InputKind = None,
     critic: CriticName = None,
+    judge: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible API that judges pairs.")
+    ] = None,
+    judge_model: Annotated[str | None, typer.Option(metavar="NAME", help="Its model.")] = None,
+    rubric: Annotated[str | None, typer.Option(help="What the judge looks for.")] = None,
     save: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Keep the result and its pairs for `report`."),
@@ -155,15 +161,23 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two models, runs or story files on the same inputs."""
+    from basics.settings import validate
     from rl.runs.comparison import ComparisonOptions, compare_systems
+    from stories.judge import JudgeSettings
     from stories.metrics.display import show_comparison
 
     if save:
         check_new_file(save, "--save")
     limit = limit or (None if a.is_file() and b.is_file() else 100)
     seeds = seed, seed if seed_b is None else seed_b
+    asked = {
+        k: v for k, v in {"endpoint": judge, "model": judge_model, "rubric": rubric}.items() if v
+    }
+    if asked and not (judge and judge_model):
+        raise UserError("A judge needs both --judge URL and --judge-model NAME.")
+    judged = validate(JudgeSettings, asked, "The judge's ") if asked else None
     options = ComparisonOptions(
-        data, split, limit, columns, input_kind, flashback_share, seeds, critic
+        data, split, limit, columns, input_kind, flashback_share, seeds, critic, judged
     )
     comparison = compare_systems(a, b, options)
     if save:
@@ -198,9 +212,8 @@ def setup(
         print(allennlp.install())
         return
     from planners.critic.weights import CriticWeights
-    from planners.models.backbones import load_backbone
-    from rl.config import Config
+    from planners.models.backbones import SMOLLM2, load_backbone
 
     parser.load()
-    for name in (Config().model, CriticWeights.read().reader):
+    for name in (SMOLLM2, CriticWeights.read().reader):
         load_backbone(name)

@@ -1,11 +1,19 @@
 """The one typed configuration, and how recipes and `key=value` overrides make it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    model_validator,
+)
 
 from basics.errors import UserError, excerpt, explain, suggest
 from basics.settings import Section
@@ -14,43 +22,68 @@ from planners.models.manifest import Decoding, MaskUnit, PlanKind
 from planners.models.settings import LoraSettings
 from rl.defaults import our_key, with_defaults
 
-MAIN_REWARDS = ("ot", "sentence", "story")
-BUNDLED_REWARDS = ("critic", "order", "faithful", "length", "diversity", "graph", "likelihood")
-
-
-def _main_reward(value: str) -> str:
-    parts = value.replace(":", ".", 1).split(".")
-    if value not in MAIN_REWARDS and not (len(parts) > 1 and all(map(str.isidentifier, parts))):
-        raise UserError(
-            f"{excerpt(value)} is none of {', '.join(map(repr, MAIN_REWARDS))}, nor the import "
-            f"path of a function, like my_rewards:brevity.{suggest(value, MAIN_REWARDS)}"
-        )
-    return value
+BUNDLED_REWARDS = (
+    "critic",
+    "order",
+    "faithful",
+    "length",
+    "diversity",
+    "graph",
+    "likelihood",
+    "judge",
+)
+OF_EVENTS = ("graph", "likelihood")
+"""These judge the sketch and not the words, so only the planner answers for them."""
+NEED_STORIES = ("length", "likelihood")
+_SECRET = re.compile(r"api_?key|secret|password|(access|auth|bearer|hf)_?token|^key$", re.I)
 
 
 def _as_list(value: object) -> object:
     return value.split(",") if isinstance(value, str) else value
 
 
-class WeightedReward(Section):
+class RewardEntry(Section):
+    """Any other key of an entry is an option of its reward."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue] = Field(init=False)
+
     name: str
     """A bundled reward, a Hugging Face classifier, or the import path of a function."""
     weight: float = 1.0
-    label: str | None = Field(None, exclude_if=lambda label: label is None)
-    """The classifier's label whose probability is the reward. Unset: the second of two."""
+    log_as: str | None = Field(None, exclude_if=lambda name: name is None)
+    """Its name in the logs, which lets one reward be used twice with other options."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_a_name(cls, entry: object) -> object:
         return {"name": entry.strip()} if isinstance(entry, str) else entry
 
+    @model_validator(mode="after")
+    def _known_options(self) -> Self:
+        for option in self.options:
+            if _SECRET.search(option):
+                raise UserError(
+                    f"{option} would be stored with the run. Keep it in the environment."
+                )
+            is_ours = "/" in self.name or self.name in BUNDLED_REWARDS
+            if is_ours and self.name != "judge" and (option != "label" or "/" not in self.name):
+                raise UserError(f"{option} can have no effect on {self.name}.")
+        if self.key == "mean":
+            raise UserError("`mean` is the name of the rewards' weighted sum.")
+        return self
 
-RewardList = Annotated[list[WeightedReward], BeforeValidator(_as_list)]
+    @property
+    def key(self) -> str:
+        return self.log_as or self.name
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+RewardList = Annotated[list[RewardEntry], BeforeValidator(_as_list)]
 TrackerName = Literal["tensorboard", "wandb", "mlflow"]
-DEFAULT_REWARDS = [
-    *(WeightedReward(name=name) for name in ("critic", "order", "faithful", "length")),
-    WeightedReward(name="diversity", weight=0.5),
-]
 
 
 class PretrainingSettings(Section):
@@ -85,9 +118,11 @@ class Config(Section):
     """Training stories with more words are divided into windows, as by `prepare --window`."""
     long_stories: Literal["window", "cut"] = "window"
     """Whether a story that the model has no room for is learned in windows, or only its start."""
-    model: str = "facebook/bart-base"
-    """The backbone: a Hugging Face encoder-decoder or causal model, by name or folder. `tiny` and
-    `tiny-causal` are small random ones."""
+    model: str | None = None
+    """The backbone: a Hugging Face causal or encoder-decoder model, by name or folder. `tiny` and
+    `tiny-causal` are small random ones. Unset: SmolLM2-135M, or BART-base for pretraining."""
+    format: Literal["chat", "lines"] | None = None
+    """How a causal model is prompted. Unset: `chat` if it has a chat template, and else `lines`."""
     share_network: bool = True
     """Whether one causal network both plans and writes. An encoder-decoder always has two."""
     init: str | None = None
@@ -135,29 +170,30 @@ class Config(Section):
     objective: Literal["supervised", "weighted", "policy_gradient", "grpo"] = "supervised"
     """How the model learns. `grpo` rewards the written stories; the middle two are the paper's."""
     rewards: RewardList | None = None
-    """What `grpo` maximises, as in `[critic, {name: order, weight: 2}]`. A name alone weighs 1."""
+    """What is maximised, as in `[critic, {name: order, weight: 2}]`. A name alone weighs 1."""
     kl: float = Field(0.02, ge=0)
     """The weight of the penalty that holds `grpo` near its supervised start: TRL's `beta`."""
     reward_timeout: float = Field(600, gt=0, le=1e6)
     """The seconds that a reward may take for one batch, after which the run saves and stops."""
     critic: str | None = None
     """The critic behind the `critic` reward: a bundled one's name, or a file."""
-    reward: Annotated[str, AfterValidator(_main_reward)] = "ot"
-    """How the sentences' rewards are assigned to events: `ot`, `sentence` or `story`. Or the import
-    path of a function that replaces the paper's reward."""
+    reward: Literal["ot", "sentence", "story"] = "ot"
+    """How the sentences' rewards are assigned to events."""
     warmup: Annotated[int, Field(ge=0)] | Annotated[float, Field(gt=0, lt=1)] | None = None
     """Purely supervised steps to start with, or their share of all steps. Unset: 3/4 for
-    `policy_gradient`, and for `grpo` without `init`; else 0."""
+    `policy_gradient`, and for `grpo` with neither `init` nor a chat model; else 0."""
     generated_share: float = Field(0.1, ge=0, le=1)
     """The share of the story model's training sketches that are generated, not gold."""
     sentence_loss: Literal["mean", "sum"] = "mean"
     """Over a sentence's tokens: the authors' code takes the mean, their paper the sum."""
     samples: int = Field(4, ge=2)
-    """How many sketches are sampled for each input: the size of a group."""
+    """How many samples each input gets: the size of a group."""
     temperature: float = Field(1.0, gt=0)
     """The temperature of those samples."""
     story_temperature: float | None = Field(None, gt=0)
     """The temperature of the stories that `grpo` writes from them. Unset: `temperature`."""
+    max_tokens: int = Field(512, ge=1)
+    """The longest reply that a chat model writes in training."""
     gamma: float = Field(0.5, ge=0, le=1)
     """The discount on later events' rewards; 0 credits an event with its own alone."""
     anchor: float = Field(1.0, ge=0)
@@ -181,7 +217,7 @@ class Config(Section):
     decay: float = Field(DECAY, alias="lambda", ge=0, le=1)
     """λ of GraphPlan's eq. 3: 0 heeds only the last event, 1 all alike. Also a plan's default."""
     extra_rewards: RewardList = Field([])
-    """Rewards to add to `rewards`, or under `policy_gradient` to the paper's reward."""
+    """Rewards to add to `rewards`, or to its default."""
 
     ray: bool = True
     """`false` runs one learner and its rollouts in this process, as for a debugger."""
@@ -230,13 +266,12 @@ class Config(Section):
     def _consistent(self) -> Self:
         lists = {"rewards": self.rewards or [], "extra_rewards": self.extra_rewards}
         for key, entries in lists.items():
-            if len({entry.name for entry in entries}) < len(entries):
-                raise UserError(f"{key} names a reward twice.")
-        names = [entry.name for entry in self.named_rewards]
+            if len({entry.key for entry in entries}) < len(entries):
+                raise UserError(f"{key} names a reward twice. Give one of them a log_as.")
+        names = [entry.name for entry in self.reward_entries]
         if "graph" in names and self.graph is None:
             raise UserError("The graph reward needs graph=MODEL, from `analepsis graphplan`.")
-        own = ["graph"] if self.graph else []
-        own += [*names, *{self.reward}.difference(MAIN_REWARDS)]
+        own = [name for name in names if (self.objective, name) != ("weighted", "likelihood")]
         if own and self.objective not in ("grpo", "policy_gradient"):
             problem = f"needs grpo or policy_gradient, not {self.objective}"
             raise UserError(f"The {own[0]} reward {problem}.")
@@ -257,17 +292,23 @@ class Config(Section):
         return self.reward == "ot" and self.objective != "supervised"
 
     @property
-    def credit(self) -> str:
-        """The rule that assigns sentences' rewards to events, even if `reward` is a function."""
-        return self.reward if self.reward in MAIN_REWARDS else "sentence"
+    def reward_entries(self) -> list[RewardEntry]:
+        """Of entries with one name, the last counts."""
+        graph = [RewardEntry(name="graph")] if self.graph else []
+        return [*{e.key: e for e in (*graph, *(self.rewards or ()), *self.extra_rewards)}.values()]
 
     @property
-    def named_rewards(self) -> list[WeightedReward]:
-        return [*(self.rewards or ()), *self.extra_rewards]
+    def needs_reference(self) -> bool:
+        """Besides the KL penalty, the transport plan comes from it."""
+        return self.objective == "grpo" and (self.kl > 0 or self.format != "chat")
+
+    def is_rewarded(self, step: int) -> bool:
+        return self.objective != "supervised" and step > (self.warmup or 0)
 
     def with_steps(self, enough: int) -> Self:
         """Settle `steps`, and `warmup`, which depends on them."""
-        steps, is_new = self.steps or enough, self.objective == "grpo" and not self.init
+        steps, writes = self.steps or enough, self.init or self.format == "chat"
+        is_new = self.objective == "grpo" and not writes
         usual = 0.75 if is_new or self.objective == "policy_gradient" else 0
         warmup = usual if self.warmup is None else self.warmup
         warmup = int(warmup * steps if warmup < 1 else warmup)

@@ -31,6 +31,7 @@ OTHERS_KEYS = {
     "objective": "adv_estimator loss_type",
     "model": "model_name_or_path",
     "data": "dataset_name train_dataset train_files",
+    "max_tokens": "max_completion_length max_response_length max_new_tokens",
     "lora.rank": "lora_r lora_rank r",
     "lora.alpha": "lora_alpha",
     "lora.dropout": "lora_dropout",

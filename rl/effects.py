@@ -7,26 +7,19 @@ from typing import Any
 from basics.errors import UserError
 from planners.models.manifest import Kind
 from planners.models.settings import LoraSettings
-from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, flatten
+from rl.config import BUNDLED_REWARDS, Config, flatten
 from rl.defaults import GRPO_KEYS, RL_KEYS, SAMPLING_KEYS, TRANSPORT_KEYS, rl_settings
 
 SAMPLING_OBJECTIVES = ("grpo", "policy_gradient")
 OFF_AT_ZERO = (
     *("warmup", "eta", "staleness", "actors", "learner_gpus", "actor_gpus", "lora.dropout"),
-    *("generated_share", "flashback_share", "reveal", "shorten", "pretraining.first"),
+    *("generated_share", "flashback_share", "reveal", "shorten", "pretraining.first", "anchor"),
 )
 """To turn off what a run would not do anyway is to get what was asked for."""
 _BPOT_ONLY = ("input", "share_network", "prompt_share", "shorten", "reveal", "generated_share")
-_PLANNER_KEYS: tuple[str, ...] = (
-    "data",
-    "columns",
-    "max_words",
-    "window",
-    "seed",
-    "lambda",
-    "planner.",
-)
-_PLANNER_KEYS += ("writer.steps", "init", "ray")
+_OF_STORIES = ("max_words", "window", "long_stories", "flashback_share", "prompt_share", "shorten")
+_READING = ("data", "columns", "max_words", "window")
+_PLANNER_KEYS = (*_READING, "seed", "lambda", "planner.", "writer.steps", "init", "ray")
 
 Rule = tuple[tuple[str, ...], object, str]
 """Keys, or sections that end in a dot; whether they are idle; and why."""
@@ -45,6 +38,7 @@ class Start:
     """Whether the data is used as it is."""
     takes_any: bool = True
     """Whether the model may come to take any kind of input."""
+    has_stories: bool = True
 
 
 def with_objective(
@@ -59,6 +53,7 @@ def with_objective(
         own = named if kind == "bpot" or named == "grpo" else "supervised"
         asked = [k for k, v in rl_settings(arguments).items() if v or k not in OFF_AT_ZERO]
         is_unused = any(_match(k, _by_objective(str(own), given.get("eta"))) for k in asked)
+        is_unused |= own == "weighted" and "rewards" in asked
         if (named and is_unused) or (is_sweep and named in (None, "supervised")):
             given["objective"] = "grpo"
     objective = given.get("objective")
@@ -71,6 +66,7 @@ def with_objective(
 
 def refuse_idle(arguments: Mapping[str, Any], config: Config, kind: Kind, start: Start) -> None:
     in_use = dict(flatten({"lora": start.adapter.model_dump() if start.adapter else {}}))
+    in_use |= {"plan": "none"} if config.format == "chat" else {}
     for key, value in arguments.items():
         is_as_asked = value in (None, []) or (key in OFF_AT_ZERO and not value)
         if key == "objective" and kind != "bpot" and value != config.objective:
@@ -79,9 +75,6 @@ def refuse_idle(arguments: Mapping[str, Any], config: Config, kind: Kind, start:
             reason := why_idle(key, config, kind, start)
         ):
             raise UserError(f"{key} can have no effect here: {reason}. Leave it out.")
-    for entry in config.named_rewards if arguments.keys() & {"rewards", "extra_rewards"} else ():
-        if entry.label and "/" not in entry.name:
-            raise UserError(f"label can have no effect on {entry.name}, which is no classifier.")
     never_starts = config.steps and (config.warmup or 0) >= config.steps
     if "warmup" in arguments and never_starts and config.objective != "supervised":
         raise UserError(
@@ -118,7 +111,11 @@ def _match(key: str, rules: Iterator[Rule]) -> str | None:
 def _by_command(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     first, tasks = config.pretraining.first and not config.init, config.pretraining.tasks
     yield ("planner.", "writer."), kind != "graphplan", "only `graphplan` uses it"
-    yield (*_BPOT_ONLY, "decoding", "pretraining.first"), kind != "bpot", "only `train` uses it"
+    yield (
+        (*_BPOT_ONLY, "decoding", "format", "pretraining.first"),
+        kind != "bpot",
+        "only `train` uses it",
+    )
     yield (*RL_KEYS, "lambda", "best_by"), kind == "pretrained", "pretraining has no use for it"
     bpots = ("plan", "mask_unit", "flashback_share", "pretraining.", "graph")
     yield bpots, kind == "graphplan", "GraphPlan has no use for it"
@@ -126,6 +123,8 @@ def _by_command(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("pretraining.",), kind == "bpot" and not first, cause
     yield ("pretraining.mask",), tasks in ("order", "autoregressive"), f"{tasks} does no infilling"
     yield ("columns", "max_words"), start.is_prepared, "the data is prepared already"
+    of_stories = (*_OF_STORIES, "reveal", "generated_share", "anchor", "warmup", "eta")
+    yield of_stories, not start.has_stories, "it needs real stories, and the data has only prompts"
     yield ("epochs",), config.steps, f"steps={config.steps} sets the length, unless it is null"
 
 
@@ -134,6 +133,10 @@ def _by_networks(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("model",), not start.uses_model, f"{named} brings every network"
     yield ("writer.model", "share_network"), start.is_trained, "init brings every network"
     yield ("share_network",), start.is_causal is False, "an encoder-decoder always has two networks"
+    yield ("format",), start.is_causal is False, "an encoder-decoder has a format of its own"
+    is_chat, may_chat = config.format == "chat", config.format is None and start.is_causal is None
+    yield ("plan", "gamma"), is_chat, "a chat model writes with no plan, unless format=lines"
+    yield ("max_tokens",), not (is_chat or may_chat), "only format=chat uses it"
     yield ("mask_unit",), start.is_causal, "a causal model reads no blanks"
     takes_one = not start.takes_any if config.input is None else config.input != "any"
     yield ("prompt_share",), takes_one, "it needs input=any"
@@ -148,8 +151,9 @@ def _by_networks(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
 def _by_objective(objective: str, eta: object) -> Iterator[Rule]:
     now = f"and objective={objective}"
     yield GRPO_KEYS, objective != "grpo", f"only grpo uses it, {now}"
+    sampling = tuple(key for key in SAMPLING_KEYS if (objective, key) != ("weighted", "rewards"))
     yield (
-        SAMPLING_KEYS,
+        sampling,
         objective not in SAMPLING_OBJECTIVES,
         f"only grpo and policy_gradient use it, {now}",
     )
@@ -160,23 +164,19 @@ def _by_objective(objective: str, eta: object) -> Iterator[Rule]:
 def _by_rewards(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield from _by_objective(config.objective, config.eta)
     is_grpo, plans = config.objective == "grpo", kind == "bpot" and config.plan != "none"
-    weights = {entry.name: entry.weight for entry in config.named_rewards}
-    is_function = config.reward not in MAIN_REWARDS
+    weights = {entry.name: entry.weight for entry in config.reward_entries}
     # A user's own reward may read the transport plan, and the losses on the real story.
-    has_own = is_function or any(n not in BUNDLED_REWARDS and "/" not in n for n in weights)
+    has_own = config.format != "chat" and any(
+        n not in BUNDLED_REWARDS and "/" not in n for n in weights
+    )
     has_critic = "critic" in weights or (is_grpo and config.rewards is None)
     yield ("critic",), not has_critic, "critic is not among the rewards"
-    yield (
-        ("reward_timeout",),
-        not (is_grpo or weights or is_function or config.graph),
-        "no reward is called",
-    )
     samples = config.objective in SAMPLING_OBJECTIVES
     why = f"only grpo and policy_gradient use it, and objective={config.objective}"
     yield ("lambda",), kind == "bpot" and not samples, why
     yield ("lambda",), kind == "bpot" and not config.graph, "it needs graph=MODEL"
     yield ("lambda",), weights.get("graph") == 0, "the graph reward's weight is 0"
-    yield ("eta",) if is_function else ("eta", "reward"), not plans, "no sketch is planned"
+    yield ("eta", "reward"), not plans, "no sketch is planned"
     uses_transport = has_own or (plans and (config.uses_ot_reward or config.eta))
     yield TRANSPORT_KEYS, not uses_transport, "neither the OT reward nor the OT loss is in use"
     yield ("ot_step", "ot_iterations"), config.solver == "emd", "solver=emd is exact"
@@ -185,7 +185,9 @@ def _by_rewards(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("sentence_loss",), is_grpo and not reads_losses, "likelihood is not among the rewards"
     is_overruled = is_grpo and not plans and config.story_temperature
     yield ("temperature",), is_overruled, "only stories are sampled, at story_temperature"
-    warms_up = not config.init if config.warmup is None else config.warmup
+    warms_up = (
+        not (config.init or config.format == "chat") if config.warmup is None else config.warmup
+    )
     yield ("generated_share",), is_grpo and not warms_up, "grpo uses it only in its warmup"
     yield ("best_by",), is_grpo, "grpo chooses its best model by its rewards"
     has_rollouts = config.objective != "supervised" or (plans and config.generated_share)

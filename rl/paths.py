@@ -8,7 +8,7 @@ from cluster.copies import origin
 from cluster.home import Home
 from cluster.hub_datasets import dataset_uri, download_dataset
 from cluster.storage import as_uri, local
-from planners.models.manifest import BUNDLED, FILE
+from planners.models.manifest import BUNDLED, FILE, is_plain
 from rl.config import Config, configure, flatten
 
 DATA = ("data", "pretraining.data")
@@ -19,8 +19,8 @@ MODELS = ("model", "writer.model", "planner.encoder", "critic")
 
 def absolute(config: Config) -> Config:
     """Workers run in another folder."""
-    if (BUNDLED / config.model / FILE).is_file() and config.init is None:  # A trained BPOT model.
-        config = config.model_copy(update={"init": config.model, "model": Config().model})
+    if config.model and (BUNDLED / config.model / FILE).is_file() and config.init is None:
+        config = config.model_copy(update={"init": config.model, "model": None})
 
     def settle(key: str, place: str) -> object:
         if uri := dataset_uri(place, is_data=key in DATA):
@@ -28,7 +28,7 @@ def absolute(config: Config) -> Config:
         path = Path(place).expanduser()
         if key == "init" and not path.exists() and (BUNDLED / place).is_dir():
             return place
-        is_path = key in PATHS or (path / "config.json").is_file() or path.is_file()
+        is_path = key in PATHS or is_plain(path) or path.is_file()
         return as_uri(place) or (path.resolve() if is_path else place)
 
     return _mapped(config, settle)

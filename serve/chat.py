@@ -193,7 +193,9 @@ class ChatAnswer:
                     elif event == "sentence":
                         yield sentence(data["index"], data["text"])
                     for index, story in enumerate(data.get("stories", ())):
-                        for text in story["sentences"][sent[index] :]:
+                        for text in (
+                            story["sentences"][sent[index] :] if sent[index] else [story["text"]]
+                        ):
                             yield sentence(index, text)
                         yield self._chunk(index, {}, **_ending(story))
                 yield "data: [DONE]\n\n"

@@ -14,7 +14,7 @@ from typing import Any
 import ray
 
 from basics.errors import UserError, excerpt
-from planners.loading import load
+from planners.loading import load_writer
 from planners.request import GenerationRequest
 from planners.results import json_answer
 from serve.errors import ApiError
@@ -40,13 +40,15 @@ class PlannerDeployment:
             Annotator().check()
         self.kind, self.guide = kind, None
         own = (model for model in models if model.manifest.kind == kind)
-        self.pipelines = {each.name: load(each.local_folder(), device, precision) for each in own}
+        self.pipelines = {
+            each.name: load_writer(each.local_folder(), device, precision) for each in own
+        }
         graphs = [model for model in models if model.manifest.kind == "graphplan"]
         if kind == "bpot" and graphs:
-            self.guide = load(graphs[0].local_folder(), "cpu")
+            self.guide = load_writer(graphs[0].local_folder(), "cpu")
         for pipeline in self.pipelines.values():  # Build now what the first request would wait for.
-            if kind == "bpot" or pipeline.writes:
-                _ = (pipeline.model if kind == "bpot" else pipeline.writer).actions
+            if getattr(pipeline, "writes", True):
+                _ = pipeline.model.actions
         self.threads, self.scheduler = ThreadPoolExecutor(4), BatchScheduler()
 
     async def check_health(self) -> None:
@@ -94,7 +96,9 @@ class PlannerDeployment:
         if name not in self.pipelines:
             problem = f"No model of this kind is called {excerpt(name)}."
             raise ApiError(404, f"{problem} Choose from: {', '.join(self.pipelines)}.", "model")
-        if (self.kind, action) == ("graphplan", "story") and not self.pipelines[name].writes:
+        if (self.kind, action) == ("graphplan", "story") and not getattr(
+            self.pipelines[name], "writes", True
+        ):
             raise ApiError(404, f"{name} has no writer. Use /v1/graphplan/plan.", "model")
         return self.pipelines[name]
 

@@ -11,6 +11,7 @@ from cluster.copies import list_files
 from cluster.hub import CARD
 from planners.models import backbones, lora
 from planners.models.manifest import FILE, Manifest
+from planners.models.types import Network
 from serve.model_card import model_card
 from serve.publishing import story_counts, without_paths
 
@@ -35,7 +36,7 @@ def export_model(source: Path, manifest: Manifest, out: Path, merged: bool, half
         manifest.write(folder)
 
 
-def _export(source: Path, to: Path, merged: bool, half: bool) -> backbones.Network:
+def _export(source: Path, to: Path, merged: bool, half: bool) -> Network:
     """Write one network, and return it as it loads from there."""
     network, tokenizer = backbones.load_backbone(str(source))
     tokens = torch.tensor([tokenizer.encode("Mia could not open her door. She had lost her key.")])
@@ -52,7 +53,7 @@ def _export(source: Path, to: Path, merged: bool, half: bool) -> backbones.Netwo
 
 
 @torch.no_grad()
-def _logits(network: backbones.Network, tokens: torch.Tensor) -> torch.Tensor:
+def _logits(network: Network, tokens: torch.Tensor) -> torch.Tensor:
     read = {} if backbones.is_causal(network) else {"decoder_input_ids": tokens}
     return network.eval()(tokens, **read).logits
 

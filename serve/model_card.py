@@ -8,7 +8,7 @@ from pathlib import Path
 from huggingface_hub import ModelCardData
 from jinja2 import Template
 
-from planners.models.backbones import BART, GPT2
+from planners.models.backbones import GPT2
 from planners.models.manifest import Manifest
 
 TEMPLATE = Path(__file__).with_name("model_card.md.jinja")
@@ -67,8 +67,7 @@ def _base_model(manifest: Manifest) -> str | None:
         return manifest.base_model
     if manifest.kind == "bpot":
         return config.get("model")
-    own = config.get("writer", {}).get("model")
-    return own or (GPT2 if config.get("model") == BART else config.get("model"))
+    return config.get("writer", {}).get("model") or config.get("model") or GPT2
 
 
 def _code(value: object) -> str:

@@ -40,9 +40,9 @@ def without_paths(manifest: Manifest) -> Manifest:
 
 
 def _without_paths(setting: Any) -> Any:
-    """Each path and bucket is cut down to its last name."""
+    """Each path and bucket is cut down to its last name, and a judge's address is left out."""
     if isinstance(setting, dict):
-        return {key: _without_paths(value) for key, value in setting.items()}
+        return {key: _without_paths(value) for key, value in setting.items() if key != "endpoint"}
     if isinstance(setting, list):
         return list(map(_without_paths, setting))
     if isinstance(setting, str) and setting.startswith(("/", "s3://")):

@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from planners.request import GenerationRequest
 from planners.results import Generation, json_answer
 from serve.errors import ApiError
 
 if TYPE_CHECKING:  # The ingress imports this file too, and has no use for torch.
-    from planners.pipeline import StoryPipeline
+    from planners.pipeline import Candidate, StoryPipeline
 
 BATCH_SIZE = 32
 """The most requests that are decoded together. The others wait for a thread."""
@@ -52,11 +51,8 @@ class _Streamer:
             self.sent += 1
             self._send("sentence", number=self.sent, text=text)
 
-    def is_cancelled(self) -> bool:
-        return self.client.is_cancelled
-
     def _send(self, event: str, **data: Any) -> None:
-        if self.client.stream and not self.is_cancelled():
+        if self.client.stream and not self.client.is_cancelled:
             message = event, {"index": self.index, **data}
             self.client.loop.call_soon_threadsafe(self.client.messages.put_nowait, message)
 
@@ -69,16 +65,15 @@ class BatchScheduler:
         self.has_failed = False
 
     async def run(
-        self, pipeline: "StoryPipeline", requests: list[GenerationRequest], seed: int, stream: bool
+        self, pipeline: "StoryPipeline", prepared: "list[list[Candidate]]", seed: int, stream: bool
     ) -> AsyncGenerator[Message]:
         """Yield `accepted`, `plan` and `sentence` when streaming, and then `batch` and `done`."""
         client = _Client(stream)
-        requests = [each.replace(listener=_Streamer(client, n)) for n, each in enumerate(requests)]
         try:
             if stream:
                 yield "accepted", {}
             done = client.loop.run_in_executor(
-                self.threads, self._generate, pipeline, requests, client
+                self.threads, self._generate, pipeline, prepared, client
             )
             done.add_done_callback(lambda _: client.messages.put_nowait(None))
             while message := await client.messages.get():
@@ -92,14 +87,17 @@ class BatchScheduler:
             client.is_cancelled = True
 
     def _generate(
-        self, pipeline: "StoryPipeline", requests: list[GenerationRequest], client: _Client
+        self, pipeline: "StoryPipeline", prepared: "list[list[Candidate]]", client: _Client
     ) -> tuple[list[Generation] | None, int]:
-        with self.batcher.sharing(lambda: client.is_cancelled) as usage:
-            try:
-                return pipeline.generate(requests), usage.most_rows
-            except CancelledError:
-                return None, usage.most_rows
-            except Exception:
-                logger.exception("A request failed.")
-                self.has_failed = True
-                return None, usage.most_rows
+        from planners.decoding.continuous import SharedEngine
+
+        engine = SharedEngine(self.batcher, pipeline.model, lambda: client.is_cancelled)
+        streams = [_Streamer(client, index) for index in range(len(prepared))]
+        try:
+            return pipeline.generate(prepared, engine, streams), engine.most_rows
+        except CancelledError:
+            return None, engine.most_rows
+        except Exception:
+            logger.exception("A request failed.")
+            self.has_failed = True
+            return None, engine.most_rows

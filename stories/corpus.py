@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from basics.errors import UserError, explain
 from basics.files import read_versioned
+from stories.prompt import Row, parse_row
 from stories.story import Story
 
 FORMAT = 1
@@ -62,30 +63,37 @@ class Corpus:
         return read_versioned(self.folder / REPORT, FORMAT).get("settings", {}).get("window")
 
     @cached_property
-    def train(self) -> list[Story]:
+    def train(self) -> list[Row]:
         if stories := self._read("train"):
             return stories
         raise UserError(f"{part_file(self.folder, 'train')} has no stories to train on.")
 
     @cached_property
-    def valid(self) -> list[Story]:
+    def valid(self) -> list[Row]:
         return self._read("valid")
 
     @cached_property
-    def test(self) -> list[Story]:
+    def test(self) -> list[Row]:
         return self._read("test")
+
+    def stories(self, part: Part) -> list[Story]:
+        """For work that prompts alone cannot serve."""
+        rows = getattr(self, part)
+        if not all(isinstance(row, Story) for row in rows):
+            raise UserError(f"{self.folder} holds prompts without stories, and this needs stories.")
+        return rows
 
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(part_file(self.folder, part) for part in ("train", "valid"))
 
-    def _read(self, part: Part) -> list[Story]:
+    def _read(self, part: Part) -> list[Row]:
         path = part_file(self.folder, part)
         return list(_stories(path, fingerprint([path])))
 
 
 @lru_cache(maxsize=2)
-def _stories(path: Path, _content: str) -> tuple[Story, ...]:
+def _stories(path: Path, _content: str) -> tuple[Row, ...]:
     """Cached by path and content, since parsing takes seconds and a run opens a corpus often."""
     with path.open("rb") as file:
         lines = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in file)
@@ -93,11 +101,11 @@ def _stories(path: Path, _content: str) -> tuple[Story, ...]:
         return tuple(_record(line, f"{path}, line {number}") for number, line in numbered if line)
 
 
-def _record(line: bytes, where: str) -> Story:
+def _record(line: bytes, where: str) -> Row:
     try:
-        story = Story.model_validate_json(line)
+        story = parse_row(line)
     except ValidationError as error:
         raise UserError(f"{where}: {explain(error)}") from error
-    if not story.annotated:
+    if isinstance(story, Story) and not story.annotated:
         raise UserError(f"{where} lacks an annotation. Run `analepsis prepare` on the corpus.")
     return story

@@ -8,18 +8,21 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from basics.disk import explain_full_disk
 from basics.errors import UserError, excerpt
 from basics.files import new_folder, write_text
+from basics.seeds import derive
 from basics.terminal import progress
 from stories.annotation import Annotator
 from stories.corpus import PARTS, REPORT, Part, part_file, part_named
 from stories.language import looks_english
-from stories.readers import Found, Skipped, read
+from stories.prompt import Prompt, Row, parse_row
+from stories.readers import Found, FoundPrompt, Skipped, read, read_rows
+from stories.readers.records import NO_TEXT
 from stories.report import PreparationReport, describe
 from stories.splitting import can_hold_out, draw_parts, parse_shares
 from stories.story import Story, identity
@@ -28,6 +31,8 @@ from stories.windows import windows
 ChunkMap = Callable[
     [Callable[[list[Story]], list[Story]], Iterable[list[Story]]], Iterable[list[Story]]
 ]
+
+R = TypeVar("R", bound=Row)
 
 USUAL_SPLIT = "90:5:5"
 CHUNK_CHARACTERS = 100_000
@@ -73,21 +78,25 @@ class Gathered:
         """Whether to use a cluster. A single chunk would be done before one had started."""
         return self.unannotated > CHUNK_CHARACTERS
 
-    def add(self, story: Story, part: Part, window: int | None) -> None:
+    def add(self, row: Row, part: Part, window: int | None) -> None:
+        pieces: Sequence[Row] = [row]
         # Held-out stories stay whole, so that figures can be compared with or without windows.
-        pieces = windows(story, window) if window and part == "train" else [story]
+        if window and part == "train" and isinstance(row, Story):
+            pieces = windows(row, window)
         self.report.added_windows += len(pieces) - 1
         for piece in pieces:
             self.spool.write(piece.model_dump_json() + "\n")
             self.parts.append(part)
-            self.unannotated += 0 if piece.annotated else len(piece.text)
+            self.unannotated += (
+                0 if isinstance(piece, Prompt) or piece.annotated else len(piece.text)
+            )
 
     def write(
         self, out: Path, annotator: Annotator, map_chunks: ChunkMap = map
     ) -> PreparationReport:
         """Annotate and write the corpus. `out` appears only once it is complete."""
         self.spool.seek(0)
-        pieces = chunks(map(Story.model_validate_json, self.spool))
+        pieces: Iterable[Any] = chunks(map(parse_row, self.spool))
         total, done = len(self.parts), 0
         with new_folder(out) as folder, ExitStack() as stack:
             files = {
@@ -102,7 +111,7 @@ class Gathered:
                     done += 1
                 if show:
                     show(done, f"annotated {done:,}/{total:,}")
-            if self.flashbacks:
+            if self.flashbacks and self.report.sentences:
                 self._add_flashbacks(folder, files["train"], map_chunks)
             write_text(folder / REPORT, self.report.to_json())
         return self.report
@@ -135,10 +144,11 @@ def gather(sources: Sources) -> Iterator[Gathered]:
                 entries.append(entry)
             read_spool.seek(0)
             gathered = Gathered(spool, report, sources.flashbacks)
-            parts = _parts(entries, sources, shares, report)
-            for line, part in zip(read_spool, parts, strict=True):
+            is_kept = _of_one_kind(entries, report)
+            parts = _parts(list(compress(entries, is_kept)), sources, shares, report)
+            for line, part in zip(compress(read_spool, is_kept), parts, strict=True):
                 if part:
-                    gathered.add(Story.model_validate_json(line), part, sources.window)
+                    gathered.add(parse_row(line), part, sources.window)
             read_spool.close()
             spool.flush()
         report.kept.update(gathered.parts)
@@ -169,19 +179,34 @@ class _Entry(NamedTuple):
     line: int
     is_made: bool
     """Whether `--flashbacks` made it."""
+    has_story: bool = True
 
 
 def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[str, _Entry]]:
     inputs: list[tuple[Part | None, Sequence[Path]]] = [*sources.parts.items()]
     readers = [
-        (part, read(paths, sources.columns, sources.bare_events))
+        (
+            part,
+            read(paths, sources.columns, True)
+            if sources.bare_events
+            else read_rows(paths, sources.columns),
+        )
         for part, paths in inputs or [(None, sources.files)]
     ]
     for given, found in ((part, found) for part, reader in readers for found in reader):
         if isinstance(found, Skipped):
             report.dropped.append(found)
             continue
-        story, key = found.story, identity(found.story.text)
+        place = given or found.split, found.file, found.line
+        if isinstance(found, FoundPrompt):
+            report.preview.add_prompt(found)
+            key = str(derive(found.row.model_dump_json(exclude={"id"})))
+            yield (
+                found.row.model_dump_json(),
+                _Entry(key, identity(found.row.text), *place, False, False),
+            )
+            continue
+        story, key = found.row, identity(found.story.text)
         if sources.max_words and (words := len(story.text.split())) > sources.max_words:
             report.dropped.append(_note(found, "over --max-words", f"It has {words:,} words."))
             continue
@@ -189,8 +214,17 @@ def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[str, 
             report.noticed.append(_note(found, "not English", excerpt(story.text)))
         report.preview.add(found)
         prompt, is_made = story.prompt and identity(story.prompt), story.is_made_flashback
-        entry = _Entry(key, prompt, given or found.split, found.file, found.line, is_made)
+        entry = _Entry(key, prompt, *place, is_made)
         yield story.model_copy(update={"id": story.id or key}).model_dump_json(), entry
+
+
+def _of_one_kind(entries: Sequence[_Entry], report: PreparationReport) -> list[bool]:
+    """Which entries to keep: the stories, or the prompts if there are none."""
+    has_stories = any(entry.has_story for entry in entries)
+    for entry in (entry for entry in entries if has_stories and not entry.has_story):
+        detail = "It has no story, as others do. --columns story=none reads all prompts alone."
+        report.dropped.append(_note(entry, NO_TEXT, detail))
+    return [entry.has_story == has_stories for entry in entries]
 
 
 def _parts(
@@ -240,7 +274,7 @@ def _note(found: Found | _Entry, reason: str, detail: str) -> Skipped:
     return Skipped(reason, detail, found.file, found.line)
 
 
-def chunks(stories: Iterable[Story]) -> Iterator[list[Story]]:
+def chunks(stories: Iterable[R]) -> Iterator[list[R]]:
     """Divide the stories into lists that hold about the same amount of text."""
     chunk, size = [], 0
     for story in stories:

@@ -8,7 +8,7 @@ from typing import Any
 
 from basics.errors import excerpt
 from basics.terminal import say, warn
-from stories.readers import Found
+from stories.readers import Found, FoundPrompt
 from stories.readers.text_files import MOJIBAKE
 
 SENTENCES_SHOWN, MARKS_SHOWN = 6, 3
@@ -28,6 +28,7 @@ _LONGEST_MEAN_WORD = 30
 @dataclass
 class Preview:
     first: Found | None = None
+    first_prompt: FoundPrompt | None = None
     lengths: Counter[int] = field(default_factory=Counter)
     """How many stories have each number of sentences."""
     marks: Counter[str] = field(default_factory=Counter)
@@ -49,8 +50,16 @@ class Preview:
         if found.assumed:
             self.assumed.setdefault(found.assumed, found.file)
 
+    def add_prompt(self, found: FoundPrompt) -> None:
+        self.first_prompt = self.first_prompt or found
+
     def show(self) -> None:
-        assert self.first is not None
+        if self.first is None:
+            found = self.first_prompt
+            assert found is not None
+            say(f"The first prompt, from {found.file}:{found.line}: {excerpt(found.row.text, 200)}")
+            say(f"Its other columns: {excerpt(list(found.row.columns), 200)}")
+            return
         story = self.first.story
         lines = [f"The first story, from {self.first.file}:{self.first.line}:"]
         lines += [f"  {k}: {v}" for k, v in (("Title", story.title), ("Prompt", story.prompt)) if v]
@@ -73,8 +82,8 @@ class Preview:
         return {"sentences": self._spread(), "assumed": self._notes(), "warnings": self._warnings()}
 
     def _spread(self) -> dict[str, int]:
-        median = median_low(self.lengths.elements())
-        return {"least": min(self.lengths), "median": median, "most": max(self.lengths)}
+        lengths = sorted(self.lengths.elements()) or [0]
+        return {"least": lengths[0], "median": median_low(lengths), "most": lengths[-1]}
 
     def _notes(self) -> list[str]:
         return [f"{file}: {assumed}" for assumed, file in self.assumed.items()]

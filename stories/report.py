@@ -8,6 +8,7 @@ from typing import Any
 from basics.errors import UserError
 from stories.corpus import FORMAT, PARTS, Part
 from stories.preview import Preview
+from stories.prompt import Row
 from stories.readers import Skipped
 from stories.readers.records import BAD_ANNOTATION, BAD_ORDER
 from stories.story import ORDERS, Story
@@ -29,7 +30,9 @@ class PreparationReport:
     added_windows: int = 0
     made_flashbacks: int = 0
 
-    def count_annotations(self, story: Story) -> None:
+    def count_annotations(self, story: Row) -> None:
+        if not isinstance(story, Story):
+            return
         self.order.update(story.order or ())
         self.sentences += len(story.sentences)
         self.without_event += sum(not event.verb for event in story.events or ())
@@ -55,7 +58,7 @@ class PreparationReport:
             "kept": {part: self.kept[part] for part in PARTS},
             "order_shares": self.shares(),
             "sentences": self.sentences,
-            "share_without_event": round(self.without_event / self.sentences, 4),
+            "share_without_event": round(self.without_event / (self.sentences or 1), 4),
             "reading": self.preview.as_dict(),
             "warnings": listed(self.noticed),
             "dropped": listed(self.dropped),
@@ -65,13 +68,15 @@ class PreparationReport:
     def summary(self) -> str:
         parts = ", ".join(f"{self.kept[part]:,} {part}" for part in PARTS)
         shares = ", ".join(f"{share:.1%} {label}" for label, share in self.shares().items())
-        eventless = self.without_event / self.sentences
+        eventless = self.without_event / (self.sentences or 1)
+        rows = "stories" if self.sentences else "prompts without stories"
         added = {"Windows of long stories": self.added_windows, "Flashbacks": self.made_flashbacks}
         additions = "".join(f" {kind} add {count:,}." for kind, count in added.items() if count)
         return "\n".join(
             [
-                f"Kept {self.kept.total():,} stories: {parts}.{additions}",
-                f"Order: {shares}. Sentences without an event: {eventless:.1%}.",
+                f"Kept {self.kept.total():,} {rows}: {parts}.{additions}",
+                *[f"Order: {shares}. Sentences without an event: {eventless:.1%}."]
+                * bool(self.sentences),
                 *describe("Dropped", self.dropped),
                 *describe("Warning: kept", self.noticed),
             ]

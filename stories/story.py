@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -15,6 +15,9 @@ Order = Literal["before", "after", "vague"]
 ORDERS: tuple[Order, ...] = get_args(Order)
 
 FinishReason = Literal["stop", "length"]
+
+Message = dict[str, str]
+"""A turn of a chat, with its `role` and its `content`."""
 
 MADE_FLASHBACK = "+flashback"
 """What the id of a story ends in if `prepare --flashbacks` made it from another."""
@@ -108,6 +111,10 @@ class Sketch(BaseModel):
         return Sketch(events=events, order=self.order)
 
 
+def if_set() -> Any:
+    return Field(None, exclude_if=lambda value: value is None)
+
+
 class Story(BaseModel):
     """One story record. An annotation that has not been made yet is `None`."""
 
@@ -120,15 +127,20 @@ class Story(BaseModel):
     events: list[Event] | None = None
     order: list[Label] | None = None
     phrases: list[str] | None = None
-    delivered_order: list[Label] | None = Field(None, exclude_if=lambda order: order is None)
+    messages: list[Message] | None = if_set()
+    columns: dict[str, Any] | None = if_set()
+    """In a corpus, the chat that led up to the story, and the other columns of its row."""
+    verbatim: str | None = if_set()
+    """A chat model's reply, with its line breaks."""
+    delivered_order: list[Label] | None = if_set()
     """In a written story, `order` is what was asked for, and this is what our labeller finds. It is
     set if a flashback or `best_of` was asked for."""
-    critic: float | None = Field(None, exclude_if=lambda score: score is None)
+    critic: float | None = if_set()
     """The critic's score of a story that was written with `best_of`."""
-    unwritten: list[int] | None = Field(None, exclude_if=lambda numbers: numbers is None)
+    unwritten: list[int] | None = if_set()
     """In a written story, the planned events, counted from 1, that their sentence does not tell."""
-    finish_reason: FinishReason | None = Field(None, exclude_if=lambda reason: reason is None)
-    """In a written story, `length` if a sentence broke off at its limit of tokens."""
+    finish_reason: FinishReason | None = if_set()
+    """In a written story, `length` if it broke off at a limit of tokens."""
 
     @model_validator(mode="after")
     def _annotations_match_sentences(self) -> Self:
@@ -141,7 +153,7 @@ class Story(BaseModel):
 
     @property
     def text(self) -> str:
-        return " ".join(self.sentences)
+        return self.verbatim or " ".join(self.sentences)
 
     @property
     def annotated(self) -> bool:
@@ -171,6 +183,7 @@ class Story(BaseModel):
             "sentences": self.sentences[:length],
             "events": self.events and self.events[:length],
             "order": self.order and self.order[: length - 1],
+            "verbatim": self.verbatim if length >= len(self.sentences) else None,
         }
         return self.model_copy(update=cut)
 

@@ -7,18 +7,18 @@ import pytest
 import torch
 
 from analepsis import cli
-from planners.bpot.model import Bpot
 from planners.critic.features import features
 from planners.critic.reader import Reader
 from planners.critic.weights import CriticWeights
 from planners.models.backbones import load_backbone, save_backbone
 from planners.models.manifest import Manifest
+from planners.writer import Writer
 from rl.api import graphplan, train
 from stories import sample
 from stories.metrics.intervals import Figure
 from stories.story import Story
 
-pytest_plugins = ["tests.browser", "tests.hub", "tests.s3"]
+pytest_plugins = ["tests.browser", "tests.chat_model", "tests.endpoint", "tests.hub", "tests.s3"]
 
 COSTLY = {"server", "toy", "pretrained", "bart", "t5"}
 """Fixtures that start Ray, train a model until it has learned, or load a real one."""
@@ -67,7 +67,7 @@ def stories():
 def new_model():
     def build(backbone="tiny", input="opening"):
         torch.manual_seed(0)
-        return Bpot.from_backbone(backbone, Manifest(kind="bpot", input=input, length=5))
+        return Writer.from_backbone(backbone, Manifest(kind="bpot", input=input, length=5))
 
     return build
 

@@ -20,7 +20,7 @@ from rl.config import Config, configure, flatten
 from rl.effects import SAMPLING_OBJECTIVES, with_objective
 from rl.paths import absolute, downloaded
 from rl.recipes import default_recipe
-from rl.runs.data import count_stories, first_stories, read_data
+from rl.runs.data import count_stories, first_prompts, read_data
 from rl.runs.folder import Run
 from rl.runs.provenance import describe_code
 from rl.runs.resume import EXECUTION, claim, destination, recipe_settings, snapshot
@@ -68,8 +68,9 @@ def run_sweep(
         stored = earlier.settings if earlier else {}
         new = {k: v for k, v in arguments.items() if k not in OWN_KEYS and stored.get(k) != v}
         if not state.planner_model:
-            stories = first_stories(config, Run(folder), gathered)
-            training_trials.check_settings(config, new, state.builds_graph, stories)
+            prompts = first_prompts(config, Run(folder), gathered)
+            config = training_trials.check_settings(config, new, state.builds_graph, prompts)
+            search_space.refuse_useless_keys(state.space, config.as_dict())
         elif idle := new.keys() - {"data", "columns", "max_words", "lambda", "seed", "ray"}:
             raise UserError(f"{min(idle)} can have no effect here: --planner trains nothing.")
         if not count_stories(config, Run(folder), gathered, "valid"):
@@ -100,7 +101,7 @@ def run_sweep(
 
 def _search(state: SweepState, config: Config, sweep: SweepFolder) -> str:
     """Run the trials, and summarise those that have a result even if the sweep is interrupted."""
-    from rl.tasks.bpot.task import usual_eta
+    from rl.tasks.objectives import usual_eta
     from tune import planner_trials, summary, training_trials, tuner
 
     if model := state.planner_model:

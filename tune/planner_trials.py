@@ -51,4 +51,4 @@ def true_rank(event_graphs: EventGraphs, stories: list[Story], decay: float) -> 
 
 @lru_cache(maxsize=1)
 def _load(model: Path, data: Path) -> tuple[EventGraphs, list[Story]]:
-    return GraphPlan.open(model).event_graphs, Corpus(data).valid[:MAX_STORIES]
+    return GraphPlan.open(model).event_graphs, Corpus(data).stories("valid")[:MAX_STORIES]

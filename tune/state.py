@@ -6,10 +6,11 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field
 
 from basics.files import read_versioned, write_text
+from basics.migrations import migrated_sweep
 from basics.settings import validate
 from tune.search_space import Point, SearchSpace
 
-FORMAT = 1
+FORMAT = 2
 FILE = "sweep.json"
 
 
@@ -52,9 +53,7 @@ class SweepState(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        state = validate(cls, read_versioned(folder / FILE, FORMAT))
-        state.settings.setdefault("objective", "policy_gradient")  # The oldest sweeps name none.
-        return state
+        return validate(cls, migrated_sweep(read_versioned(folder / FILE, FORMAT)))
 
     def write(self, folder: Path) -> None:
         write_text(folder / FILE, self.model_dump_json(indent=2, by_alias=True) + "\n")

@@ -15,41 +15,48 @@ from basics.terminal import say
 from cluster.capacity import launchable, nodes
 from cluster.connection import leave_private_home
 from cluster.placement import ROLLOUT
-from planners.models.manifest import Kind, Manifest, find_model
+from planners.models.manifest import Kind, Manifest
 from rl.config import Config, configure
-from rl.rewards.functions import reward_functions, try_rewards
+from rl.rewards.functions import try_rewards
 from rl.runs.arguments import check_arguments
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from rl.runs.placement import place_run
-from rl.tasks.registry import task_class
+from rl.tasks.initial_model import earlier_manifest
+from rl.tasks.registry import TASKS
 from rl.trainer.validation import FAITHFUL_ENOUGH
-from stories.story import Story
+from stories.prompt import Prompt
 from tune.search_space import Point
 from tune.state import RungResult
 from tune.tuner import TrialSpec
 
 DEFAULT_STEPS = 100
 CRITIC = "valid/reward/critic"
-PROCESS_BYTES, BART_BYTES = 1.5e9, 1.2e9
+PROCESS_BYTES, BACKBONE_BYTES = 1.5e9, 1.2e9
 
 
 def check_settings(
-    config: Config, arguments: Mapping[str, Any], builds_graph: bool, stories: Sequence[Story]
-) -> None:
-    graph = config.graph
+    config: Config, arguments: Mapping[str, Any], builds_graph: bool, prompts: Sequence[Prompt]
+) -> Config:
+    """Returns the settings with their `format`, and with no warm-up if there are no stories."""
+    asked, has_stories = config, prompts[0].story is not None
     if builds_graph:
-        others = [entry for entry in config.named_rewards if entry.name != "graph"]
+        others = [entry for entry in config.reward_entries if entry.name != "graph"]
         config = config.model_copy(update={"graph": None, "rewards": None, "extra_rewards": others})
-    config = task_class("bpot", config).check(config)
+    config = TASKS["bpot"].check(config, has_stories)
     # A sweep's warm-up comes on top of `steps`, its critic ranks the trials, and it builds a graph.
     own = ("warmup", "critic" if config.objective == "grpo" else "", "planner" * builds_graph)
     given = {key: value for key, value in arguments.items() if key.partition(".")[0] not in own}
-    swept = {"graph": graph, "steps": config.steps or DEFAULT_STEPS, "warmup": _warm_steps(config)}
-    check_arguments(given, config.model_copy(update=swept), "bpot", is_new=bool(arguments))
+    swept = {
+        "graph": asked.graph,
+        "steps": config.steps or DEFAULT_STEPS,
+        "warmup": _warm_steps(config),
+    }
+    check_arguments(given, config.model_copy(update=swept), "bpot", bool(arguments), has_stories)
     # The GPUs are the trials', and a model that was loaded here would stay on one.
-    try_rewards(reward_functions(config.model_copy(update={"device": "cpu"})), stories)
+    try_rewards(config.model_copy(update={"device": "cpu"}), prompts)
+    return asked.model_copy(update={"format": config.format, "warmup": config.warmup})
 
 
 def check_placement(config: Config) -> None:
@@ -79,8 +86,8 @@ def _warm_steps(config: Config) -> int:
     if config.warmup is not None:
         share, steps = config.warmup, config.steps or DEFAULT_STEPS
         return int(share / (1 - share) * steps if share < 1 else share)
-    is_plain = config.init is None or (Path(config.init) / "config.json").is_file()
-    is_trained = not is_plain and Manifest.read(find_model(str(config.init))).kind == "bpot"
+    earlier = earlier_manifest(config.init)
+    is_trained = config.format == "chat" or (earlier and earlier.kind == "bpot")
     return 0 if is_trained else 3 * (config.steps or DEFAULT_STEPS)
 
 
@@ -98,7 +105,7 @@ def trial_spec(config: Config, max_at_once: int) -> TrialSpec:
     in_process = not config.ray or (len(cluster) == 1 and (learners, actors) == (1, 0))
 
     files = Path(config.init).rglob("model*.safetensors") if config.init else ()
-    weights = sum(file.stat().st_size for file in files) or BART_BYTES
+    weights = sum(file.stat().st_size for file in files) or BACKBONE_BYTES
     # Besides the weights, a learner holds gradients, two moments, a rollout copy and activations.
     copies = 7 * learners if not gpus and (in_process or len(cluster) == 1) else 2
     memory = (1 if in_process else 2) * PROCESS_BYTES + weights * copies
@@ -135,7 +142,7 @@ def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: 
 def with_critic_reward(settings: dict[str, Any]) -> dict[str, Any]:
     """The critic ranks trials of `grpo`. If it is not one of their rewards, it gets weight 0."""
     config = configure(settings)
-    names = [entry.name for entry in config.named_rewards]
+    names = [entry.name for entry in config.reward_entries]
     if config.objective != "grpo" or config.rewards is None or "critic" in names:
         return settings
     extra = [*config.as_dict()["extra_rewards"], {"name": "critic", "weight": 0}]

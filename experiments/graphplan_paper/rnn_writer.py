@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from tokenizers import ByteLevelBPETokenizer
@@ -12,14 +13,19 @@ from experiments.graphplan_paper.seq2seq import START, Example, Seq2Seq
 from experiments.graphplan_paper.sizes import StoriesSize
 from experiments.graphplan_paper.trainer import fit
 from planners.constraints import finished_sentence
+from planners.formats.format import MAX_SENTENCE
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.model import MAX_SENTENCE
 from planners.graphplan.settings import WriterSettings
-from planners.request import GenerationRequest
 from stories.story import Story
 
 MARKUP = ["<start>", "<EOT>", "<SEP>", "[MASK]", "<cue>", "<stop>"]
 END_OF_TITLE, SEPARATOR, MASK, CUE, STOP = range(START + 1, len(MARKUP))
+
+
+class Outline(NamedTuple):
+    text: str
+    cues: Sequence[str | None]
+    """The phrases in words. `None` is masked."""
 
 
 class RnnWriter:
@@ -62,7 +68,7 @@ class RnnWriter:
         cues = [
             self.lexicon.spell(phrase) if phrase and not hide else None for phrase, hide in phrases
         ]
-        source, forced = self._layout(GenerationRequest(text=title_of(story), cues=cues))
+        source, forced = self._layout(Outline(text=title_of(story), cues=cues))
         target: list[int] = []
         weights: list[float] = []
         for cue, sentence in zip(forced, story.sentences, strict=True):
@@ -71,7 +77,7 @@ class RnnWriter:
             weights += [0.0] * len(cue) + [1.0] * len(text)
         return Example(source, target, weights)
 
-    def write(self, requests: Sequence[GenerationRequest]) -> list[list[str]]:
+    def write(self, requests: Sequence[Outline]) -> list[list[str]]:
         """A sentence for each cue, greedily."""
         sources, cues = zip(*map(self._layout, requests), strict=True)
         drafts = list(map(_Draft, cues))
@@ -89,7 +95,7 @@ class RnnWriter:
             for draft in drafts
         ]
 
-    def _layout(self, outline: GenerationRequest) -> tuple[list[int], list[list[int]]]:
+    def _layout(self, outline: Outline) -> tuple[list[int], list[list[int]]]:
         """What is read, and what is forced before each sentence."""
         cues = [[MASK] if cue is None else self._encode(cue) for cue in outline.cues]
         plan = [token for cue in cues for token in (*cue, SEPARATOR)]

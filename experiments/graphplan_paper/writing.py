@@ -13,23 +13,26 @@ from basics.files import write_text
 from experiments.figures import Table, mean_figure, paired
 from experiments.graphplan import LENGTH
 from experiments.graphplan_paper.plans import PLANS
-from experiments.graphplan_paper.rnn_writer import RnnWriter
+from experiments.graphplan_paper.rnn_writer import Outline, RnnWriter
 from experiments.graphplan_paper.setting import Setting
 from experiments.graphplan_paper.sizes import StoriesSize
 from experiments.graphplan_paper.unplanned import train_unplanned
 from experiments.work import read_json
+from planners.decoding import LocalEngine
+from planners.draft import Draft
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.graphplan.model import PlanWriter
 from planners.graphplan.settings import WriterSettings
 from planners.loading import load
-from planners.request import GenerationRequest
+from planners.writer import Writer
+from planners.writing import plan_then_write
 from stories.metrics.intervals import Figure, ngrams
 from stories.metrics.measures import Prediction, measure
 from stories.metrics.overlap import rouge_l
-from stories.story import Story
+from stories.prompt import Prompt
+from stories.story import Event, Sketch, Story
 
 Plans = Sequence[Sequence[str | None]]
-Write = Callable[[Sequence[GenerationRequest]], list[list[str]]]
+Write = Callable[[Sequence[Outline]], list[list[str]]]
 
 PLANNERS = ["S2S", "S2S(R)", "S2S, sampled", "S2S(R), sampled", "GR", "GraphPlan"]
 AT_ONCE = 60
@@ -49,7 +52,7 @@ def run(setting: Setting, size: StoriesSize) -> Table:
     saved = work.folder.with_name("plans") / f"{PLANS}.json"
     if not saved.exists():
         raise UserError(f"There are no plans in {saved.parent}. Run `plans` with this --work.")
-    found, writer, lexicon = read_json(saved), model.writer, model.event_graphs.lexicon
+    found, writer, lexicon = read_json(saved), model.model, model.event_graphs.lexicon
     test = corpus.test[: min(size.titles, len(found["GraphPlan"]))]
     plans = {name: found[name][: len(test)] for name in PLANNERS}
     plans["Gold plan"] = list(map(lexicon.phrases_of, test))
@@ -60,7 +63,7 @@ def run(setting: Setting, size: StoriesSize) -> Table:
     curve = rnn.learn(corpus.train, corpus.valid, noise, work.folder / "rnn.pt")
     systems: dict[str, tuple[Write, Plans]] = {
         "GPT-2": (
-            _sentences(load(twin, str(setting.device)).writer),
+            _sentences(load(twin, str(setting.device)).model),
             [[None] * LENGTH] * len(test),
         ),
         **{f"{name} + GPT-2": (_sentences(writer), own) for name, own in plans.items()},
@@ -106,8 +109,17 @@ def by_story(
     return dict(zip(("rouge_l", "repeat_4", "title_word"), columns, strict=True))
 
 
-def _sentences(writer: PlanWriter) -> Write:
-    return lambda requests: [sentences for sentences, _ in writer.write(requests)]
+def _sentences(writer: Writer) -> Write:
+    def draft(outline: Outline) -> Draft:
+        events = [Event(verb=cue or "") for cue in outline.cues]
+        plan = Sketch(events=[*events], order=["vague"] * (len(events) - 1))
+        return Draft(Prompt(text=outline.text, kind="title"), plan)
+
+    def write(outlines: Sequence[Outline]) -> list[list[str]]:
+        samples = plan_then_write(writer.format, LocalEngine(writer), list(map(draft, outlines)))
+        return [sample.story.sentences for sample in samples if sample.story]
+
+    return write
 
 
 def _figures(
@@ -132,7 +144,7 @@ def _stories(
 ) -> list[Story]:
     spell = setting.model.event_graphs.lexicon.spell
     requests = [
-        GenerationRequest(text=title_of(story), cues=[phrase and spell(phrase) for phrase in plan])
+        Outline(text=title_of(story), cues=[phrase and spell(phrase) for phrase in plan])
         for story, plan in zip(real, plans, strict=True)
     ]
     texts = [

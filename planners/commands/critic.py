@@ -126,7 +126,7 @@ def fit_critic(
     rated = {str(path): evidence.read_ratings(path, columns) for path in ratings or ()}
     rated |= {str(key): evidence.read_sheets(key, sheets)} if key and sheets else {}
     if data is None or is_prepared(data):
-        corpus = Corpus(data).train if data else sample.stories()
+        corpus = Corpus(data).stories("train") if data else sample.stories()
     else:
         corpus = [row.story for row in read([data]) if isinstance(row, Found)]
     samples = [text.as_story() for text in read_texts(worse)] if worse else []

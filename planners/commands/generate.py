@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from basics.errors import UserError, excerpt
 from basics.seeds import fresh_seed
 from basics.terminal import warn
 from planners.commands.critic import CriticName
+from stories.commands import Columns
 
 INPUTS_AT_ONCE = 32
 
@@ -22,13 +24,13 @@ Precision = Annotated[
 
 
 def generate(
-    model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
+    model: Annotated[Path, typer.Argument(help="A model or its run, or any chat model.")],
     text: Annotated[
         str | None, typer.Argument(help="An opening sentence, a prompt or a title.")
     ] = None,
     input_file: Annotated[
         Path | None,
-        typer.Option("--input", metavar="FILE", help="A file with one TEXT on each line."),
+        typer.Option("--input", metavar="FILE", help="A table of prompts, or a TEXT on each line."),
     ] = None,
     input_kind: Annotated[
         Literal["opening", "title", "prompt"] | None,
@@ -67,6 +69,7 @@ def generate(
     ] = None,
     walk: Annotated[bool, typer.Option("--walk", help="Walk GraphPlan's graph at random.")] = False,
     length: Annotated[int | None, typer.Option(help="Sentences, counting the opening.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="A chat model's longest reply.")] = None,
     n: Annotated[int, typer.Option("--n", help="How many stories to write for each input.")] = 1,
     best_of: Annotated[
         int | None, typer.Option(metavar="N", help="Write N stories, and keep the critic's best.")
@@ -87,24 +90,27 @@ def generate(
     as_json: Annotated[bool, typer.Option("--json", help="Print each answer as JSON.")] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or another torch device.")] = "auto",
     precision: Precision = "auto",
+    columns: Columns = None,
 ) -> None:
-    """Plan and write stories with a trained model."""
+    """Write stories with a trained model, or with any chat model."""
     flags = dict(locals())
-    from planners.loading import load
-    from planners.models.manifest import Manifest, find_model
+    from planners.loading import load_writer
+    from planners.models.manifest import Manifest, find_writer
     from planners.request import GenerationRequest, default_length, option_names
+    from stories.readers.prompts import read_inputs
 
     if (text is None) == (input_file is None):
         raise UserError("Give either TEXT or --input FILE.")
-    texts = _lines(input_file) if input_file else [text or ""]
-    manifest = Manifest.read_writer(find_model(model))
-    kind, is_bpot = manifest.kind, manifest.kind == "bpot"
+    texts: Sequence[object] = read_inputs(input_file, columns) if input_file else [text or ""]
+    manifest = Manifest.read_writer(find_writer(model))
+    kind, is_bpot = manifest.request_kind, manifest.kind == "bpot"
     plan = _read_plan(plan_file, kind) if plan_file else None
     if plan and plan_only:
         raise UserError("--plan is for writing a story; leave out --plan-only, or use --pin.")
     if best_of and plan_only:
         raise UserError("--best-of chooses among stories; leave out --plan-only.")
-    for flag in ("start", "walk") if is_bpot else ("input_kind", "order", "flashback", "graph"):
+    others = ("start", "walk") if is_bpot else ("input_kind", "order", "flashback", "graph")
+    for flag in (*others, *["max_tokens"] * (kind != "chat")):
         if flags[flag]:
             raise UserError(f"--{flag.replace('_', '-')} is not for a {kind} model.")
     if sentences and plan_only and not is_bpot:
@@ -120,8 +126,11 @@ def generate(
         flags["graph"] = GraphPlan.open(graph)
     options = {name: flags.get(name) for name in option_names(kind)}
     requests = [GenerationRequest.parse(kind, each, plan, plan_only, **options) for each in texts]
+    if not input_kind and (kind == "chat" or manifest.input == "any"):  # A column's name tells.
+        kinds = (getattr(each, "kind", None) for each in texts)
+        requests = [each.replace(input_kind=own) for each, own in zip(requests, kinds, strict=True)]
 
-    pipeline = load(model, device, precision)
+    pipeline = load_writer(model, device, precision)
     pipeline.critic = critic
     if warning := pipeline.input_warning(requests):
         warn(warning)
@@ -161,8 +170,10 @@ def _pins(pins: list[str], length: int) -> list[str | None]:
 
 def _read_plan(path: Path, kind: str) -> dict[str, Any]:
     """Read a plan from a file that holds the plan, a story, or the answer of `generate --json`."""
+    from stories.readers.text_files import TextFile
+
     try:
-        fields = json.loads("\n".join(_lines(path)))
+        fields = json.loads(TextFile(path).read())
     except (json.JSONDecodeError, RecursionError) as error:
         raise UserError(f"{path} must hold one plan as JSON: {error}.") from error
     match fields:
@@ -176,11 +187,3 @@ def _read_plan(path: Path, kind: str) -> dict[str, Any]:
             return {"events": events, "order": order}
     needed = "events" if kind == "bpot" else "phrases"
     raise UserError(f"{path} must hold one plan, with `{needed}`.")
-
-
-def _lines(path: Path) -> list[str]:
-    from stories.readers.text_files import TextFile
-
-    if not path.is_file():
-        raise UserError(f"{path} does not exist. Check the path.")
-    return [text.strip() for _, text in TextFile(path).lines() if text.strip()]

@@ -62,6 +62,7 @@ def order(
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Fill in the order in time of given events."""
+    from planners.bpot.pretrained import Pretrained
     from planners.loading import load
     from planners.models.manifest import Manifest, find_model
     from planners.results import show_plan
@@ -69,5 +70,7 @@ def order(
 
     Manifest.read(find_model(model), kind="pretrained")
     given: list[Event | None] = [Event.parse(event) for event in events]
-    sketch = Sketch(events=given, order=load(model).order(given))
+    pretrained = load(model)
+    assert isinstance(pretrained, Pretrained)
+    sketch = Sketch(events=given, order=pretrained.order(given))
     print(sketch.model_dump_json() if as_json else show_plan(sketch))

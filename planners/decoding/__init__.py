@@ -4,8 +4,7 @@ It ignores a checkpoint's own generation settings, because BART-base's would for
 ban repeated trigrams, which no sketch can satisfy.
 """
 
-from planners.decoding.causal import PrefixCache
-from planners.decoding.decoder import decode
+from planners.decoding.engine import Engine, LocalEngine, decode
 from planners.decoding.inputs import DecoderInput, SamplingParams
 
-__all__ = ["DecoderInput", "PrefixCache", "SamplingParams", "decode"]
+__all__ = ["DecoderInput", "Engine", "LocalEngine", "SamplingParams", "decode"]

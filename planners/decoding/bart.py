@@ -13,8 +13,8 @@ from torch import Tensor
 
 from planners.decoding.inputs import StepInput
 from planners.decoding.kv_cache import TOKENS_AT_ONCE, KVCache
-from planners.models.backbones import Network
 from planners.models.int8 import bart_of
+from planners.models.types import Network
 from planners.sequences import on_device
 
 FIRST_CAPACITY = 64

@@ -12,7 +12,7 @@ from planners.decoding.inputs import DecoderInput, StepInput
 from planners.decoding.runners import model_runner
 from planners.decoding.sampling import best_choices, choose
 from planners.decoding.search import Search
-from planners.models.backbones import Network
+from planners.models.types import Network
 
 CHEAP_TOKENS = 10
 """A step reads all the weights, so it costs little more with this many tokens than with one."""

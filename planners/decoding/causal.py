@@ -17,9 +17,9 @@ from torch.nn import functional
 
 from planners.decoding.inputs import StepInput
 from planners.decoding.kv_cache import ROUND, TOKENS_AT_ONCE
-from planners.models.backbones import Network
 from planners.models.packing import packed_states
 from planners.models.prefix_tree import PrefixTree
+from planners.models.types import Network
 from planners.sequences import on_device, padded
 
 MOST_UNUSED = 8192

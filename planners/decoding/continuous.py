@@ -7,20 +7,19 @@ rows of a step, so a large one cannot hold up the small ones.
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
 
 import torch
 
 from planners.constraints import Actions
 from planners.decoding.batch import Batch
-from planners.decoding.decoder import BATCH_SIZES, SHARED
+from planners.decoding.engine import BATCH_SIZES, Decodable
 from planners.decoding.inputs import DecoderInput
 from planners.decoding.search import Search
-from planners.models.backbones import Network
+from planners.models.types import Network
 from planners.sequences import Output
 
 LARGEST_LEAD = {"cpu": 3, "cuda": 64}
@@ -30,20 +29,34 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Usage:
+class SharedEngine:
+    """The engine of one request, whose decoding is batched with that of others."""
+
+    batcher: "ContinuousBatcher"
+    model: Decodable
+    is_cancelled: Callable[[], bool] = bool
     most_rows: int = 0
     """The most inputs, of any request, in one of the steps that this request took part in."""
+
+    def generate(self, part: str, inputs: Sequence[DecoderInput]) -> list[Output]:
+        inputs = [replace(each, is_cancelled=self.is_cancelled) for each in inputs]
+        call, outputs = _Call(self.model.network(part), self.model.actions, inputs, self), []
+        if inputs and not self.is_cancelled():
+            self.batcher.arrivals.put(call)
+            outputs = call.result.result()
+        if self.is_cancelled():  # The request's later stages are spared too.
+            raise CancelledError
+        return outputs
 
 
 @dataclass(eq=False)
 class _Call:
-    """One call of `decode`."""
+    """One call of `generate`."""
 
     network: Network
     actions: Actions
     inputs: Sequence[DecoderInput]
-    usage: Usage
-    is_cancelled: Callable[[], bool]
+    engine: SharedEngine
     searches: list[Search] = field(default_factory=list)
     """Those of the first inputs. The others start when there is room."""
     result: Future[list[Output]] = field(default_factory=Future)
@@ -67,39 +80,15 @@ class _Lane:
 
 class ContinuousBatcher:
     def __init__(self) -> None:
-        self._arrivals: SimpleQueue[_Call] = SimpleQueue()
+        self.arrivals: SimpleQueue[_Call] = SimpleQueue()
         self._lanes: deque[_Lane] = deque()
         threading.Thread(target=self._run, name="decoder", daemon=True).start()
-
-    @contextmanager
-    def sharing(self, is_cancelled: Callable[[], bool] = bool) -> Iterator[Usage]:
-        """In this block, the calling thread's decoding is batched with that of other threads."""
-        usage = Usage()
-
-        def submit(
-            network: Network, actions: Actions, inputs: Sequence[DecoderInput]
-        ) -> list[Output]:
-            if not inputs:
-                return []
-            call = _Call(network, actions, inputs, usage, is_cancelled)
-            if not is_cancelled():
-                self._arrivals.put(call)
-                outputs = call.result.result()
-            if is_cancelled():  # The request's later stages are spared too.
-                raise CancelledError
-            return outputs
-
-        token = SHARED.set(submit)
-        try:
-            yield usage
-        finally:
-            SHARED.reset(token)
 
     @torch.no_grad()
     def _run(self) -> None:
         while True:
-            while not (self._lanes and self._arrivals.empty()):
-                self._admit(self._arrivals.get())
+            while not (self._lanes and self.arrivals.empty()):
+                self._admit(self.arrivals.get())
             lane = max(self._lanes, key=_urgency)
             for other in self._lanes:
                 other.waited = 1 if other is lane else other.waited + 1
@@ -129,7 +118,7 @@ class ContinuousBatcher:
         share = min(share, LARGEST_LEAD.get(device, LARGEST_LEAD["cpu"]) * smallest)
         active = []
         for call in lane.calls:
-            if call.is_cancelled():
+            if call.engine.is_cancelled():
                 call.inputs = call.inputs[: max(1, len(call.searches))]
             wanted = max(1, share // call.inputs[0].sampling.width)
             wanted = wanted if lane.batch.runner.is_flexible else len(call.inputs)
@@ -140,7 +129,7 @@ class ContinuousBatcher:
             active += live[:wanted]
         lane.batch.step(active)
         for call in list(lane.calls):
-            call.usage.most_rows = max(call.usage.most_rows, len(active))
+            call.engine.most_rows = max(call.engine.most_rows, len(active))
             if not call.rows:
                 lane.calls.remove(call)
                 call.result.set_result([search.output for search in call.searches])

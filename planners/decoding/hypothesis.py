@@ -96,8 +96,10 @@ class Hypothesis:
             self._verbs = (*self._verbs, next(verbs, None))[-FRESH_SPANS:]
         if ends and span.kind == "sentence":
             self._said = None if self._said is None else self._said | {letters(self.text)}
-            if span.given is None and self.length == self.limit and not ends_sentence(self.text):
-                self.output.cut |= {span.segment}
+        is_at_limit = ends and span.given is None and self.length == self.limit
+        if is_at_limit and span.kind in ("sentence", "reply"):
+            is_cut = span.kind == "reply" or not ends_sentence(self.text)
+            self.output.cut |= {span.segment} if is_cut else set()
         token = action if not ends else span.closer if closer is None else closer
         if self.temperature:
             self.output.append(token, span.segment, self.rule, log_prob)

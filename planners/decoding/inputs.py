@@ -1,18 +1,11 @@
 """What the decoder takes for each sequence, and what the network takes in each step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from planners.constraints import Span
-from planners.models.vocabulary import Vocabulary
-from planners.request import GenerationRequest
 from planners.sequences import Output
-from stories.metrics.text import main_verb
-from stories.story import letters
-
-MAX_TEMPERATURE = 1e6
-"""Sampling is uniform at this temperature, and a higher one could overflow."""
 
 
 @dataclass(frozen=True)
@@ -50,26 +43,6 @@ class DecoderInput:
     """Called with the output so far, whenever a span is finished."""
     is_cancelled: Callable[[], bool] | None = None
     """Once this returns true, the remaining spans are closed without running the network."""
-
-    def with_options(
-        self,
-        request: GenerationRequest,
-        temperature: float | None,
-        vocabulary: Vocabulary,
-        read: Callable[[Output], list[str]] | None = None,
-    ) -> Self:
-        """Apply a request's options. With `read`, its listener is told each finished sentence."""
-        temperature, listener = min(temperature or 0.0, MAX_TEMPERATURE), request.listener
-        return replace(
-            self,
-            sampling=SamplingParams(temperature, request.top_k, request.top_p, request.beams),
-            seed=request.seed,
-            bans=vocabulary.bans(request.banned_words),
-            said=None if request.said is None else frozenset(map(letters, request.said)),
-            used_verbs=[vocabulary.encode(v)[0] for v in map(main_verb, request.used_verbs) if v],
-            on_span=(lambda out: listener.on_sentences(read(out))) if listener and read else None,
-            is_cancelled=listener.is_cancelled if listener else None,
-        )
 
 
 class StepInput(NamedTuple):

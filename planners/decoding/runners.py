@@ -9,10 +9,11 @@ from torch import Tensor
 from planners.decoding.bart import BartRunner
 from planners.decoding.causal import CausalRunner, PrefixCache
 from planners.decoding.inputs import StepInput
-from planners.models.backbones import Network, is_causal
+from planners.models.backbones import is_causal
 from planners.models.bart import is_bart
 from planners.models.inference import for_decoding
 from planners.models.packing import is_packable
+from planners.models.types import Network
 from planners.sequences import on_device, padded, present
 
 

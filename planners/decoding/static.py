@@ -17,10 +17,10 @@ from planners.constraints import Actions
 from planners.decoding.hypothesis import FRESH_SPANS, Hypothesis
 from planners.decoding.inputs import DecoderInput
 from planners.decoding.sampling import noise_for, perturbed_best
-from planners.models.backbones import Network
 from planners.models.bart import Bart, is_bart
 from planners.models.inference import for_decoding
 from planners.models.packing import is_packable, packed_states, tree_states
+from planners.models.types import Network
 from planners.sequences import Output, on_device
 
 FEWEST_ROWS = 4

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from basics.errors import UserError, excerpt
 from stories.metrics.text import main_verb, stem, words
-from stories.story import Event, Story, squeeze
+from stories.story import Event, Sketch, Story, squeeze
 
 NOT = "(not)"
 NEGATIONS = {"not", "never", "n't"}
@@ -158,6 +158,16 @@ class Lexicon(BaseModel):
     def phrases_of(self, story: Story) -> list[str | None]:
         """One phrase a sentence, as in a plan; a story's own chain may have more or fewer."""
         return list(map(self.phrase_of, story.events or ()))
+
+    def sketch(self, phrases: Sequence[str | None]) -> Sketch:
+        """A plan as the writer reads it. A place without a phrase has no verb, and is masked."""
+        events = [Event(verb=self.spell(phrase) if phrase else "") for phrase in phrases]
+        return Sketch(events=[*events], order=["vague"] * (len(events) - 1))
+
+    def for_writer(self, story: Story, phrases: Sequence[str | None] = ()) -> Story:
+        """A real story with a title, and with these phrases or else its own as its events."""
+        sketch = self.sketch(phrases or self.phrases_of(story))
+        return story.model_copy(update={"title": title_of(story), "prompt": None, **dict(sketch)})
 
     def _readings(self, event: Event) -> Iterator[Parts]:
         said = words(event.verb)

@@ -5,27 +5,29 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import networkx as nx
 import torch
 
 from basics.errors import UserError
-from planners.decoding import PrefixCache
+from planners.draft import Sample
 from planners.graphplan.event_graphs import EventGraphs
-from planners.graphplan.model import PlanWriter
 from planners.graphplan.planner import Planner
 from planners.graphplan.settings import DECAY, PlannerSettings, Start
-from planners.models.inference import optimise_for_serving
 from planners.models.manifest import Manifest, find_model
-from planners.pipeline import StoryPipeline
+from planners.pipeline import Candidate, StoryPipeline, Stream, draft_of
 from planners.request import GenerationRequest, check_range, default_length
-from planners.results import NextPhrases, Plan
+from planners.results import Generation, NextPhrases, Plan
+from planners.writer import Writer
 from stories.annotation import events_of
+from stories.prompt import Prompt
+from stories.readers.normalisation import clean
 from stories.story import Story
 
-PLANNER, WRITER = "planner", "writer"
-"""The sub-folders of a model folder."""
+PLANNER = "planner"
+"""Its sub-folder in a model folder."""
 
 
 class GraphPlan(StoryPipeline):
@@ -87,7 +89,7 @@ class GraphPlan(StoryPipeline):
             raise UserError("The phrases so far must all be given; none can be left open.")
         if length is not None:
             check_range("length", length, len(phrases) + 1)
-        return self._planner(request).next(request.text, phrases, length)
+        return self._planner(request).next(clean(text), phrases, length)
 
     def graph(self, topic: int) -> nx.DiGraph:
         """A topic's event graph, with phrases as nodes."""
@@ -101,38 +103,34 @@ class GraphPlan(StoryPipeline):
     @property
     def writes(self) -> bool:
         """Whether the model has a writer. It has none if only its planner was built."""
-        return (self._folder / WRITER).is_dir()
+        return (self._folder / self.manifest.story_folder).is_dir()
 
     @cached_property
-    def writer(self) -> PlanWriter:
+    def model(self) -> Writer:  # type: ignore[override]
         if not self.writes:
             raise UserError(
                 f"{self._folder} holds a planner and no writer. Ask for the plan alone "
                 "(--plan-only), or train one with --resume and writer.steps."
             )
-        writer = PlanWriter.load(str(self._folder.absolute() / WRITER)).to(self.device)
-        optimise_for_serving(writer.network, self._precision, quantise=False)
-        return writer
+        return Writer.load(self._folder, self.manifest).ready(self.device, self._precision, False)
 
-    def _prepare(self, requests: Sequence[GenerationRequest]) -> list[GenerationRequest]:
+    def _candidates(self, requests: Sequence[GenerationRequest]) -> list[Candidate]:
         """Plans are searched for here, because only the search can tell whether pins fit."""
-        prepared = []
+        candidates: list[Candidate] = []
         for _, group in groupby(requests, key=lambda request: request.plan):
-            stories = [story for request in group for story in request.split()]
-            for story, plan in zip(stories, self._search(stories), strict=True):
-                planned = story.replace(plan=plan)
-                prepared.append(planned if story.plan_only else self._with_cues(planned))
-        return prepared
+            stories = [s.replace(text=clean(s.text)) for request in group for s in request.split()]
+            candidates += map(self._candidate, stories, self._search(stories))
+        return candidates
 
     def _search(self, requests: list[GenerationRequest]) -> list[Plan]:
         """Plan for requests that differ only in their titles and seeds."""
         first, planner = requests[0], self._planner(requests[0])
-        pins, kept = self._pins(first), {at: s for at, s in enumerate(first.sentences) if s}
+        pins, kept = self._pins(first), {at: clean(s) for at, s in enumerate(first.sentences) if s}
         first.check_rivals(
             plans_vary=None in pins
             and (first.walk or first.start == "random" or first.temperature != 0)
         )
-        if first.plan and None not in pins:  # A whole plan is followed even if no graph has it.
+        if isinstance(first.plan, Plan) and None not in pins:  # Even if no graph has it.
             return [first.plan] * len(requests)
         if any(pins[at] is None for at in kept):
             # Continue from all the phrases of the story so far, or else from its last one.
@@ -146,7 +144,7 @@ class GraphPlan(StoryPipeline):
 
     def _pins(self, request: GenerationRequest) -> list[str | None]:
         """The pinned phrase, or `None`, for each position of the plan."""
-        pins = request.plan.phrases if request.plan else request.phrases or []
+        pins = request.plan.phrases if isinstance(request.plan, Plan) else request.phrases or []
         usual = 0 if request.plan else default_length(self.manifest.length, len(request.sentences))
         length = request.length or len(pins) or usual
         check_range("length", length, max(1, len(pins), len(request.sentences)))
@@ -158,36 +156,37 @@ class GraphPlan(StoryPipeline):
         settings = self.settings.model_copy(update=changes)
         return Planner(self.event_graphs, settings, decay, request.walk)
 
-    def _with_cues(self, request: GenerationRequest) -> GenerationRequest:
+    def _candidate(self, request: GenerationRequest, plan: Plan) -> Candidate:
+        if request.plan_only:
+            return Candidate(request.replace(plan=plan), None)
         request.check_sampling(request.story_temperature)
         lexicon = self.event_graphs.lexicon
-        phrases = list(map(lexicon.find, request.plan.phrases))
-        named = {"phrases": phrases, "words": list(map(lexicon.show, phrases))}
-        cues = list(map(lexicon.spell, phrases))
-        request = request.replace(plan=request.plan.model_copy(update=named), cues=cues)
-        if not self.writer.fits(request):
+        phrases = [lexicon.find(phrase or "") for phrase in plan.phrases]
+        plan = plan.model_copy(update={"phrases": phrases, "words": [*map(lexicon.show, phrases)]})
+        prompt = Prompt(text=request.text, kind="title")
+        draft = draft_of(request, prompt, lexicon.sketch(phrases), said=())
+        if not self.model.format.fits(draft):
             raise UserError("The plan does not fit the writer's positions. Ask for a shorter one.")
-        return request
+        return Candidate(request.replace(plan=plan), draft)
 
-    def _write(self, requests: Sequence[GenerationRequest], cache: PrefixCache) -> list[Story]:
-        written = self.writer.write(
-            [request.replace(said=list(filter(None, request.sentences))) for request in requests]
-        )
-        return [
-            Story(
-                title=request.text,
-                sentences=sentences,
-                phrases=request.plan.phrases,
-                unwritten=self._unwritten(request.plan.phrases, sentences),
-                finish_reason="length" if output.cut else "stop",
+    def _listener(self, request: GenerationRequest, stream: Stream | None) -> Stream | None:
+        """The stream gets the plan of phrases, and not the cues that the writer is given."""
+        if stream is None or request.plan is None:
+            return None
+        stream.on_plan(request.plan)
+        return SimpleNamespace(on_plan=lambda _: None, on_sentences=stream.on_sentences)
+
+    def _result(self, candidate: Candidate, sample: Sample | None) -> Generation:
+        plan, story = candidate.request.plan, sample.story if sample else None
+        assert isinstance(plan, Plan)
+        if story:
+            story.phrases, used = (
+                list(filter(None, plan.phrases)),
+                self.event_graphs.lexicon.verbs_used,
             )
-            for request, (sentences, output) in zip(requests, written, strict=True)
-        ]
+            pairs = enumerate(zip(story.phrases, story.sentences, strict=True), start=1)
+            story.unwritten = [n for n, (phrase, told) in pairs if not all(used([phrase], [told]))]
+        return Generation(story, plan)
 
-    def _unwritten(self, phrases: Sequence[str], sentences: Sequence[str]) -> list[int]:
-        used = self.event_graphs.lexicon.verbs_used
-        pairs = enumerate(zip(phrases, sentences, strict=True), start=1)
-        return [number for number, (phrase, told) in pairs if not all(used([phrase], [told]))]
-
-    def _verbs_used(self, request: GenerationRequest, story: Story) -> list[bool]:
-        return self.event_graphs.lexicon.verbs_used(request.plan.phrases, story.sentences)
+    def _verbs_used(self, candidate: Candidate, story: Story) -> list[bool]:
+        return self.event_graphs.lexicon.verbs_used(story.phrases or (), story.sentences)

@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import tokenizers
 import torch
 import transformers
 from safetensors import SafetensorError
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import decoders, models, pre_tokenizers
 
 from basics.errors import UserError, first_line
 from basics.files import cache_folder
@@ -20,14 +21,15 @@ from basics.gpus import driver_problem, installed_gpus, why_unusable
 from basics.terminal import warn
 from planners.models import lora
 from planners.models.manifest import FILE as MANIFEST
-from planners.models.packing import enable_packing
+from planners.models.packing import can_pack, enable_packing
+from planners.models.precision import keep_narrow
+from planners.models.types import Network, Tokenizer
 from stories import sample
 
 T = TypeVar("T")
-Network = Any
-"""A `transformers` model with a language-modelling head."""
 
-BART, GPT2 = "facebook/bart-base", "openai-community/gpt2"
+SMOLLM2, GPT2, BART = "HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "facebook/bart-base"
+"""The defaults: the bundled models' base, GraphPlan's writer, and what pretraining starts from."""
 TINY, TINY_CAUSAL = "tiny", "tiny-causal"
 """The names of small random networks that need no download."""
 BASE = "base"
@@ -45,18 +47,21 @@ class TokenInit(NamedTuple):
 transformers.logging.disable_progress_bar()
 
 
-def load_backbone(name: str, causal: bool | None = None) -> tuple[Network, Any]:
+def load_backbone(
+    name: str, causal: bool | None = None, as_stored: bool = False
+) -> tuple[Network, Tokenizer]:
     """The network and tokenizer of a Hugging Face name or folder, which may hold an adapter.
 
-    With `causal`, any model of the other kind is refused.
+    With `causal`, any model of the other kind is refused. With `as_stored`, matrices that are
+    stored in 16 bits stay so, until the network is given a precision that needs more.
     """
     if name in (TINY, TINY_CAUSAL):
         network, tokenizer = _tiny(causal or name == TINY_CAUSAL)
         network.name_or_path = name
     elif (Path(name) / lora.CONFIG).is_file():
-        network, tokenizer = _load_with_adapter(Path(name))
+        network, tokenizer = _load_with_adapter(Path(name), as_stored)
     else:
-        network, tokenizer = _load(name)
+        network, tokenizer = _load(name, as_stored)
     if causal is not None and is_causal(network) != causal:
         wanted = "a causal model like GPT-2" if causal else "an encoder-decoder like BART or T5"
         raise UserError(f"The model {name!r} is not {wanted}.")
@@ -64,7 +69,7 @@ def load_backbone(name: str, causal: bool | None = None) -> tuple[Network, Any]:
     return network, tokenizer
 
 
-def save_backbone(network: Network, tokenizer: Any, folder: Path, half: bool = False) -> None:
+def save_backbone(network: Network, tokenizer: Tokenizer, folder: Path, half: bool = False) -> None:
     """Of a network with an adapter, save the adapter and the name of its base model."""
     if not lora.has_adapter(network):
         (copy.deepcopy(network).half() if half else network).save_pretrained(folder)
@@ -93,27 +98,30 @@ def cached_first(load: Callable[..., T]) -> T:
         return load(local_files_only=False)
 
 
-def _load(name: str, revision: str | None = None) -> tuple[Network, Any]:
+def _load(name: str, as_stored: bool, revision: str | None = None) -> tuple[Network, Tokenizer]:
     if not Path(name).is_dir() and (name.count("/") > 1 or name.startswith((".", "/", "~"))):
         raise UserError(f"Cannot load the model {name!r}: there is no such folder.")
     try:
-        return cached_first(partial(_from_pretrained, name, revision=revision))
+        return cached_first(partial(_from_pretrained, name, as_stored, revision=revision))
     except (OSError, ValueError, SafetensorError) as error:
         cause = first_line(error)
         raise UserError(
-            f"Cannot load the model {name!r}. Give a Hugging Face name, such as {BART} or "
+            f"Cannot load the model {name!r}. Give a Hugging Face name, such as {SMOLLM2} or "
             f"{GPT2}, or a folder that `from_pretrained` opens. ({cause})"
         ) from error
 
 
-def _from_pretrained(name: str, **source: Any) -> tuple[Network, Any]:
+def _from_pretrained(name: str, as_stored: bool, **source: Any) -> tuple[Network, Tokenizer]:
     config = transformers.AutoConfig.from_pretrained(name, **source)
     is_seq2seq = getattr(config, "is_encoder_decoder", False)
     kind = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
     is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     if is_masked and not (is_seq2seq or getattr(config, "is_decoder", False)):
         raise ValueError("It is an encoder, which cannot write text.")
-    network = kind.from_pretrained(name, dtype=torch.float32, **source)
+    dtype = "auto" if as_stored and can_pack(config) else torch.float32
+    network = kind.from_pretrained(name, dtype=dtype, **source)
+    if network.dtype != torch.float32:
+        keep_narrow(network)
     if not Path(name).is_dir():  # The cache names a model's folder after its commit.
         network.revision = Path(
             transformers.utils.cached_file(name, "config.json", **source)
@@ -121,7 +129,7 @@ def _from_pretrained(name: str, **source: Any) -> tuple[Network, Any]:
     return network, load_tokenizer(name, **source)
 
 
-def load_tokenizer(name: str, **source: Any) -> Any:
+def load_tokenizer(name: str, **source: Any) -> Tokenizer:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
     # With its files missing, transformers makes a tokenizer that has special tokens alone.
     if not hasattr(tokenizer, "backend_tokenizer") or not tokenizer.decode(
@@ -131,11 +139,11 @@ def load_tokenizer(name: str, **source: Any) -> Any:
     return tokenizer
 
 
-def _load_with_adapter(folder: Path) -> tuple[Network, Any]:
+def _load_with_adapter(folder: Path, as_stored: bool) -> tuple[Network, Tokenizer]:
     try:
         config = json.loads((folder / lora.CONFIG).read_bytes())
         base = folder / BASE if (folder / BASE).is_dir() else config["base_model_name_or_path"]
-        network, tokenizer = _load(str(base), config.get("revision"))
+        network, tokenizer = _load(str(base), as_stored, config.get("revision"))
         if config.get("trainable_token_indices"):
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
             _make_room(network, tokenizer)
@@ -145,7 +153,7 @@ def _load_with_adapter(folder: Path) -> tuple[Network, Any]:
     return network, tokenizer
 
 
-def _tiny(causal: bool) -> tuple[Network, Any]:
+def _tiny(causal: bool) -> tuple[Network, Tokenizer]:
     """A two-layer BART or GPT-2. Its tokens are the sample's commonest words, and bytes."""
     splitter = pre_tokenizers.ByteLevel(add_prefix_space=False)
     counts = Counter(
@@ -155,7 +163,7 @@ def _tiny(causal: bool) -> tuple[Network, Any]:
     common = [word for word, _ in counts.most_common(2000)]
     pieces = dict.fromkeys([*special.values(), *sorted(splitter.alphabet()), *common])
     numbers = {piece: number for number, piece in enumerate(pieces)}
-    backend = Tokenizer(models.BPE(numbers, merges=[], ignore_merges=True))
+    backend = tokenizers.Tokenizer(models.BPE(numbers, merges=[], ignore_merges=True))
     backend.pre_tokenizer, backend.decoder = splitter, decoders.ByteLevel()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
     if causal:
@@ -177,7 +185,7 @@ def _tiny(causal: bool) -> tuple[Network, Any]:
 
 
 @torch.no_grad()
-def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, TokenInit]) -> None:
+def add_markup(network: Network, tokenizer: Tokenizer, markup: Mapping[str, TokenInit]) -> None:
     """Add the tokens that the network lacks.
 
     With the default start, BART-base does not produce a new token once in its first 40 steps.
@@ -195,7 +203,7 @@ def add_markup(network: Network, tokenizer: Any, markup: Mapping[str, TokenInit]
             layer.weight[tokenizer.convert_tokens_to_ids(token)] = start
 
 
-def _make_room(network: Network, tokenizer: Any) -> None:
+def _make_room(network: Network, tokenizer: Tokenizer) -> None:
     if len(tokenizer) > network.get_input_embeddings().num_embeddings:
         network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
 
@@ -204,21 +212,22 @@ def is_causal(network: Network) -> bool:
     return not getattr(network.config, "is_encoder_decoder", False)
 
 
-def names_causal(name: str) -> bool:
-    """`is_causal` for a model that is known to load, without its weights."""
+def describe(name: str) -> tuple[bool, bool]:
+    """Whether a model that is known to load is causal, and whether it has a chat template."""
     if (adapter := Path(name) / lora.CONFIG).is_file():
         is_beside = (Path(name) / BASE).is_dir()
         base = json.loads(adapter.read_bytes())["base_model_name_or_path"]
-        return names_causal(str(Path(name) / BASE) if is_beside else base)
+        return describe(str(Path(name) / BASE) if is_beside else base)
     if name in (TINY, TINY_CAUSAL):
-        return name == TINY_CAUSAL
+        return name == TINY_CAUSAL, False
     config = cached_first(partial(transformers.AutoConfig.from_pretrained, name))
-    return not getattr(config, "is_encoder_decoder", False)
+    causal = not getattr(config, "is_encoder_decoder", False)
+    return causal, causal and bool(cached_first(partial(load_tokenizer, name)).chat_template)
 
 
 def positions(network: Network) -> int:
     """How many tokens the network can read or write. T5 has no limit, and is given BART's."""
-    return getattr(network.config, "max_position_embeddings", None) or 1024
+    return getattr(network.config.get_text_config(), "max_position_embeddings", None) or 1024
 
 
 def find_device(name: str = "auto") -> torch.device:

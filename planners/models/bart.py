@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from planners.models.backbones import Network, is_causal
+from planners.models.backbones import is_causal
 from planners.models.precision import autocast
+from planners.models.types import Network
 
 Rows = Sequence[Sequence[int]]
 Project = Callable[..., Sequence[Tensor]]

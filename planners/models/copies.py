@@ -2,18 +2,19 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any
 
 from torch import Tensor, nn
 
+from planners.models.types import Network
 
-def with_layers(network: Any, replacements: Mapping[nn.Module, nn.Module]) -> Any:
+
+def with_layers(network: Network, replacements: Mapping[nn.Module, nn.Module]) -> Network:
     kept = [*network.parameters(), *network.buffers()]
     memo = {id(tensor): tensor for tensor in kept}
     return copy.deepcopy(network, memo | {id(old): new for old, new in replacements.items()})
 
 
-def with_weights(network: Any, weights: Mapping[str, Tensor]) -> Any:
+def with_weights(network: Network, weights: Mapping[str, Tensor]) -> Network:
     memo: dict[int, Tensor] = {id(t): t for t in (*network.parameters(), *network.buffers())}
     for name, value in weights.items():
         if value is not (old := network.get_parameter(name)):

@@ -6,12 +6,12 @@ from typing import Self
 import torch
 
 from planners.models import int8
-from planners.models.backbones import Network
 from planners.models.bart import is_bart
 from planners.models.copies import with_weights
 from planners.models.lora import without_adapter
 from planners.models.packing import is_packable
 from planners.models.precision import as_computed, compute_in, find_dtype, is_mixed
+from planners.models.types import Network
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def optimise(network: Network, quantise: bool) -> None:
 
 def optimise_for_serving(network: Network, precision: str, quantise: bool = True) -> None:
     """`auto` is bf16 on a GPU. On a CPU it is int8, whose results do not depend on the batch."""
-    if network.device.type != "cpu":
+    if network.device.type != "cpu" or is_mixed(network):
         compute_in(network, find_dtype(precision, network.device, network))
     optimise(network, quantise and precision == "auto")
 

@@ -15,11 +15,11 @@ from scipy.linalg import hadamard
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from planners.models.backbones import Network
 from planners.models.bart import Bart, is_bart, projections
 from planners.models.copies import with_layers
 from planners.models.packing import is_packable
 from planners.models.precision import compute_in
+from planners.models.types import Network
 
 LEAST_WIDTH = 512
 """A narrower network's weights stay in the caches, and quantising would only slow it down."""
@@ -106,7 +106,7 @@ class RotatedInt8Linear(Int8Linear):
     """
 
     def __init__(self, layer: Any) -> None:
-        matrix = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+        matrix = (layer.weight.T if isinstance(layer, Conv1D) else layer.weight).float()
         size = math.gcd(ROTATION, matrix.shape[1])
         rotation = torch.from_numpy(hadamard(size)).float()
         rotated = matrix.reshape(-1, size) @ (rotation / size)

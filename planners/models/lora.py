@@ -13,6 +13,7 @@ from torch import nn
 from basics.errors import UserError, excerpt, suggest
 from planners.models.copies import with_layers
 from planners.models.settings import LoraSettings
+from planners.models.types import Network
 from planners.models.vocabulary import Vocabulary
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
@@ -20,23 +21,23 @@ ADAPTER, PREFIX = "default", "base_model.model."
 """The name that `peft` gives an only adapter, and what it puts before a stored tensor's name."""
 
 
-def has_adapter(network: Any) -> bool:
+def has_adapter(network: Network) -> bool:
     return bool(getattr(network, "peft_config", None))
 
 
-def adapter_config(network: Any) -> Any:
+def adapter_config(network: Network) -> Any:
     return network.peft_config[ADAPTER]
 
 
-def for_training(network: Any, settings: LoraSettings, vocabulary: Vocabulary) -> Any:
+def for_training(network: Network, settings: LoraSettings, vocabulary: Vocabulary) -> Network:
     """The network in the form that `lora.rank` asks for. An adapter that it has is trained on."""
     if not has_adapter(network):
         if settings.rank:
             added = sorted(vocabulary.reserved.intersection(vocabulary.markup.values()))
             _add_adapter(network, settings, added)
-        return network
+        return network if settings.rank else network.float()
     if settings.rank == 0:
-        return without_adapter(network, merge=True).requires_grad_()
+        return without_adapter(network, merge=True).float().requires_grad_()
     if settings.rank not in (None, rank := adapter_config(network).r):
         raise UserError(
             f"The adapter to start from has rank {rank}, not lora.rank={settings.rank}. "
@@ -45,7 +46,7 @@ def for_training(network: Any, settings: LoraSettings, vocabulary: Vocabulary) -
     return network
 
 
-def check_targets(network: Any, settings: LoraSettings) -> None:
+def check_targets(network: Network, settings: LoraSettings) -> None:
     """peft is content if any one of the names matches."""
     layers = [name for name, layer in network.named_modules() if not any(layer.children())]
     for target in set(settings.targets) - {"all-linear"}:
@@ -68,7 +69,7 @@ def stored_settings(folder: Path) -> LoraSettings | None:
     )
 
 
-def _add_adapter(network: Any, settings: LoraSettings, new_tokens: Sequence[int]) -> None:
+def _add_adapter(network: Network, settings: LoraSettings, new_tokens: Sequence[int]) -> None:
     """Freeze the network and give it an adapter. The embeddings of `new_tokens` learn too."""
     import peft
 
@@ -89,7 +90,7 @@ def _add_adapter(network: Any, settings: LoraSettings, new_tokens: Sequence[int]
         raise UserError(f"lora.targets does not suit this model: {error}") from error
 
 
-def load_adapter(network: Any, folder: Path) -> None:
+def load_adapter(network: Network, folder: Path) -> None:
     import peft
 
     config = peft.LoraConfig.from_pretrained(str(folder))
@@ -99,7 +100,7 @@ def load_adapter(network: Any, folder: Path) -> None:
     peft.set_peft_model_state_dict(network, {k.removeprefix(PREFIX): v for k, v in stored.items()})
 
 
-def save_adapter(network: Any, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+def save_adapter(network: Network, folder: Path, dtype: torch.dtype = torch.float32) -> None:
     import peft
 
     adapter_config(network).save_pretrained(str(folder))
@@ -109,7 +110,7 @@ def save_adapter(network: Any, folder: Path, dtype: torch.dtype = torch.float32)
 
 
 @torch.no_grad()
-def without_adapter(network: Any, merge: bool) -> Any:
+def without_adapter(network: Network, merge: bool) -> Network:
     """A plain copy of the network, with or without what its adapter has learned.
 
     Merging in place and undoing it would round the frozen weights a little each time.
@@ -149,16 +150,18 @@ def _merged(layer: Any) -> nn.Module:
     copy = with_layers(layer, {})
     base = copy.get_base_layer()
     for name, value in list(base.named_parameters(recurse=False)):
-        setattr(base, name, nn.Parameter(value.clone(), requires_grad=False))
+        setattr(base, name, nn.Parameter(value.to(torch.float32, copy=True), requires_grad=False))
     with warnings.catch_warnings(action="ignore"):
         copy.merge()
     return base
 
 
-def _inject(network: Any, config: Any) -> None:
+def _inject(network: Network, config: Any) -> None:
     import peft
 
     # peft warns when it adjusts a setting itself, as it does for GPT-2's transposed layers.
     with warnings.catch_warnings(action="ignore"):
         peft.inject_adapter_in_model(config, network)
     network.train(network.training)
+    for each in (each for each in network.parameters() if each.requires_grad):
+        each.data = each.data.float()  # peft gives an adapter the type of the layer that it adapts.

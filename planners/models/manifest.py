@@ -1,17 +1,20 @@
 """`manifest.json`: what a model folder holds."""
 
+import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel
 
-from basics.errors import UserError
+from basics.errors import UserError, first_line
 from basics.files import read_versioned, write_text
+from basics.migrations import migrated_manifest
 from basics.settings import validate
 
-FORMAT = 3
-"""The newest format. A model is stored in the oldest one that can describe it: pretrained models
-and BPOT's variants need 2, and adapters, causal BPOT models and `input=any` need 3."""
+if TYPE_CHECKING:
+    from planners.models.types import Network
+
+FORMAT = 4
 FILE = "manifest.json"
 BUNDLED = Path(__file__).parent / "bundled"
 MAX_USUAL_LENGTH = 20
@@ -21,6 +24,9 @@ Kind = Literal["bpot", "graphplan", "pretrained"]
 PlanKind = Literal["sketch", "events", "none"]
 MaskUnit = Literal["event", "argument"]
 Decoding = Literal["generate", "paper"]
+
+PLAIN: dict[str, Any] = {"kind": "bpot", "input": "prompt", "length": 1, "plan": "none"}
+PLAIN["prompt_format"] = "chat"
 
 
 class Manifest(BaseModel):
@@ -35,6 +41,8 @@ class Manifest(BaseModel):
     plan: PlanKind = "sketch"
     mask_unit: MaskUnit = "event"
     """BPOT's variants, as the configuration keys of these names describe them."""
+    prompt_format: str | None = None
+    """A name in `planners.formats`. Unset: the one that suits its kind and its network."""
     is_causal: bool = False
     base_model: str | None = None
     revision: str | None = None
@@ -51,7 +59,7 @@ class Manifest(BaseModel):
     def with_settings(self, config: dict[str, Any]) -> Self:
         return self.model_copy(update={"config": config})
 
-    def describing(self, network: Any) -> Self:
+    def describing(self, network: "Network") -> Self:
         """The manifest of a model that writes with this network."""
         adapter = next(iter(getattr(network, "peft_config", {}).values()), None)
         is_seq2seq = getattr(network.config, "is_encoder_decoder", False)
@@ -63,15 +71,23 @@ class Manifest(BaseModel):
         return self.model_copy(update=facts)
 
     def write(self, folder: Path) -> None:
-        is_plain = self.kind != "pretrained" and (self.plan, self.mask_unit) == ("sketch", "event")
-        is_new = self.is_causal or self.base_model or self.input == "any"
-        oldest = self.model_copy(update={"format": 3 if is_new else 1 if is_plain else 2})
-        write_text(folder / FILE, oldest.model_dump_json(indent=2) + "\n")
+        newest = self.model_copy(update={"format": FORMAT})
+        write_text(folder / FILE, newest.model_dump_json(indent=2) + "\n")
+
+    @property
+    def story_folder(self) -> str:
+        return "writer" if self.kind == "graphplan" else "story"
+
+    @property
+    def request_kind(self) -> str:
+        return "chat" if self.prompt_format == "chat" else self.kind
 
     @classmethod
     def read(cls, folder: Path, kind: Kind | None = None) -> Self:
-        path = folder / FILE
-        fields = read_versioned(path, FORMAT)
+        """A plain `transformers` folder has no manifest, and is taken for a chat model."""
+        path, fields = folder / FILE, PLAIN
+        if not is_plain(folder):
+            fields = migrated_manifest(read_versioned(path, FORMAT))
         manifest = validate(cls, fields, f"{path} is not a story writer's manifest: ")
         if kind not in (None, manifest.kind):
             raise UserError(f"{folder} holds a {manifest.kind} model, and a {kind} one is needed.")
@@ -97,3 +113,32 @@ def find_model(path: str | Path) -> Path:
             return folder
     problem = f"it has no {FILE}" if path.exists() else "it does not exist"
     raise UserError(f"{path} is not a model folder: {problem}. Training writes one to RUN/model.")
+
+
+def is_plain(folder: Path) -> bool:
+    names = ("config.json", "adapter_config.json")
+    return not (folder / FILE).exists() and any((folder / name).is_file() for name in names)
+
+
+def find_writer(place: str | Path) -> Path:
+    """As `find_model`, and also a plain `transformers` folder, or a Hub name's download."""
+    path = Path(place).expanduser()
+    if re.fullmatch(r"\w[\w.-]*/[\w.-]+", str(path)) and not path.parent.exists():
+        return _downloaded(str(path))
+    return path if is_plain(path) else find_model(path)
+
+
+def _downloaded(name: str) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    for weights in ("model.safetensors", "model.safetensors.index.json"):
+        if isinstance(cached := try_to_load_from_cache(name, weights), str):
+            return Path(cached).parent
+    kinds = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
+    try:
+        return Path(snapshot_download(name, allow_patterns=kinds, ignore_patterns="*/*"))
+    except (OSError, ValueError) as error:
+        problem = (
+            f"does not exist, and the Hugging Face Hub gave no such model: {first_line(error)}"
+        )
+        raise UserError(f"{name} {problem}") from error

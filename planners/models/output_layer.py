@@ -10,9 +10,10 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from planners.models.precision import is_mixed
+from planners.models.types import Network
 
 
-def mixed_backward(network: Any) -> AbstractContextManager[object]:
+def mixed_backward(network: Network) -> AbstractContextManager[object]:
     """The block for a network's output layer."""
     return _MixedBackward() if is_mixed(network) and torch.is_grad_enabled() else nullcontext()
 

@@ -15,6 +15,7 @@ from transformers.masking_utils import sdpa_mask
 
 from planners.models.precision import attention, autocast
 from planners.models.prefix_tree import PrefixTree
+from planners.models.types import Network
 
 ARCHITECTURES = ("gpt2", "llama", "qwen2", "qwen3")
 ATTENTION = "packed"
@@ -24,20 +25,23 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, float, float], Tensor]
 """Takes a layer's number, its queries, keys and values [token, head, width], scale and dropout."""
 
 
-def enable_packing(network: Any) -> None:
-    config = network.config
+def can_pack(config: transformers.PreTrainedConfig) -> bool:
     is_plain = set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
     # Some rotary embeddings change with the longest sequence of a batch.
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    if config.model_type in ARCHITECTURES and is_plain and rope not in ("dynamic", "longrope"):
+    return config.model_type in ARCHITECTURES and is_plain and rope not in ("dynamic", "longrope")
+
+
+def enable_packing(network: Network) -> None:
+    if can_pack(network.config):
         network.set_attn_implementation(ATTENTION)
 
 
-def is_packable(network: Any) -> bool:
+def is_packable(network: Network) -> bool:
     return network.config._attn_implementation == ATTENTION
 
 
-def packed_states(network: Any, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+def packed_states(network: Network, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
     """The last hidden state of each token."""
     # A mask of four dimensions is passed through, so this one stops `transformers` building one.
     unused = tokens.new_zeros(1, 1, 1, 1)
@@ -52,7 +56,7 @@ def packed_states(network: Any, tokens: Tensor, positions: Tensor, attend: Atten
 
 
 def tree_states(
-    network: Any, rows: Sequence[Sequence[int]], keep: Callable[..., None] | None = None
+    network: Network, rows: Sequence[Sequence[int]], keep: Callable[..., None] | None = None
 ) -> tuple[Tensor, list[list[int]]]:
     """Teacher forcing: a state for each node of the rows' prefix tree, and each row's nodes.
 

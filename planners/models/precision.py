@@ -1,7 +1,7 @@
 """Mixed precision: under bf16, only a network's matrix products are in 16 bits.
 
-Weights, gradients, buffers, norms, the residual stream and the output layer stay in fp32. Casting
-a whole network would ruin its rotary frequencies, and round logits near 100 to the nearest half.
+Trained weights, gradients, buffers, norms, the residual stream and the output layer stay in fp32.
+Casting a whole network would ruin its rotary frequencies, and round logits near 100 to halves.
 """
 
 from collections.abc import Mapping
@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
+
+from planners.models.types import Network
 
 LEAST_CPU_WIDTH = 512
 """In a narrower network, the casts cost a CPU more than the faster products save."""
@@ -33,15 +35,25 @@ def find_dtype(precision: str, device: torch.device, model: nn.Module) -> torch.
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
-def compute_in(network: Any, dtype: torch.dtype) -> None:
+def compute_in(network: Network, dtype: torch.dtype) -> None:
     """Make this the type of the network's matrix products, and of those of its later copies."""
     network.product_dtype = dtype
-    if dtype != torch.float32:
+    if dtype == torch.float32:
+        network.float()
+    else:
         # cuDNN's attention, which is for 16 bits, builds a plan for each shape. Ours seldom repeat.
         torch.backends.cuda.enable_cudnn_sdp(False)
         for layer in network.modules():
             if hasattr(layer, "cast_input_dtype_enabled"):  # peft would cast up, and autocast down.
                 layer.cast_input_dtype_enabled = False
+
+
+def keep_narrow(network: Network) -> None:
+    """Give a network that was loaded in 16 bits the types in which it computes under bf16."""
+    compute_in(network, torch.bfloat16)
+    narrow = _matrices(network)
+    for each in network.parameters():
+        each.data = each.data.to(torch.bfloat16 if each in narrow else torch.float32)
 
 
 def train_in(model: nn.Module, dtype: torch.dtype, device: torch.device) -> None:
@@ -52,11 +64,11 @@ def train_in(model: nn.Module, dtype: torch.dtype, device: torch.device) -> None
         torch.backends.cuda.matmul.fp32_precision = "ieee" if dtype == torch.float32 else "tf32"
 
 
-def is_mixed(network: Any) -> bool:
+def is_mixed(network: Network) -> bool:
     return getattr(network, "product_dtype", torch.float32) != torch.float32
 
 
-def autocast(network: Any, enabled: bool = True) -> AbstractContextManager[object]:
+def autocast(network: Network, enabled: bool = True) -> AbstractContextManager[object]:
     """The block for a network's layers. Its output layer belongs outside."""
     if not is_mixed(network):
         return nullcontext()
@@ -73,13 +85,17 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, **options: Any) -> 
         return functional.scaled_dot_product_attention(*wide, **options).to(queries.dtype)
 
 
-def as_computed(network: Any, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def as_computed(network: Network, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """These weights of the network, each in the type in which its forward pass would use it."""
     if not is_mixed(network):
         return dict(weights)
-    layers = set(network.modules()) - set(network.get_output_embeddings().modules())
-    cast = {p for m in layers if isinstance(m, nn.Linear | Conv1D) for p in m.parameters()}
+    cast = _matrices(network)
     return {
         name: value.detach().to(network.product_dtype) if value in cast else value
         for name, value in weights.items()
     }
+
+
+def _matrices(network: Network) -> set[nn.Parameter]:
+    layers = set(network.modules()) - set(network.get_output_embeddings().modules())
+    return {p for m in layers if isinstance(m, nn.Linear | Conv1D) for p in m.parameters()}

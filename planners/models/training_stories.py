@@ -10,8 +10,9 @@ from typing import Self
 from basics.batches import batches
 from basics.errors import UserError
 from basics.files import read_versioned, write_text
-from planners.models.manifest import BUNDLED
+from planners.models.manifest import BUNDLED, is_plain
 from planners.models.manifest import FILE as MANIFEST
+from stories.prompt import Row
 from stories.story import Story, beginning_identities, identity
 
 FORMAT, FILE = 1, "training_stories.json"
@@ -26,13 +27,13 @@ class TrainingStories:
     """False if the model, or one that it went on from, is older than these hashes."""
 
     @classmethod
-    def of(cls, stories: Iterable[Story]) -> Self:
-        return cls(frozenset(_short(identity(story.text)) for story in stories))
+    def of(cls, rows: Iterable[Row]) -> Self:
+        return cls(frozenset(_short(identity(text)) for row in rows for text in _texts(row)))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (path := folder / FILE).is_file():
-            return cls(is_complete=False)
+            return cls(is_complete=is_plain(folder))
         fields = read_versioned(path, FORMAT)
         try:
             packed = base64.b64decode(fields["hashes"], validate=True)
@@ -48,9 +49,10 @@ class TrainingStories:
     def __or__(self, other: Self) -> Self:
         return type(self)(self.hashes | other.hashes, self.is_complete and other.is_complete)
 
-    def __contains__(self, story: Story) -> bool:
+    def __contains__(self, row: Row) -> bool:
         """A long story is learned in windows, so it counts if any beginning of it was learned."""
-        return any(_short(each) in self.hashes for each in beginning_identities(story))
+        own = beginning_identities(row) if isinstance(row, Story) else map(identity, _texts(row))
+        return any(_short(each) in self.hashes for each in own)
 
 
 def inherited(places: Iterable[str]) -> TrainingStories:
@@ -62,6 +64,11 @@ def inherited(places: Iterable[str]) -> TrainingStories:
         if model := next((folder for folder in folders if (folder / MANIFEST).is_file()), None):
             learned |= TrainingStories.read(model)
     return learned
+
+
+def _texts(row: Row) -> list[str]:
+    asked = row.prompt if isinstance(row, Story) else row.text
+    return [row.text] * isinstance(row, Story) + [f"prompt {asked}"] * bool(asked)
 
 
 def _short(hexadecimal: str) -> bytes:

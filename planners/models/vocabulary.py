@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
 
-from tokenizers import Tokenizer
+import tokenizers
 
+from planners.models.types import Tokenizer
 from stories.story import squeeze
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any, markup: Iterable[str]) -> None:
+    def __init__(self, tokenizer: Tokenizer, markup: Iterable[str]) -> None:
         """Each item of `markup` is a token that was added, or text that ends in an ordinary one."""
         self.tokenizer = tokenizer
         self.markup: dict[str, int] = {
@@ -22,7 +22,7 @@ class Vocabulary:
         self.start = [self.bos] if tokenizer.encode("a")[0] == self.bos else []
         """What the tokenizer puts before every text."""
         # A copy, so that the tokenizer saved with a model still reads markup as markup.
-        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._backend = tokenizers.Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.encode_special_tokens = True
         self._backend.no_truncation()
         self._backend.no_padding()

@@ -1,6 +1,6 @@
 """From rewards to the credit that each event gets, as pure functions of tensors.
 
-Tensors are [rollout, event] or [rollout, sentence], and `mask` marks the cells that take part.
+Tensors are [sample, event] or [sample, sentence], and `mask` marks the cells that take part.
 """
 
 import torch
@@ -20,32 +20,32 @@ def assign_credit(rule: str, sentence_rewards: Tensor, plan: Tensor | None, mask
     return rewards.where(mask, 0)
 
 
-def group_advantages(
-    rewards: Tensor, samples: int, gamma: float, of_story: Tensor | None = None
-) -> Tensor:
-    """Each position's return, less the mean return there of the samples for the same input.
+def group_advantages(rewards: Tensor, gamma: float, of_story: Tensor | None = None) -> Tensor:
+    """For one group: each position's return, less the group's mean return there.
 
-    A return is the position's reward and the later ones, discounted, plus the whole story's. Every
-    `samples` consecutive rows are a group. As in Dr. GRPO, its deviation does not divide them.
+    A return is the position's reward and the later ones, discounted, plus the whole story's. As in
+    Dr. GRPO, the group's deviation does not divide them.
     """
-    position = torch.arange(rewards.shape[1], device=rewards.device)
+    position = torch.arange(rewards.shape[1])
     delay = position[:, None] - position
     returns = rewards @ (gamma ** delay.clamp(min=0)).tril().to(rewards.dtype)
     returns = returns if of_story is None else returns + of_story[:, None]
-    groups = returns.unflatten(0, (-1, samples))
-    return (groups - groups.mean(1, keepdim=True)).flatten(0, 1)
+    return returns - returns.mean(0)
 
 
-def leave_one_out_advantages(rewards: Tensor, samples: int, gamma: float) -> Tensor:
+def leave_one_out_advantages(rewards: Tensor, gamma: float) -> Tensor:
     """The same against the mean of the other samples alone (RLOO), which only changes the scale."""
-    return group_advantages(rewards, samples, gamma) * samples / (samples - 1)
+    return group_advantages(rewards, gamma) * len(rewards) / (len(rewards) - 1)
 
 
-def neutral_where_missing(values: Tensor, present: Tensor, samples: int) -> Tensor:
+def above_mean(values: Tensor) -> Tensor:
+    """Each value less the mean of all. One that is missing gets no advantage."""
+    return (values - values.nanmean()).nan_to_num()
+
+
+def neutral_where_missing(values: Tensor) -> Tensor:
     """Give each missing value its group's mean, which is neither an advantage nor the opposite."""
-    groups = values.where(present, torch.nan).unflatten(0, (-1, samples))
-    means = groups.nanmean(1, keepdim=True).nan_to_num(groups.nanmean().nan_to_num().item())
-    return groups.where(~groups.isnan(), means).flatten(0, 1)
+    return values.where(~values.isnan(), values.nanmean(0).nan_to_num())
 
 
 def loss_weights(event_losses: Tensor, mask: Tensor, mean: Tensor | None = None) -> Tensor:

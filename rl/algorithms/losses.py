@@ -20,11 +20,6 @@ class Loss(NamedTuple):
     metrics: MetricValues
 
 
-def supervised_loss(token_losses: Tensor, tokens: float, weights: Tensor | None = None) -> Tensor:
-    """The mean cross-entropy of BPOT's eq. 2 to 4, with an optional weight for each token."""
-    return (token_losses if weights is None else weights * token_losses).sum() / tokens
-
-
 def policy_gradient_loss(
     log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, actions: float, max_ratio: float
 ) -> Loss:
@@ -34,7 +29,8 @@ def policy_gradient_loss(
     weights are older or less precise than the learner's.
     """
     ratio = (log_probs.detach() - old_log_probs).exp()
-    losses = -ratio.clamp(max=max_ratio) * advantages * log_probs
+    # The last factor is 1 and carries the gradient, so the value is that of PPO's surrogate.
+    losses = -ratio.clamp(max=max_ratio) * advantages * (log_probs - log_probs.detach()).exp()
     metrics = {
         "loss/policy": losses,
         "policy/ratio": ratio,

@@ -1,24 +1,27 @@
 """What a reward function is given."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from torch import Tensor
 
-from basics.errors import UserError
+from stories.prompt import Prompt
 from stories.story import Sketch, Story
 
+T = TypeVar("T")
 
-class _Deferred:
+
+class _Deferred(Generic[T]):
     """A field that may be given as a function, which is called only if a reward reads the field."""
 
     def __set_name__(self, _: type, name: str) -> None:
         self.name = name
 
-    def __set__(self, batch: object, value: Any) -> None:
+    def __set__(self, batch: object, value: T | Callable[[], T]) -> None:
         vars(batch)[self.name] = value
 
-    def __get__(self, batch: object, _: type) -> Tensor:
+    def __get__(self, batch: object, _: type) -> T:
         if batch is None:
             return MISSING  # type: ignore[return-value]  # So the field has no default.
         if callable(value := vars(batch)[self.name]):
@@ -30,30 +33,38 @@ class _Deferred:
 class RewardBatch:
     """One entry, or tensor row, for each sample. The samples of one input are neighbours.
 
-    Tensors are on the CPU, and padded to the longest sketch.
+    Tensors are on the CPU, and padded to the longest story.
     """
 
     inputs: list[str]
     sketches: list[Sketch]
-    gold: list[Story]
-    costs: _Deferred = _Deferred()
-    """[sketch, event, sentence]: eq. 7."""
-    plans: _Deferred = _Deferred()
-    """[sketch, event, sentence]: the transport plan."""
-    sentence_losses: _Deferred = _Deferred()
-    """[sketch, sentence]: the story model's loss on each gold sentence, given the sketch."""
+    gold: _Deferred[list[Story]] = _Deferred()
+    costs: _Deferred[Tensor] = _Deferred()
+    """[sample, event, sentence]: eq. 7."""
+    plans: _Deferred[Tensor] = _Deferred()
+    """[sample, event, sentence]: the transport plan."""
+    sentence_losses: _Deferred[Tensor] = _Deferred()
+    """[sample, sentence]: the story model's loss on each real sentence, given the sketch."""
     mask: Tensor = field()  # type: ignore[misc]
-    """[sketch, event]: false for padding and for an opening, whose rewards are ignored."""
-    written: list[Story] | None = None
+    """[sample, sentence]: false for padding and for an opening, whose rewards are ignored."""
+    stories: list[Story] = field(default_factory=list)
+    """What was written, including any opening."""
     group_size: int = 1
     """How many samples each input has."""
+    prompts: Sequence[Prompt] = ()
+    completion_ids: Sequence[list[int]] = ()
 
     @property
-    def stories(self) -> list[Story]:
-        """What the story model wrote from each sketch, including any opening."""
-        if self.written is None:
-            raise UserError("A reward that reads stories must ask: function.needs_stories = True.")
-        return self.written
+    def columns(self) -> dict[str, list[Any]]:
+        """The data's other columns. A row that lacks one has `None`."""
+        names = dict.fromkeys(name for prompt in self.prompts for name in prompt.columns)
+        return {name: [prompt.columns.get(name) for prompt in self.prompts] for name in names}
+
+    @property
+    def completions(self) -> list[str]:
+        """Each story's text, without an opening that it was given."""
+        told = zip(self.prompts, self.stories, strict=True)
+        return [story.text.removeprefix(p.text * p.first).strip() for p, story in told]
 
     def __len__(self) -> int:
-        return len(self.sketches)
+        return len(self.inputs)

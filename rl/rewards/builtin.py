@@ -1,25 +1,42 @@
 """The bundled rewards. Each gives, for each sample, a number or one for each sentence."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 from torch import Tensor
 
-from planners.critic.model import Critic
-from planners.graphplan.event_graphs import EventGraphs
+from basics.settings import validate
+from planners.critic.model import load_critic
+from planners.graphplan.pipeline import GraphPlan
 from rl.algorithms.advantages import assign_credit
+from rl.config import Config
 from rl.rewards.batch import RewardBatch
 from stories.annotation import order_of
+from stories.judge import Judge, JudgeSettings
 from stories.metrics.intervals import ngrams
 from stories.metrics.text import verbs_used, words
 from stories.story import Story, obeys
 
+Function = Callable[[RewardBatch], Any]
 LENGTH_TOLERANCE = 0.1
 
 
-def critic(model: Critic, batch: RewardBatch) -> list[list[float]]:
-    return [rating.sentences for rating in model.rate(batch.stories)]
+def critic(config: Config) -> Function:
+    model = load_critic(config.critic, config.device)
+    return lambda batch: [rating.sentences for rating in model.rate(batch.stories)]
+
+
+def judge(config: Config, **options: Any) -> Function:
+    model = Judge(validate(JudgeSettings, options, "The judge's "))
+
+    async def scores(batch: RewardBatch) -> list[float | None]:
+        asked = ["" if prompt.first else prompt.text for prompt in batch.prompts]
+        return await model.scores(asked, [story.text for story in batch.stories])
+
+    return scores
 
 
 def order(batch: RewardBatch) -> list[Sequence[float]]:
@@ -65,12 +82,24 @@ def diversity(batch: RewardBatch) -> list[list[float]]:
     return rewards
 
 
-def graph(event_graphs: EventGraphs, decay: float, batch: RewardBatch) -> list[list[float]]:
+def graph(config: Config) -> Function:
     """GraphPlan's eq. 3 for each event."""
-    pairs = zip(batch.inputs, batch.sketches, strict=True)
-    return [event_graphs.score_sketch(text, sketch, decay)[0] for text, sketch in pairs]
+    score = partial(GraphPlan.open(str(config.graph)).event_graphs.score_sketch, decay=config.decay)
+    return lambda batch: [scores for scores, _ in map(score, batch.inputs, batch.sketches)]
 
 
-def likelihood(rule: str, batch: RewardBatch) -> Tensor:
+def likelihood(config: Config) -> Function:
     """BPOT's own reward: how likely the real story is, given the sketch."""
-    return assign_credit(rule, -batch.sentence_losses, batch.plans, batch.mask)
+
+    def rewards(batch: RewardBatch) -> Tensor:
+        plans = batch.plans if config.reward == "ot" else None
+        return assign_credit(config.reward, -batch.sentence_losses, plans, batch.mask)
+
+    return rewards
+
+
+PLAIN: dict[str, Function] = {f.__name__: f for f in (order, faithful, length, diversity)}
+MADE: dict[str, Callable[..., Function]] = {
+    f.__name__: f for f in (critic, judge, graph, likelihood)
+}
+"""These make a reward from the run's settings and the entry's options."""

@@ -1,28 +1,33 @@
-"""A run's reward functions: finding each by its name, calling it, and checking what it returns."""
+"""A run's reward functions: finding each by its name, calling them, and checking what they give."""
 
+import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from basics.errors import UserError, excerpt, suggest
-from basics.waiting import Overdue, within
-from planners.critic.model import load_critic
-from planners.graphplan.pipeline import GraphPlan
-from rl.algorithms.advantages import neutral_where_missing
-from rl.config import BUNDLED_REWARDS, MAIN_REWARDS, Config, WeightedReward
+from basics.waiting import Overdue, awaited, in_background, result_of, within
+from rl.config import BUNDLED_REWARDS, Config, RewardEntry
 from rl.rewards import builtin, external
 from rl.rewards.batch import RewardBatch
 from rl.rewards.classifier import Classifier
 from rl.rewards.passed import PASSED
-from stories.story import Story, heading
+from stories.prompt import Prompt
+from stories.story import Event, Story
 
-OF_EVENTS = ("graph", "likelihood")
-"""These judge the sketch and not the words, so only the planner answers for them."""
+STAND_IN = Story(
+    sentences=["Mia knocked on the door.", "Nobody answered."],
+    events=[Event(arg0="Mia", verb="knocked"), Event(arg0="Nobody", verb="answered")],
+    order=["before"],
+)
 
 
 class RewardError(UserError):
@@ -30,27 +35,36 @@ class RewardError(UserError):
 
 
 class Reward(NamedTuple):
-    """One function's result, before its weight. A sample has values in one part or the other."""
+    """One function's values, before its weight. A sample has them in one part, and 0 in the other.
+
+    NaN stands for `None`, for padding and for an opening.
+    """
 
     by_position: Tensor
     """[sample, sentence or event]"""
     of_story: Tensor
     """[sample]"""
-    scored: Tensor
-    """[sample]: false where the function gave `None`, and its group's mean stands in."""
+
+    def means(self) -> Tensor:
+        return self.by_position.nanmean(1) + self.of_story
+
+    def part(self, rows: slice, positions: int) -> Self:
+        return type(self)(self.by_position[rows, :positions].clone(), self.of_story[rows].clone())
 
 
 @dataclass(frozen=True)
 class RewardFunction:
     name: str
-    function: Callable[[RewardBatch], Any]
-    weight: float = 1.0
-    needs_stories: bool = False
+    function: builtin.Function
     timeout: float = math.inf
+    is_async: bool = False
+    _turn: threading.Lock = field(default_factory=threading.Lock)
+    """A plain function need not be safe to run twice at once."""
 
     def __call__(self, batch: RewardBatch) -> Reward:
         try:
-            values = within(self.timeout, partial(self._values, batch))
+            with nullcontext() if self.is_async else self._turn:
+                values = within(self.timeout, partial(self._values, batch))
         except Overdue:
             raise RewardError(
                 f"The reward {self.name} has not answered in {self.timeout:g} seconds. "
@@ -59,13 +73,13 @@ class RewardFunction:
         grid, whole = torch.zeros(batch.mask.shape), torch.zeros(len(batch))
         has_value = batch.mask.clone()
         try:
-            for row, (value, sketch) in enumerate(zip(values, batch.sketches, strict=True)):
+            for row, (value, places) in enumerate(zip(values, batch.mask, strict=True)):
                 if isinstance(value, list | tuple):
                     has_value[row, : len(value)] &= torch.tensor([v is not None for v in value])
                     value = [0 if each is None else each for each in value]
                 has_value[row] &= value is not None
                 given = torch.as_tensor(0 if value is None else value, dtype=torch.float).detach()
-                if given.shape not in {(), (len(sketch.events),), grid.shape[1:]}:
+                if given.shape not in {(), (int(places.nonzero()[-1]) + 1,), places.shape}:
                     raise ValueError
                 (grid[row, : len(given)] if given.ndim else whole[row]).copy_(given)
         except (TypeError, ValueError, RuntimeError) as error:
@@ -73,77 +87,73 @@ class RewardFunction:
                 f"The reward {self.name} must return, for each of the {len(batch)} samples, a "
                 f"number or one for each sentence. It returned {excerpt(values)}."
             ) from error
-        grid, scored = grid.where(batch.mask, 0), has_value.any(1)
-        if not all(part.isfinite().all() for part in (grid, whole)):
+        if not (grid[has_value].isfinite().all() and whole.isfinite().all()):
             raise RewardError(f"The reward {self.name} returned a value that is not finite.")
-        grid = neutral_where_missing(grid, has_value, batch.group_size).where(batch.mask, 0)
-        return Reward(grid, neutral_where_missing(whole, scored, batch.group_size), scored)
+        return Reward(grid.where(has_value, torch.nan), whole.where(has_value.any(1), torch.nan))
 
     @torch.no_grad()
     def _values(self, batch: RewardBatch) -> Any:
+        deadline = time.monotonic() + self.timeout
         try:
             values = self.function(batch)
+            values = awaited(values, deadline) if inspect.isawaitable(values) else values
             return list(values) if isinstance(values, Iterator) else values
         except (Exception, SystemExit) as error:  # A user's code can raise anything.
             kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
             raise RewardError(f"The reward {self.name} failed. {kind}{error}") from error
 
 
-def reward_weights(config: Config) -> dict[str, float]:
-    return {entry.name: entry.weight for entry in _entries(config)}
+def reward_functions(config: Config) -> list[RewardFunction]:
+    return [_function(entry, config) for entry in config.reward_entries]
 
 
-def reward_functions(config: Config) -> dict[str, RewardFunction]:
-    return {entry.name: _function(entry, config) for entry in _entries(config)}
+def call_rewards(functions: Sequence[RewardFunction], batch: RewardBatch) -> dict[str, Reward]:
+    """All run at once. A user's plain function gets this thread, where a signal can end it."""
+    here = min(functions, key=lambda each: (each.is_async, each.name in BUNDLED_REWARDS))
+    others = {f.name: in_background(partial(f, batch)) for f in functions if f is not here}
+    own = here(batch)
+    return {f.name: own if f is here else result_of(others[f.name]) for f in functions}
 
 
-def try_rewards(functions: Mapping[str, RewardFunction], stories: Sequence[Story]) -> None:
-    """Call each reward on real stories, so that a mistake in it shows before any training."""
-    told = [story for story in stories for _ in range(2)]
+def try_rewards(config: Config, prompts: Sequence[Prompt]) -> None:
+    """Call each reward on real stories or a stand-in, so that a mistake shows before training."""
+    if not (functions := reward_functions(config)):
+        return
+    prompts = [prompt for prompt in prompts for _ in range(2)]
+    told = [prompt.story or STAND_IN for prompt in prompts]
     places = torch.arange(max(len(story.sentences) for story in told))
     mask = places < torch.tensor([[len(story.sentences)] for story in told])
     plans = torch.diag_embed(mask / mask.sum(1, keepdim=True))
-    inputs = [heading(story) or story.sentences[0] for story in told]
-    sketches = [story.sketch for story in told]
-    for function in functions.values():
-        written = told if function.needs_stories else None
-        function(
-            RewardBatch(inputs, sketches, told, 1 - plans, plans, mask.float(), mask, written, 2)
-        )
+    if config.format != "chat":
+        prompts = [prompt.model_copy(update={"messages": None}) for prompt in prompts]
+    asked = [prompt.text for prompt in prompts], [story.sketch for story in told]
+    tensors = 1 - plans, plans, mask.float(), mask
+    ids = [list(story.text.encode()) for story in told]
+    gold = partial(real_stories, prompts)
+    call_rewards(functions, RewardBatch(*asked, gold, *tensors, told, 2, prompts, ids))
 
 
-def _entries(config: Config) -> list[WeightedReward]:
-    """Under `policy_gradient`, a function that replaces the paper's reward has weight 0."""
-    entries = [WeightedReward(name="graph")] if config.graph else []
-    if config.reward not in MAIN_REWARDS:
-        entries.append(WeightedReward(name=config.reward, weight=float(config.objective == "grpo")))
-    return list({entry.name: entry for entry in (*entries, *config.named_rewards)}.values())
+def real_stories(prompts: Sequence[Prompt]) -> list[Story]:
+    if len(stories := [prompt.story for prompt in prompts if prompt.story]) < len(prompts):
+        raise UserError("It reads the real stories, and the data has only prompts.")
+    return stories
 
 
-def _function(entry: WeightedReward, config: Config) -> RewardFunction:
-    name, reads_stories = entry.name, True
-    function: Callable[..., Any]
-    if name == "graph":
-        event_graphs = GraphPlan.open(str(config.graph)).event_graphs
-        function = partial(builtin.graph, event_graphs, config.decay)
-    elif name == "likelihood":
-        function = partial(builtin.likelihood, config.credit)
-    elif name == "critic":
-        function = partial(builtin.critic, load_critic(config.critic, config.device))
-    elif name in BUNDLED_REWARDS:
-        function = getattr(builtin, name)
+def _function(entry: RewardEntry, config: Config) -> RewardFunction:
+    name, options = entry.name, entry.options
+    if name in builtin.MADE:
+        function = own = builtin.MADE[name](config, **options)
+    elif name in builtin.PLAIN:
+        function = own = builtin.PLAIN[name]
     elif "/" in name:
-        function = Classifier(name, entry.label, config.device)
+        function = own = Classifier(name, options.get("label"), config.device)
     elif name not in PASSED and name.isidentifier():
         raise UserError(
             f"The reward {name!r} is none of {', '.join(BUNDLED_REWARDS)}, nor an import path like "
             f"my_rewards:brevity, nor a function given in Python.{suggest(name, BUNDLED_REWARDS)}"
         )
     else:
-        function = PASSED.get(name) or external.imported(name)
-        if external.takes_completions(function):
-            function = partial(external.call_as_trl, function)
-        else:
-            reads_stories = getattr(function, "needs_stories", config.objective == "grpo")
-    reads_stories = reads_stories and name not in OF_EVENTS
-    return RewardFunction(name, function, entry.weight, reads_stories, config.reward_timeout)
+        own = PASSED.get(name) or external.imported(name)
+        function = partial(external.call, own, options)
+    is_async = any(map(inspect.iscoroutinefunction, (own, type(own).__call__)))
+    return RewardFunction(entry.key, function, config.reward_timeout, is_async)

@@ -1,1 +1,1 @@
-"""Rollout engines, which decode with a copy of the model: in this process, or on Ray actors."""
+"""Rollouts: sampling and rewarding with a copy of the model, in this process or on Ray actors."""

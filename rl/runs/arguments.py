@@ -10,14 +10,14 @@ from planners.models.manifest import Kind
 from rl.config import Config
 from rl.effects import Start, refuse_idle
 from rl.runs.data import is_ready
-from rl.tasks.registry import task_class
+from rl.tasks.registry import TASKS
 
 
 def check_arguments(
-    arguments: Mapping[str, Any], config: Config, kind: Kind, is_new: bool
+    arguments: Mapping[str, Any], config: Config, kind: Kind, is_new: bool, has_stories: bool
 ) -> Start:
-    start, network = task_class(kind, config).start(config)
-    start = replace(start, is_prepared=is_ready(config))
+    start, network = TASKS[kind].start(config)
+    start = replace(start, is_prepared=is_ready(config), has_stories=has_stories)
     # A bundled model that is given as `model` has become the run's `init`.
     is_init = arguments.get("model") == config.init and "init" not in arguments
     refuse_idle(

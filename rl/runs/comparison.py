@@ -10,16 +10,20 @@ from pathlib import Path
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
-from basics.terminal import say
+from basics.terminal import say, warn
+from basics.waiting import awaited
 from planners.critic.weights import CriticWeights
 from planners.evaluation import EvaluationOptions, Outcome, outcome_metrics
-from planners.models.manifest import Manifest, find_model
+from planners.models.manifest import Manifest, find_writer
 from rl.runs.evaluation import for_input, outcomes_of, rated
 from rl.runs.held_out import Unseen, default_data, held_out
 from stories.annotation import Annotator
+from stories.judge import Judge, JudgeSettings
 from stories.metrics.comparison import Comparison, Pair, Told, differences
+from stories.metrics.intervals import Metric, mean
 from stories.metrics.measures import Prediction
 from stories.metrics.predictions import predictions_of
+from stories.prompt import Row
 from stories.readers import read_texts
 from stories.story import Story, heading, identity, untitled
 
@@ -36,11 +40,12 @@ class ComparisonOptions:
     flashback_share: float | None = None
     seeds: tuple[int, int] = (0, 0)
     critic: str | None = None
+    judge: JudgeSettings | None = None
 
 
 def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     weights = CriticWeights.read(options.critic)
-    manifests = [Manifest.read_writer(find_model(path)) for path in (a, b) if not path.is_file()]
+    manifests = [Manifest.read_writer(find_writer(path)) for path in (a, b) if not path.is_file()]
     openings = "opening" in (*(manifest.input for manifest in manifests), options.input_kind)
     files = _in_step({path: _written(path, openings) for path in (a, b) if path.is_file()})
     unseen = Unseen.by(path for path in (a, b) if path not in files)
@@ -69,15 +74,32 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     has_ppl = operator.eq(*tokens) and options.flashback_share is None
     left_out = NOT_PAIRED if has_ppl else (*NOT_PAIRED, "ppl")
     metrics = {k: metric for k, metric in outcome_metrics(first).items() if k not in left_out}
+    others = outcome_metrics(second)
+    if options.judge:
+        metrics["judge"], others["judge"] = _judged(Judge(options.judge), first, second)
     return Comparison(
         a=str(a),
         b=str(b),
         count=len(common),
-        metrics=differences(metrics, outcome_metrics(second)),
+        metrics=differences(metrics, others),
         real_critic=weights.real.value,
         pairs=list(filter(None, map(_pair, first, second))),
         **unseen.facts(),
     )
+
+
+def _judged(judge: Judge, a: Sequence[Outcome], b: Sequence[Outcome]) -> tuple[Metric, Metric]:
+    """The share of the judge's votes, in per cent, that each side gets."""
+    first, second = (
+        [o.written.story for o in side if o.written and o.written.story] for side in (a, b)
+    )
+    if len(first) != len(second) or not first:
+        raise UserError("--judge needs stories from both sides.")
+    pairs = [(heading(one), one.text, two.text) for one, two in zip(first, second, strict=True)]
+    votes = [vote for vote in awaited(judge.preferences(pairs)) if vote is not None]
+    if len(votes) < len(pairs):
+        warn(f"The judge's answer could not be read for {len(pairs) - len(votes):,} pairs.")
+    return mean(100 - 100 * vote for vote in votes), mean(100 * vote for vote in votes)
 
 
 def _written(path: Path, openings: bool) -> list[Prediction]:
@@ -91,22 +113,25 @@ def _inputs(
     manifests: Sequence[Manifest],
     options: ComparisonOptions,
     unseen: Unseen,
-) -> list[Story]:
-    """The real stories whose inputs are written from. A story file brings its own inputs."""
+) -> list[Row]:
+    """The prompts or real stories that are written from. A story file brings its own inputs."""
+    stories: Sequence[Row]
     if not files:
         data = options.data or default_data(*systems)
-        stories = held_out(data, options.split, options.limit, options.columns, unseen)
-        stories = for_input(stories, manifests, options.input_kind)
+        rows = held_out(data, options.split, options.limit, options.columns, unseen)
+        stories = for_input(rows, manifests, options.input_kind)
         if (share := options.flashback_share) is not None:
-            stories = [asking_for_flashbacks(story, share) for story in stories]
+            if not isinstance(rows[0], Story) or any(m.prompt_format == "chat" for m in manifests):
+                raise UserError("--flashback-share needs real stories, and models that plan.")
+            stories = [asking_for_flashbacks(s, share) for s in stories if isinstance(s, Story)]
     elif options.data or options.flashback_share is not None:
         raise UserError(
             "A story file brings its own inputs; leave out --data and --flashback-share."
         )
     else:
-        stories = [each.story for each in next(iter(files.values())) if each.story]
+        stories = told = [each.story for each in next(iter(files.values())) if each.story]
         if manifests:  # The model is asked for the order that the file's writer was asked for.
-            pairs = zip(Annotator()(stories), next(iter(files.values())), strict=True)
+            pairs = zip(Annotator()(told), next(iter(files.values())), strict=True)
             stories = [s.model_copy(update={"order": own.asked or s.order}) for s, own in pairs]
     return [story.model_copy(update={"id": str(n)}) for n, story in enumerate(stories)]
 

@@ -12,9 +12,10 @@ from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, Part, fingerprint, is_prepared, part_file
 from stories.preparation import Gathered, Sources, gather
+from stories.prompt import Prompt, parse_row
 from stories.readers import given_parts
 from stories.report import refuse_wrong_annotations
-from stories.story import Story
+from stories.story import Story, heading
 
 READING = ("columns", "max_words", "window")
 """The keys that say how the run's own corpus is made."""
@@ -79,13 +80,18 @@ def _is_read_alike(config: Config, run: Run, bare_events: bool) -> bool:
     )
 
 
-def first_stories(config: Config, run: Run, raw_data: Gathered | None) -> list[Story]:
-    """Two annotated stories, without preparing or loading the whole corpus."""
+def first_prompts(config: Config, run: Run, raw_data: Gathered | None) -> list[Prompt]:
+    """Two prompts with any annotated stories, without preparing or loading the whole corpus."""
     if raw_data:
         raw_data.spool.seek(0)
-        return Annotator()(list(map(Story.model_validate_json, islice(raw_data.spool, 2))))
-    with _part_file(config, run, "train").open("rb") as file:
-        return list(map(Story.model_validate_json, islice(file, 2)))
+        rows = list(map(parse_row, islice(raw_data.spool, 2)))
+    else:
+        with _part_file(config, run, "train").open("rb") as file:
+            rows = list(map(parse_row, islice(filter(bytes.strip, file), 2)))
+    stories = [row for row in rows if isinstance(row, Story)]
+    stories = Annotator()(stories) if raw_data and stories else stories
+    told = [Prompt.of(story, "prompt" if heading(story) else "opening") for story in stories]
+    return told or [row for row in rows if isinstance(row, Prompt)]
 
 
 def count_stories(config: Config, run: Run, raw_data: Gathered | None, part: Part = "train") -> int:

@@ -17,31 +17,34 @@ from cluster.home import Home
 from cluster.mapping import map_on_cluster
 from planners.critic.predictions import with_critic
 from planners.evaluation import EVALUATORS, EvaluationOptions, Outcome, outcome_metrics
-from planners.models.manifest import Manifest, find_model
+from planners.models.manifest import Manifest, find_model, find_writer
 from planners.request import MAX_TEXT
 from stories.annotation import Annotator
 from stories.metrics.intervals import Figure
 from stories.metrics.measures import figures_of
+from stories.prompt import Row
 from stories.story import Story, untitled
 
 CHUNK = 32
 
 
-def for_input(stories: list[Story], manifests: Sequence[Manifest], kind: str | None) -> list[Story]:
+def for_input(rows: list[Row], manifests: Sequence[Manifest], kind: str | None) -> list[Row]:
     """A model that takes any input gets openings, unless the stories or another model need more."""
-    takes = {manifest.input for manifest in manifests}
+    if not (stories := [row for row in rows if isinstance(row, Story)]):
+        return [row.model_copy(update={"kind": kind} if kind else {}) for row in rows]
+    takes = {"any" if each.prompt_format == "chat" else each.input for each in manifests}
     if kind is None:
         needs_prompts = "opening" not in takes and any(story.prompt for story in stories)
         kind = "prompt" if needs_prompts or takes - {"any", "opening"} else "opening"
     elif wrong := [own for own in takes - {"any"} if (own == "opening") != (kind == "opening")]:
         raise UserError(f"--input-kind {kind} does not suit a model that writes from {wrong[0]}s.")
     if kind != "opening":
-        return stories
-    return list(map(untitled, stories))
+        return rows
+    return [*map(untitled, stories)]
 
 
-def outcomes_of(model: Path, stories: Sequence[Story], options: EvaluationOptions) -> list[Outcome]:
-    folder = find_model(model).resolve()
+def outcomes_of(model: Path, stories: Sequence[Row], options: EvaluationOptions) -> list[Outcome]:
+    folder = find_writer(model).resolve()
     manifest = Manifest.read_writer(folder)
     if options.graph:
         options = replace(options, graph=find_model(options.graph).resolve())
@@ -87,7 +90,7 @@ class _ChunkEvaluator:
     options: EvaluationOptions
     home: Home = field(default_factory=Home)
 
-    def __call__(self, stories: Sequence[Story]) -> list[Outcome]:
+    def __call__(self, stories: Sequence[Row]) -> list[Outcome]:
         return _loaded(self)(stories)
 
 
@@ -99,7 +102,7 @@ def _loaded(evaluator: _ChunkEvaluator) -> Any:
     return EVALUATORS[manifest.kind](folder, manifest, options)
 
 
-def _evaluated(evaluator: _ChunkEvaluator, stories: Sequence[Story]) -> Iterator[list[Outcome]]:
+def _evaluated(evaluator: _ChunkEvaluator, stories: Sequence[Row]) -> Iterator[list[Outcome]]:
     """The first chunk is done here, so that a mistake shows before any cluster starts."""
     first, *rest = batches(stories, CHUNK)
     with ExitStack() as stack:

@@ -10,6 +10,7 @@ from typing import Any
 
 from basics.errors import UserError
 from basics.files import read_versioned, write_text
+from basics.migrations import migrated_settings
 from planners.models import training_stories
 from rl.config import Config, configure
 from rl.paths import as_given
@@ -17,11 +18,9 @@ from rl.recipes import read_recipe
 from rl.trainer.checkpoint_manager import INCOMING, MODEL, CheckpointManager
 from rl.trainer.logger import METRICS, SAMPLES, STOP, MetricsLogger, read_lines
 
-FORMAT = 2
-"""Format 1 differs only in its checkpoints, which are DeepSpeed's own."""
+FORMAT = 3
+"""Format 2 has older keys in `config.yaml`, and format 1 also has DeepSpeed's own checkpoints."""
 
-BEFORE_THEIR_KEYS = {"long_stories": "cut"}
-"""What a run did that is older than one of these keys, and goes on doing."""
 _LEFTOVERS = (".*.old-*", ".*.partial-*", ".ray-*", INCOMING, f"{STOP}*", "checkpoints/.partial")
 
 
@@ -142,8 +141,8 @@ class Run:
         return read_versioned(self.folder / "run.json", FORMAT)
 
     def config(self) -> Config:
-        self.facts()  # A newer format is a better message than the unknown keys that it brings.
-        return configure(BEFORE_THEIR_KEYS, read_recipe(self.folder / "config.yaml"))
+        kind = self.facts()["kind"]  # A newer format is a better message than its unknown keys.
+        return configure(migrated_settings(read_recipe(self.folder / "config.yaml"), kind))
 
     def tidy(self) -> None:
         """Clear away what a killed process was in the middle of writing."""

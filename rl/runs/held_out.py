@@ -1,6 +1,6 @@
 """The stories that models are measured on, none of which any of those models has learned from."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -8,12 +8,13 @@ from typing import Any
 
 from basics.errors import UserError
 from basics.terminal import say, warn
-from planners.models.manifest import Manifest, find_model
+from planners.models.manifest import Manifest, find_writer
 from planners.models.training_stories import TrainingStories
 from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, is_prepared, part_named
-from stories.readers import Found, given_parts, read
+from stories.prompt import Row
+from stories.readers import Found, FoundPrompt, given_parts, read_rows
 from stories.story import Story
 
 
@@ -28,11 +29,11 @@ class Unseen:
 
     @classmethod
     def by(cls, models: Iterable[Path]) -> "Unseen":
-        own = {str(model): TrainingStories.read(find_model(model)) for model in models}
+        own = {str(model): TrainingStories.read(find_writer(model)) for model in models}
         learned = TrainingStories(frozenset().union(*(each.hashes for each in own.values())))
         return cls(learned, [name for name, each in own.items() if not each.is_complete])
 
-    def __call__(self, story: Story) -> bool:
+    def __call__(self, story: Row) -> bool:
         self.left_out += (is_learned := story in self.learned)
         return not is_learned
 
@@ -56,9 +57,9 @@ class Unseen:
 
 def held_out(
     data: Path | None, split: str, limit: int | None, columns: str | None, unseen: Unseen
-) -> list[Story]:
+) -> list[Row]:
     """The data's split if it has one, a raw file whole, or else the bundled sample."""
-    found: Iterable[Story]
+    found: Iterable[Row]
     if data is None:
         found = sample.stories()
     else:
@@ -67,13 +68,14 @@ def held_out(
     unseen.tell(kept=len(stories))
     if not stories:
         raise UserError(f"{data} has no {split} stories. Give other data, or another --split.")
-    return stories if all(story.annotated for story in stories) else Annotator()(stories)
+    told = [story for story in stories if isinstance(story, Story)]
+    return stories if all(story.annotated for story in told) else [*Annotator()(told)]
 
 
 def default_data(*models: Path) -> Path | None:
     """The prepared data of the first model whose data is still there."""
     places = []
-    for folder in map(find_model, models):
+    for folder in map(find_writer, models):
         trained_on = Path(Manifest.read(folder).config.get("data") or folder)
         places += [folder.resolve().parent / "data", trained_on]
     data = next(filter(is_prepared, places), None)
@@ -81,13 +83,11 @@ def default_data(*models: Path) -> Path | None:
     return data
 
 
-def _raw(data: Path, split: str, columns: str | None) -> Iterator[Story]:
+def _raw(data: Path, split: str, columns: str | None) -> list[Row]:
     parts: dict[Any, Sequence[Path]] = {**given_parts([data])}
-    skipped = 0
-    for row in read(parts.get(split, []) if parts else [data], columns):
-        if not isinstance(row, Found):
-            skipped += 1
-        elif parts or part_named(row.split) in (None, split):
-            yield row.story
-    if skipped:
-        warn(f"{skipped:,} rows hold no story; `analepsis prepare` lists them.")
+    found = list(read_rows(parts.get(split, []) if parts else [data], columns))
+    kind = Found if any(isinstance(each, Found) for each in found) else FoundPrompt
+    kept: list[Any] = [each for each in found if isinstance(each, kind)]
+    if len(kept) < len(found):
+        warn(f"{len(found) - len(kept):,} rows hold no story; `analepsis prepare` lists them.")
+    return [each.row for each in kept if parts or part_named(each.split) in (None, split)]

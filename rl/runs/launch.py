@@ -19,7 +19,7 @@ from rl.paths import as_given, downloaded
 from rl.runs.data import (
     count_stories,
     data_fingerprint,
-    first_stories,
+    first_prompts,
     has_same_data,
     is_ready,
     read_data,
@@ -76,21 +76,22 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         own_data = config.model_copy(update={"data": config.pretraining.data, "columns": None})
         read_data(own_data, run.pretraining, stack, bare_events=True)
     # torch takes seconds to import, so the checks that can do without it come first.
-    from rl.rewards.functions import reward_functions, try_rewards
+    from rl.rewards.functions import try_rewards
     from rl.runs.arguments import check_arguments
     from rl.runs.placement import place_run
     from rl.runs.sizing import sized_for_gpus
     from rl.runs.trackers import check_trackers
-    from rl.tasks.registry import task_class
+    from rl.tasks.registry import TASKS
 
     check_trackers(config)
-    config = task_class(kind, config).check(config)
-    start = check_arguments(new_arguments(options, run), config, kind, is_new=not options.resume)
+    prompts = first_prompts(config, run, raw_data)
+    has_stories = prompts[0].story is not None
+    config = TASKS[kind].check(config, has_stories)
+    start = check_arguments(
+        new_arguments(options, run), config, kind, not options.resume, has_stories
+    )
     # Under Ray, the GPUs are the workers', and a model that was loaded here would stay on one.
-    if functions := reward_functions(
-        config.model_copy(update={"device": "cpu"} if config.ray else {})
-    ):
-        try_rewards(functions, first_stories(config, run, raw_data))
+    try_rewards(config.model_copy(update={"device": "cpu"} if config.ray else {}), prompts)
     log = stack.enter_context(claim(run, found, options.dry_run))
     learns = kind != "graphplan" or config.writer.steps != 0
     if config.ray and (learns or (raw_data and raw_data.is_worth_spreading)):
@@ -119,14 +120,14 @@ def _describe(checked: _CheckedRun) -> str:
 
     if (placement := checked.placement) is None:
         return ""
-    stories = first_stories(checked.config, checked.run, checked.raw_data)
-    memory = estimate_memory(checked.options.kind, checked.config, placement, stories)
+    prompts = first_prompts(checked.config, checked.run, checked.raw_data)
+    memory = estimate_memory(checked.options.kind, checked.config, placement, prompts)
     return f"# {placement}.\n# {memory}.\n"
 
 
 def _prepare(checked: _CheckedRun) -> RunSpec:
     """Annotate a raw corpus, and let the task fill in the keys that depend on the data."""
-    from rl.tasks.registry import task_class
+    from rl.tasks.registry import TASKS
 
     options, run, config, raw_data = checked.options, checked.run, checked.config, checked.raw_data
     given = Path(config.data or "")
@@ -141,7 +142,7 @@ def _prepare(checked: _CheckedRun) -> RunSpec:
         starts = config.init, config.graph, config.model, config.writer.model
         learned = TrainingStories.of(corpus.train) | inherited(filter(None, starts))
         learned.write(run.folder)
-        config, manifest = task_class(options.kind, config).prepare(config, corpus, run.folder)
+        config, manifest = TASKS[options.kind].prepare(config, corpus, run.folder)
     manifest = manifest.with_settings(used_settings(as_given(config), options.kind, checked.start))
     return RunSpec(run, config, manifest, corpus.folder, options.until, options.parent)
 

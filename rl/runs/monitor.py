@@ -31,7 +31,7 @@ def monitor(run: Run, config: Config, start: int, actors: int = 0) -> Iterator[N
     for earlier in read_lines(run.metrics):  # A collapse may span several resumed legs.
         if "skipped" not in earlier:
             health.problems(earlier)
-    if any(each.name == "critic" for each in config.named_rewards):
+    if any(each.name == "critic" for each in config.reward_entries):
         # A score far above this is the sign of a cheat.
         say(f"The critic gives real stories {CriticWeights.read(config.critic).real.value:.2f}.")
     trackers = open_trackers(run.folder, as_given(config), start)
@@ -97,7 +97,10 @@ def _effort(config: Config, step: int) -> float:
 
 
 def _status(line: StepMetrics) -> str:
-    if "policy/kl" in line:
-        return f"reward {line.get('reward/mean', math.nan):.3f}, KL {line['policy/kl']:.4f}"
+    if "rollout/tokens" in line:
+        divergence = f", KL {line['policy/kl']:.4f}" if "policy/kl" in line else ""
+        return f"reward {line.get('reward/mean', math.nan):.3f}{divergence}"
     loss = f"loss {line.get('loss/story', line.get('loss/total', math.nan)):.2f}"
-    return f"{loss}, reward {line['reward/mean']:.3f}" if "loss/policy" in line else loss
+    return (
+        f"{loss}, reward {line.get('reward/mean', math.nan):.3f}" if "loss/policy" in line else loss
+    )

@@ -12,7 +12,7 @@ from cluster.capacity import launchable, nodes
 from cluster.placement import Node, Placement, PlacementRequest, place_again, place_growing
 from planners.models.backbones import find_device
 from rl.config import Config
-from rl.trainer.deepspeed_engine import has_deepspeed
+from rl.trainer.deepspeed_learner import has_deepspeed
 
 
 def place_run(config: Config, batch_is_open: bool = False) -> Placement:

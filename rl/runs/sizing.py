@@ -9,9 +9,9 @@ from cluster.placement import Placement
 from planners.models.manifest import Kind, Manifest
 from planners.models.precision import find_dtype
 from rl.config import Config
-from rl.tasks.registry import task_class
+from rl.tasks.registry import TASKS
 from rl.trainer.memory import ModelSize
-from stories.story import Story
+from stories.prompt import Prompt
 
 SEQUENCES_A_GPU = 64
 LEAST_STEPS = 32
@@ -31,14 +31,16 @@ def sized_for_gpus(config: Config, learners: int, stories: int, given: Container
     return config.model_copy(update={k: v for k, v in sized.items() if k not in given})
 
 
-def estimate_memory(kind: Kind, config: Config, placement: Placement, stories: list[Story]) -> str:
+def estimate_memory(kind: Kind, config: Config, placement: Placement, prompts: list[Prompt]) -> str:
     manifest = Manifest(kind=kind, input="opening", length=5, plan=config.plan)
-    model = task_class(kind, config).build_model(config, manifest)
+    manifest.prompt_format = "chat" if config.format == "chat" else None
+    model = TASKS[kind].build_model(config, manifest)
     size, learners, actors = ModelSize.of(model), placement.learners, placement.actors
     is_mixed = find_dtype(config.precision, torch.device("cpu"), model) != torch.float32
     is_mixed |= bool(learners.gpus) and config.precision == "auto"
 
-    each = TOKENS_A_WORD * fmean(len(story.text.split()) for story in stories)
+    each = TOKENS_A_WORD * fmean(len((p.story or p).text.split()) for p in prompts)
+    each = each / 2 + config.max_tokens if config.format == "chat" else each
     sampled = each * config.batch_size * _rollouts(config)
     tokens = (each * config.batch_size + sampled) / learners.count / config.gradient_accumulation
     if isinstance(config.micro_batch_tokens, int):

@@ -15,7 +15,7 @@ from basics.terminal import say, warn
 from cluster.capacity import await_room
 from cluster.home import Home
 from cluster.placement import Placement
-from rl.runs.learner import learn, learn_on_ray
+from rl.runs.assembly import learn, learn_on_ray
 from rl.runs.monitor import monitor
 from rl.runs.placement import place_run_again
 from rl.runs.signals import graceful_stop

@@ -1,1 +1,1 @@
-"""What can be trained: BPOT, its pretraining, and GraphPlan's writer."""
+"""What can be trained: a story writer, BPOT's pretraining, and GraphPlan's writer."""

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from basics.terminal import warn
 from rl.config import Config
@@ -17,7 +18,7 @@ Fitting = Callable[[Story], int]
 """Tells how many of a story's first sentences the model has room for."""
 
 
-def fitted(stories: Sequence[Story], fitting: Fitting, config: Config) -> Sequence[Story]:
+def fitted(stories: list[Any], fitting: Fitting, config: Config) -> list[Any]:
     """The stories, with those that may be too long divided into windows that fit."""
     if config.long_stories == "cut" or not (found := _measure(stories, fitting)):
         return stories
@@ -34,6 +35,7 @@ def warn_of_cuts(stories: Sequence[Story], fitting: Fitting) -> None:
 
 def _measure(stories: Sequence[Story], fitting: Fitting) -> tuple[float, int] | None:
     """The share of the text that does not fit, if any, and the words of a window that does."""
+    stories = [story for story in stories if isinstance(story, Story)]
     sizes = [sum(map(len, story.sentences)) for story in stories]
     weights = Counter(dict(enumerate(sizes)))
     if len(stories) > MEASURED:

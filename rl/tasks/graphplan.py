@@ -4,64 +4,63 @@ import math
 import random
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from statistics import fmean, median_low
 from typing import Self
 
 import torch
-from torch import Tensor
 
+from basics.errors import UserError
 from basics.files import whole_folder
 from basics.seeds import derive
 from basics.terminal import say, warn
 from planners.graphplan.embeddings import load_encoder
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
-from planners.graphplan.model import PlanWriter
-from planners.graphplan.pipeline import PLANNER, WRITER
+from planners.graphplan.pipeline import PLANNER
 from planners.graphplan.settings import DECAY, PlannerSettings
 from planners.models.backbones import GPT2
-from planners.models.lora import for_training, stored_settings
+from planners.models.lora import stored_settings
 from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
-from planners.request import GenerationRequest
-from planners.scoring import score
-from rl.algorithms.losses import Loss, supervised_loss
-from rl.config import Config
+from planners.writer import Writer
+from rl.config import OF_EVENTS, Config
 from rl.effects import Start, used_settings
 from rl.paths import as_given
-from rl.rollout.engine import RolloutRequest
+from rl.rollout.group import Group
 from rl.tasks.cuts import fitted, warn_of_cuts
-from rl.tasks.epochs import Epochs
-from rl.trainer.batch import Sequences, TrainBatch
+from rl.tasks.initial_model import trainable_writer
+from rl.tasks.objectives import check_objective
+from rl.tasks.stories import StoryTask
 from rl.trainer.checkpoint_manager import MODEL, CheckpointManager
-from rl.trainer.task import Fetch, Generate, Task, supervised_only, validation_stories
-from rl.trainer.validation import NO_VALIDATION, Validation
+from rl.trainer.epochs import Epochs
+from rl.trainer.task import Fetch, supervised_only, validation_rows
+from rl.trainer.validation import NO_VALIDATION
 from stories.corpus import Corpus
-from stories.story import Story
+from stories.prompt import Row
+from stories.story import Event, Sketch, Story
 
 NEAR_CHANCE = 0.55
 
 
 @dataclass
-class WriterTask(Task):
-    model: PlanWriter
-    config: Config
-    manifest: Manifest
+class GraphPlanTask(StoryTask):
+    """Its stories have their phrases as events, and the writer follows those of the real one."""
+
+    _: KW_ONLY
     planner: Path
     lexicon: Lexicon
-    epochs: Epochs
-    valid: Sequence[Story]
 
     @classmethod
-    def check(cls, config: Config) -> Config:
+    def check(cls, config: Config, has_stories: bool) -> Config:
+        if not has_stories:
+            raise UserError("GraphPlan is built from stories, and the data has only prompts.")
         config = config if config.objective == "grpo" else supervised_only(config)
         if config.planner.encoder:
             load_encoder(config.planner.encoder)
         if config.writer.steps != 0:
-            PlanWriter.load(_backbone(config))
-        return config
+            cls.build_model(config, Manifest(kind="graphplan", input="title", length=1))
+        return check_objective(config, has_stories, lacking=("order", *OF_EVENTS))
 
     @classmethod
     def start(cls, config: Config) -> tuple[Start, str]:
@@ -71,7 +70,7 @@ class WriterTask(Task):
 
     @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
-        stories = corpus.train
+        stories = corpus.stories("train")
         if untitled := sum(not story.title for story in stories):
             stand_in = "prompts" if any(story.prompt for story in stories) else "opening sentences"
             warn(
@@ -79,24 +78,26 @@ class WriterTask(Task):
                 f"their {stand_in} stand in."
             )
         config, planner = _with_planner(config, corpus, run), run / PLANNER
-        graphs = EventGraphs.load(planner)
-        _describe(measures := graphs.measures)
-        if config.writer.steps == 0:
-            say("No writer is trained; --resume with writer.steps above 0 adds one.")
-        else:
-            fitting = partial(_fitting, PlanWriter.load(_backbone(config)), graphs.lexicon)
-            pieces = fitted(stories, fitting, config)
-            config = config.with_steps(math.ceil(config.epochs * len(pieces) / config.batch_size))
-            warn_of_cuts(pieces, fitting)
-            if not validation_stories(corpus, run.joinpath):
-                say(NO_VALIDATION)
+        _describe(measures := EventGraphs.load(planner).measures)
         manifest = Manifest(
             kind="graphplan",
             input="title",
             length=min(median_low(len(story.sentences) for story in stories), MAX_USUAL_LENGTH),
             data_fingerprint=corpus.fingerprint,
-            config=used_settings(as_given(config), "graphplan", cls.start(config)[0]),
             metrics=measures,
+        )
+        if config.writer.steps == 0:
+            say("No writer is trained; --resume with writer.steps above 0 adds one.")
+        else:
+            task = cls.build(config, manifest, corpus, run.joinpath)
+            config = config.with_steps(
+                math.ceil(config.epochs * len(task.epochs) / config.batch_size)
+            )
+            warn_of_cuts(task.epochs.stories, task.model.format.fitting)
+            if not task.valid:
+                say(NO_VALIDATION)
+        manifest = manifest.with_settings(
+            used_settings(as_given(config), "graphplan", cls.start(config)[0])
         )
         model = run / MODEL
         if model.exists():  # A resumed run may bring other settings for the search.
@@ -108,78 +109,47 @@ class WriterTask(Task):
         return config, manifest
 
     @classmethod
-    def build_model(cls, config: Config, manifest: Manifest) -> PlanWriter:
+    def build_model(cls, config: Config, manifest: Manifest) -> Writer:
         torch.manual_seed(derive(config.seed, "weights"))
-        writer = PlanWriter.load(_backbone(config))
-        writer.network = for_training(writer.network, config.lora, writer.vocabulary)
-        return writer
+        return trainable_writer(Writer.from_backbone(_backbone(config), manifest), config)
 
     @classmethod
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
-        planner = fetch(PLANNER)
-        lexicon = EventGraphs.load(planner).lexicon
-        model = cls.build_model(config, manifest)
-        epochs = Epochs(
-            fitted(corpus.train, partial(_fitting, model, lexicon), config), config.seed
+        model, planner = cls.build_model(config, manifest), fetch(PLANNER)
+        lexicon, format = EventGraphs.load(planner).lexicon, model.format
+        train = fitted(
+            list(map(lexicon.for_writer, corpus.stories("train"))), format.fitting, config
         )
-        valid = validation_stories(corpus, fetch)
-        return cls(model, config, manifest, planner, lexicon, epochs, valid)
+        valid = map(lexicon.for_writer, validation_rows(corpus, fetch))
+        train, usable = (list(filter(format.can_learn, rows)) for rows in (train, valid))
+        if not train:
+            raise UserError("No training story has a first sentence that fits the writer.")
+        return cls(
+            model, config, Epochs(train, config.seed), usable, planner=planner, lexicon=lexicon
+        )
 
-    def examples(self, step: int) -> list[GenerationRequest]:
-        noise, requests = self.config.writer, []
-        for index, story in enumerate(self.epochs.batch(step, self.config.batch_size)):
-            chance = random.Random(derive(self.config.seed, "noise", step, index))
-            share = 1.0 if chance.random() < noise.mask_all else noise.mask
-            request = self.model.request_for(story, self.lexicon)
-            cues = [None if chance.random() < share else cue for cue in request.cues]
-            requests.append(request.replace(cues=cues))
-        return requests
+    def data_metrics(self, step: int, groups: list[Group]) -> dict[str, float]:
+        masked = fmean(not (e and e.verb) for group in groups for e in group.draft.plan.events)
+        return super().data_metrics(step, groups) | {"data/masked": masked}
 
-    def train_batch(
-        self, step: int, examples: list[GenerationRequest], advantages: Tensor | None
-    ) -> TrainBatch:
-        return TrainBatch(examples, {"story": Sequences(list(map(self.model.output, examples)))})
-
-    def loss(
-        self, step: int, batch: TrainBatch, counts: Mapping[str, float], weight: float = 1
-    ) -> Loss:
-        losses = score(self.model.network, batch.sequences["story"].outputs).losses
-        return Loss(weight * supervised_loss(losses, counts["story"]), {"loss/story": losses})
-
-    def data_metrics(self, step: int, examples: list[GenerationRequest]) -> dict[str, float]:
-        whole = zip(examples, self.epochs.batch(step, len(examples)), strict=True)
-        return {
-            "data/cut": sum(list(request.sentences) != story.sentences for request, story in whole),
-            "data/masked": fmean(cue is None for request in examples for cue in request.cues),
-        }
-
-    def validation_examples(self) -> list[GenerationRequest]:
-        stories = self.valid[: self.config.valid_size]
-        return [self.model.request_for(story, self.lexicon) for story in stories]
-
-    def validate(self, generate: Generate, quick: bool) -> Validation:
-        stories, requests = self.valid[: self.config.valid_size], self.validation_examples()
-        losses = generate(RolloutRequest(_losses, requests, ("network",)))
-        if quick:
-            return Validation.of(losses)
-        written = generate(RolloutRequest(_write, requests, ("network",)))
-        plans = list(map(self.lexicon.phrases_of, stories))
-
-        def used(plans: list[list[str | None]]) -> list[bool]:
-            pairs = zip(plans, written, strict=True)
-            return [use for plan, story in pairs for use in self.lexicon.verbs_used(plan, story)]
-
-        samples = [
-            {"input": request.text, "phrases": plan, "sentences": sentences}
-            for request, plan, sentences in zip(requests, plans, written, strict=True)
-        ]
-        by_chance = used(plans[1:] + plans[:1])
-        return Validation.of(losses, used(plans), by_chance, samples, self.config.best_by)
+    def used(self, plan: Sketch, sentences: Sequence[str], first: int) -> list[bool]:
+        phrases = [self.lexicon.phrase_of(event or Event()) for event in plan.events]
+        return self.lexicon.verbs_used(phrases, sentences)
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         shutil.copytree(self.planner, folder / PLANNER)
-        self.model.save(folder / WRITER)
-        self.manifest.describing(self.model.network).after(metrics).write(folder)
+        super().save(folder, metrics)
+
+    def _varied(self, row: Row, step: int, index: int) -> Row:
+        """The paper's two noises: some phrases are masked, and sometimes all."""
+        assert isinstance(row, Story)
+        noise, chance = (
+            self.config.writer,
+            random.Random(derive(self.config.seed, "noise", step, index)),
+        )
+        share = 1.0 if chance.random() < noise.mask_all else noise.mask
+        events = [Event() if chance.random() < share else event for event in row.events or ()]
+        return row.model_copy(update={"events": events})
 
 
 def _with_planner(config: Config, corpus: Corpus, run: Path) -> Config:
@@ -198,8 +168,8 @@ def _with_planner(config: Config, corpus: Corpus, run: Path) -> Config:
                     earlier.config.get("lambda", DECAY) if config.decay == DECAY else config.decay
                 )
                 return config.model_copy(update={"planner": settings, "decay": decay})
-        valid = validation_stories(corpus, run.joinpath)
-        EventGraphs.build(corpus.train, valid, config.planner, config.seed).save(folder)
+        valid = validation_rows(corpus, run.joinpath)
+        EventGraphs.build(corpus.stories("train"), valid, config.planner, config.seed).save(folder)
     return config
 
 
@@ -217,25 +187,8 @@ def _describe(measures: Mapping[str, float]) -> None:
         )
 
 
-def _fitting(writer: PlanWriter, lexicon: Lexicon, story: Story) -> int:
-    return len(writer.request_for(story, lexicon).cues)
-
-
-@torch.no_grad()
-def _losses(
-    model: PlanWriter, _: int, requests: Sequence[GenerationRequest]
-) -> list[tuple[float, int]]:
-    return [model.score([request]).text_loss(model.actions) for request in requests]
-
-
-def _write(model: PlanWriter, _: int, requests: Sequence[GenerationRequest]) -> list[list[str]]:
-    written = model.write([request.replace(sentences=[]) for request in requests])
-    return [sentences for sentences, _ in written]
-
-
 def _backbone(config: Config) -> str:
     if config.init:
         folder = find_model(config.init)
-        Manifest.read(folder, kind="graphplan")
-        return str(folder.absolute() / WRITER)
-    return config.writer.model or (GPT2 if config.model == Config().model else config.model)
+        return str(folder.absolute() / Manifest.read(folder, kind="graphplan").story_folder)
+    return config.writer.model or config.model or GPT2

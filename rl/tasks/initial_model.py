@@ -1,108 +1,122 @@
-"""The networks that a BPOT run starts from: a backbone, or whatever `init` names."""
+"""The networks that a run starts from, and their format: a backbone, or whatever `init` names."""
 
 import copy
 from pathlib import Path
-from typing import Any, Literal
+from typing import TypeVar
 
 import torch
 
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import say
-from planners.bpot.model import SKETCH, STORY, Bpot
-from planners.bpot.token_markup import markup_tokens
-from planners.models.backbones import Network, add_markup, is_causal, load_backbone, names_causal
+from planners.draft import SKETCH, STORY
+from planners.formats.tokens import TokenFormat
+from planners.models.backbones import BART, SMOLLM2, add_markup, describe, is_causal, load_backbone
 from planners.models.lora import for_training, stored_settings
-from planners.models.manifest import Manifest, find_model
-from rl.config import Config
+from planners.models.manifest import Manifest, find_model, is_plain
+from planners.models.types import Network, Tokenizer
+from planners.writer import Writer
+from rl.config import Config, configure
 from rl.effects import Start
 from rl.paths import downloaded
 
+W = TypeVar("W", bound=Writer)
+
 
 def check_initial_model(config: Config, needs_story_model: bool = True) -> Config:
-    """Refuse a start that cannot work. A pretrained model brings its backbone as the default."""
-    earlier = _manifest(config.init) if config.init else None
-    if earlier and earlier.kind == "bpot" and config.plan == "none":
-        return config
+    """Refuse a start that cannot work, and settle `model` and `format`."""
+    earlier = earlier_manifest(config.init)
+    if earlier and earlier.kind == "bpot" and needs_story_model:
+        format = earlier.prompt_format or ("lines" if earlier.is_causal else None)
+        if format and config.format not in (None, format):
+            raise UserError(f"{config.init} keeps its format, which is {format}. Leave format out.")
+        if format != "chat" and config.plan != "none":
+            sketch_backbone(config)
+        return _in_format(config, format)
+    pretrains = config.pretraining.first or not needs_story_model
+    if not config.init:
+        config = config.where_unset(model=BART if pretrains else SMOLLM2)
+    load_backbone(name := sketch_backbone(config), as_stored=True)
+    causal, has_template = describe(name)
+    if causal and pretrains:
+        raise UserError("Pretraining is for an encoder-decoder like BART, not a causal model.")
+    if config.format == "chat" and not has_template:
+        raise UserError(f"{config.init or name} has no chat template, which format=chat needs.")
+    if causal:
+        return _in_format(config, config.format or ("chat" if has_template else "lines"))
     if config.init and config.plan == "none":
         raise UserError(f"init={config.init} starts the sketch model, and plan=none has none.")
-    if earlier and earlier.kind == "bpot" and earlier.plan != "none":
-        return config
-    if is_causal(load_backbone(sketch_backbone(config))[0]):
-        if config.pretraining.first or not needs_story_model:
-            raise UserError("Pretraining is for an encoder-decoder like BART, not a causal model.")
-        return config
-    if earlier and config.model == Config().model:
-        config = downloaded(
-            config.model_copy(update={"model": earlier.config.get("model", config.model)})
-        )
-    return config
+    # A pretrained model brings its backbone as the default.
+    usual = Config(model=(earlier and earlier.config.get("model")) or BART)
+    return config if config.model else config.where_unset(model=downloaded(usual).model)
+
+
+def _in_format(config: Config, format: str | None) -> Config:
+    if format != "chat":
+        return config.where_unset(format=format)
+    if config.objective not in ("supervised", "grpo"):
+        raise UserError(f"objective={config.objective} trains a planner, so it needs format=lines.")
+    return configure(config.as_dict(), {"format": format, "plan": "none"})
 
 
 def describe_start(config: Config, needs_story_model: bool = True) -> tuple[Start, str]:
     """The facts of a start that has been checked, and the name or folder of one of its networks."""
-    earlier = _manifest(config.init) if config.init else None
+    earlier = earlier_manifest(config.init)
     is_trained = bool(earlier and earlier.kind == "bpot")
     name = str(find_model(str(config.init)) / STORY) if is_trained else sketch_backbone(config)
-    causal = earlier.is_causal if earlier else names_causal(name)
+    causal = earlier.is_causal if earlier else describe(name)[0]
     uses_model = not config.init
     if config.init and needs_story_model and not (is_trained or causal):
-        network, tokenizer = load_backbone(name)
-        add_markup(network, tokenizer, markup_tokens(tokenizer))
-        if not (uses_model := _partner(network, tokenizer, config.model) is not None):
+        network, tokenizer = _with_markup(name)
+        if not (uses_model := _partner(network, tokenizer, str(config.model)) is not None):
             say(f"{config.model} has another tokenizer or width, so init starts both networks.")
-    adapter, takes_any = stored_settings(Path(name)), bool(inherited_input(config))
+    adapter, takes_any = stored_settings(Path(name)), bool(earlier and earlier.input == "any")
     return Start(causal, is_trained, uses_model, adapter, takes_any=takes_any), name
 
 
-def inherited_input(config: Config) -> Literal["any"] | None:
-    earlier = _manifest(config.init) if config.init else None
-    return "any" if earlier and earlier.input == "any" else None
+def earlier_manifest(init: str | None) -> Manifest | None:
+    """Nothing for a plain Hugging Face folder."""
+    return Manifest.read(find_model(init)) if init and not is_plain(Path(init)) else None
 
 
 def sketch_backbone(config: Config) -> str:
-    if config.init is None:
-        return config.model
-    if (earlier := _manifest(config.init)) is None:
-        return config.init
+    if (earlier := earlier_manifest(config.init)) is None:
+        return str(config.init or config.model)
     if earlier.kind == "graphplan" or earlier.plan == "none":
         raise UserError(f"{config.init} holds a {earlier.kind} model with no sketch model.")
-    return str(find_model(config.init).absolute() / SKETCH)
+    return str(find_model(str(config.init)).absolute() / SKETCH)
 
 
-def initial_model(config: Config, manifest: Manifest) -> Bpot:
+def initial_model(config: Config, manifest: Manifest) -> Writer:
     torch.manual_seed(derive(config.seed, "weights"))
-    model = _networks(config, manifest)
-    vocabulary = model.markup.vocabulary
+    if (earlier := earlier_manifest(config.init)) and earlier.kind == "bpot":
+        return trainable_writer(Writer.load(find_model(str(config.init)), manifest), config)
+    name = sketch_backbone(config)
+    if not config.init or describe(name)[0]:
+        return trainable_writer(Writer.from_backbone(name, manifest, config.share_network), config)
+    network, tokenizer = _with_markup(name)
+    partner = _partner(network, tokenizer, str(config.model))
+    story_model = copy.deepcopy(network) if partner is None else partner
+    return trainable_writer(Writer(network, story_model, tokenizer, manifest), config)
+
+
+def trainable_writer(model: W, config: Config) -> W:
+    vocabulary = model.format.vocabulary
     trained = {each: for_training(each, config.lora, vocabulary) for each in model.children()}
-    sketch_model, story_model = trained.get(model.sketch_model), trained[model.story_model]
-    return Bpot(sketch_model, story_model, vocabulary.tokenizer, manifest)
+    networks = trained.get(model.sketch_model), trained[model.story_model]
+    return type(model)(*networks, vocabulary.tokenizer, model.manifest)
 
 
-def _networks(config: Config, manifest: Manifest) -> Bpot:
-    if config.init is None:
-        return Bpot.from_backbone(config.model, manifest, config.share_network)
-    if (earlier := _manifest(config.init)) and earlier.kind == "bpot":
-        return Bpot.load(find_model(config.init), manifest)
-    network, tokenizer = load_backbone(sketch_backbone(config))
-    if is_causal(network):
-        return Bpot.from_backbone(config.init, manifest, config.share_network)
-    add_markup(network, tokenizer, markup_tokens(tokenizer))
-    partner = _partner(network, tokenizer, config.model)
-    return Bpot(
-        network, copy.deepcopy(network) if partner is None else partner, tokenizer, manifest
-    )
+def _with_markup(name: str) -> tuple[Network, Tokenizer]:
+    network, tokenizer = load_backbone(name)
+    add_markup(network, tokenizer, TokenFormat.new_tokens(tokenizer))
+    return network, tokenizer
 
 
-def _manifest(init: str) -> Manifest | None:
-    """Nothing for a plain Hugging Face folder."""
-    return None if (Path(init) / "config.json").is_file() else Manifest.read(find_model(init))
-
-
-def _partner(sketch_model: Network, tokenizer: Any, name: str) -> Network | None:
+def _partner(sketch_model: Network, tokenizer: Tokenizer, name: str) -> Network | None:
     """The backbone as a story model, if it can share the sketch model's tokens and state space."""
     network, own = load_backbone(name)
-    tokens, markup = tokenizer.get_vocab(), markup_tokens(tokenizer)
+    tokens, markup = tokenizer.get_vocab(), TokenFormat.new_tokens(tokenizer)
     if is_causal(network) or not own.get_vocab().items() <= tokens.items():
         return None
     # TemporalBART, for one, has tokens of its own.

@@ -1,102 +1,83 @@
-"""The learners' side of rollouts: sending weights to the engine, and asking for samples early."""
+"""The learners' side of rollouts: sending weights to the workers, and asking for samples early."""
 
 import time
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from safetensors.torch import load_file
+from typing import Any
 
 from planners.models.precision import as_computed
-from rl.rollout.engine import REFERENCE, STOPS, Pending, RolloutEngine, RolloutRequest, Weights
-from rl.trainer.engine import Engine
-from rl.trainer.learner_group import LearnerGroup
+from rl.rollout.group import Group, Job
+from rl.rollout.worker import POLICY, REFERENCE, STOPS, Pending, Weights, Workers
+from rl.trainer.learner import Learner, read_tensors
 from rl.trainer.optimizer import trainable
 from rl.trainer.task import Task
-
-REFERENCE_FILE = f"{REFERENCE}.safetensors"
-
-
-class Rollouts(NamedTuple):
-    examples: list[Any]
-    """The global batch. Each example holds the rollouts that its task asked for."""
-    metrics: dict[str, float]
 
 
 @dataclass
 class RolloutManager:
-    """Only the leader talks to the rollout engine. It passes the results to the other learners."""
+    """Only the leader talks to the workers. It passes the results to the other learners."""
 
     task: Task
-    engine: Engine
-    rollout_engine: RolloutEngine
-    learners: LearnerGroup
-    staleness: int = 0
+    learner: Learner
+    workers: Workers | None
     version: int = 0
     """How many updates the learners' weights have had."""
     reference: Weights | None = None
-    """Once a request has needed them: the trained weights as they were then, on the leader."""
+    """Once a job has needed them: the trained weights as they were then, on the leader."""
     _sent: dict[str, int] = field(default_factory=dict)
     _queue: deque[Pending] = field(default_factory=deque)
 
-    def for_step(self, step: int, last: int) -> Rollouts:
-        """Request the rollouts of the next `staleness` steps too, and wait for this step's."""
-        started = time.perf_counter()
-        for later in range(step + len(self._queue), min(step + self.staleness, last) + 1):
-            self._queue.append(self._request_step(later))
+    def for_step(self, step: int, last: int) -> tuple[list[Group], dict[str, float]]:
+        """Ask for the groups of the next `staleness` steps too, and wait for this step's."""
+        started, ahead = time.perf_counter(), min(step + self.task.config.staleness, last)
+        for later in range(step + len(self._queue), ahead + 1):
+            groups, is_rewarded = self.task.groups(later), self.task.config.is_rewarded(later)
+            job = Job("sample", groups, is_rewarded, learned=True)
+            self._queue.append(self._submit(job) if any(g.size for g in groups) else groups.copy)
         sent = time.perf_counter()
-        examples = self._queue.popleft()()
+        groups = self._queue.popleft()()
         times = {"time/sending": sent - started, "time/rollouts": time.perf_counter() - started}
-        return Rollouts(examples, times | self.rollout_engine.metrics())
+        return groups, times | (self.workers.metrics() if self.workers else {})
 
-    def generate(self, request: RolloutRequest) -> list[Any]:
-        return self._submit(request)()
+    def run(self, job: Job) -> list[Any]:
+        return self._submit(job)()
 
     def snapshot(self) -> dict[str, Weights]:
         """Its part of a checkpoint, which never changes and so needs no copy."""
         return {REFERENCE: self.reference} if self.reference else {}
 
     def load(self, checkpoint: Path) -> None:
-        if self.learners.is_leader and (checkpoint / REFERENCE_FILE).is_file():
-            self.reference = {
-                k: v.clone() for k, v in load_file(checkpoint / REFERENCE_FILE).items()
-            }
+        if self.workers and (checkpoint / f"{REFERENCE}.safetensors").is_file():
+            self.reference = {k: v.clone() for k, v in read_tensors(checkpoint, REFERENCE).items()}
 
-    def _request_step(self, step: int) -> Pending:
-        examples = self.task.examples(step)
-        request = self.task.rollout_request(step, examples)
-        return self._submit(request) if request else lambda: examples
-
-    def _submit(self, request: RolloutRequest) -> Pending:
-        for network in request.networks:
-            if self._sent.get(network) != self.version:
-                self._send_weights(network)
-        if request.anchored and REFERENCE not in self._sent:
-            self._send_reference()
-        results = self.rollout_engine.generate(request) if self.learners.is_leader else None
+    def _submit(self, job: Job) -> Pending:
+        if self._sent.get(POLICY) != self.version:
+            self._send(POLICY, self.version)
+        is_anchored = job.rewarded and job.learned and self.task.config.needs_reference
+        if is_anchored and REFERENCE not in self._sent:
+            self._send(REFERENCE, 0)
+        with self.learner.learners.failing_together(*STOPS):
+            results = self.workers.submit(job) if self.workers else list
         return partial(self._shared, results)
 
-    def _shared(self, results: Pending | None) -> list[Any]:
-        with self.learners.failing_together(*STOPS):
-            found = results() if results else []
-        return self.learners.broadcast(found)
+    def _shared(self, results: Pending) -> list[Any]:
+        with self.learner.learners.failing_together(*STOPS):
+            found = results()
+        return self.learner.learners.broadcast(found)
 
-    def _send_reference(self) -> None:
-        with self.engine.gathered(self.engine.parameters.values()):
-            if self.learners.is_leader:
-                self.reference = self.reference or {
-                    name: weights.detach().to("cpu", copy=True)
-                    for name, weights in trainable(self.task.model).items()
+    def _send(self, name: str, version: int) -> None:
+        model, self._sent[name] = self.task.model, version
+        with self.learner.gathered(trainable(model).values()):
+            if self.workers and name == REFERENCE:
+                now = ((k, v.detach().to("cpu", copy=True)) for k, v in trainable(model).items())
+                self.reference = self.reference or dict(now)
+                self.workers.update_weights(name, version, self.reference)
+            elif self.workers:
+                weights = {
+                    f"{prefix}.{key}": value
+                    for prefix, network in model.named_children()
+                    for key, value in as_computed(network, trainable(network)).items()
                 }
-                self.rollout_engine.update_weights(REFERENCE, 0, self.reference)
-        self._sent[REFERENCE] = 0
-
-    def _send_weights(self, network: str) -> None:
-        weights = trainable(module := self.task.model.get_submodule(network))
-        with self.engine.gathered(weights.values()):
-            if self.learners.is_leader:
-                sent = as_computed(module, weights)
-                self.rollout_engine.update_weights(network, self.version, sent)
-        self._sent[network] = self.version
+                self.workers.update_weights(name, version, weights)

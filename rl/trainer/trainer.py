@@ -14,14 +14,16 @@ from basics.errors import Failure
 from basics.seeds import derive
 from basics.waiting import Interrupted, interrupted_when
 from rl.config import Config
+from rl.credit import with_credit
 from rl.rewards.functions import RewardError
-from rl.rewards.rewards import Rewards
-from rl.rollout.engine import STOPS
+from rl.rollout.worker import STOPS
 from rl.trainer.background import BackgroundWriter
 from rl.trainer.checkpoint_manager import CheckpointManager
-from rl.trainer.engine import Engine, Snapshot
+from rl.trainer.diagnostics import group_metrics, records
+from rl.trainer.learner import Learner, Snapshot
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.logger import MetricsLogger
+from rl.trainer.loss import loss
 from rl.trainer.optimizer import learning_rate
 from rl.trainer.rollout_manager import RolloutManager
 from rl.trainer.task import Task
@@ -42,7 +44,7 @@ class Trainer:
     """Each learner has one, and they all call the same methods at the same time."""
 
     task: Task
-    engine: Engine
+    learner: Learner
     rollouts: RolloutManager
     learners: LearnerGroup
     checkpoints: CheckpointManager
@@ -57,27 +59,19 @@ class Trainer:
 
     def step(self, step: int, last: int) -> dict[str, float]:
         """Make one update, as in BPOT's Algorithm 1, and return its metrics."""
-        task, engine, learners, config = self.task, self.engine, self.learners, self.config
-        started = time.perf_counter()
+        task, config, started = self.task, self.config, time.perf_counter()
+        groups, metrics = self.rollouts.for_step(step, last)  # Sampled, and rewarded.
+        groups = with_credit(groups, config)
+        examples = [task.trajectories(step, group) for group in self.learners.shard(groups)]
 
-        rollouts = self.rollouts.for_step(step, last)
-        metrics = rollouts.metrics | task.data_metrics(step, rollouts.examples)
-        examples = learners.shard(rollouts.examples)
-
-        advantages = None
-        if task.is_rewarded(step):
-            with learners.failing_together(*STOPS):
-                tokens = list(map(task.reward_tokens, examples))
-                rewards = Rewards.concat(engine.infer(task.rewards, examples, tokens))
-            advantages = task.advantages(rewards, learners)
-            metrics |= learners.means(rewards.metrics())
-            if learners.is_leader and (records := task.rollout_records(examples, advantages)):
-                self.logger.log_rollouts(step, records)
-
-        batch = task.train_batch(step, examples, advantages)
+        eta = (config.eta or 0) if step > (config.warmup or 0) else 0
         rate = self._learning_rate(step, config.steps or last)
-        torch.manual_seed(derive(config.seed, "dropout", step, learners.rank))
-        metrics |= engine.update(partial(task.loss, step), batch, rate)
+        torch.manual_seed(derive(config.seed, "dropout", step, self.learners.rank))
+        metrics |= self.learner.update(partial(loss, task.model, config, eta), examples, rate)
+
+        metrics |= task.data_metrics(step, groups) | group_metrics(step, groups, config)
+        if self.learners.is_leader and config.objective == "grpo" and groups[0].rewards:
+            self.logger.log_rollouts(step, records(groups[0], config))
         self.rollouts.version = step
         return metrics | {"learning_rate": rate, "time/step": time.perf_counter() - started}
 
@@ -118,16 +112,16 @@ class Trainer:
     def _rescue(self, error: BaseException) -> None:
         """Saving takes every learner, and only some errors are known to reach them all."""
         is_shared = self.learners.size == 1 or isinstance(error, (*STOPS, _Diverged))
-        if is_shared and self._finished > self._saved and not self.engine.optimizer.has_moved:
+        if is_shared and self._finished > self._saved and not self.learner.optimizer.has_moved:
             with suppress(*[] if isinstance(error, STOPS) else [Exception]):
                 self.save_checkpoint(self._finished, wait=True)
 
     def save_checkpoint(self, step: int, wait: bool) -> None:
         """Without `wait`, a copy of the state is written while the next steps go on."""
         self._await_checkpoint()
-        is_short = psutil.virtual_memory().available < 2 * self.engine.snapshot_bytes
+        is_short = psutil.virtual_memory().available < 2 * self.learner.snapshot_bytes
         wait = self.learners.broadcast(wait or is_short)
-        snapshot = self.engine.snapshot(copy=not wait)
+        snapshot = self.learner.snapshot(copy=not wait)
         if self.learners.is_leader:
             snapshot.parts.update(self.rollouts.snapshot())
             self.writer.start(partial(self._write_checkpoint, step, snapshot))
@@ -136,25 +130,26 @@ class Trainer:
         self._saved = step
 
     def _learning_rate(self, step: int, steps: int) -> float:
-        warmup = int(self.config.warmup or 0) if self.task.restarts_after_warmup else 0
+        """Under `grpo`, the rewarded steps are like a run of their own."""
+        warmup = int(self.config.warmup or 0) if self.config.objective == "grpo" else 0
         begins, ends = (warmup, steps) if step > warmup else (0, warmup)
         return learning_rate(self.config.learning_rate, step - begins, ends - begins)
 
     def _logged_step(self, step: int, last: int) -> None:
-        task, config, generate = self.task, self.config, self.rollouts.generate
+        task, config, run = self.task, self.config, self.rollouts.run
         before = {}
-        if task.restarts_after_warmup and step == (config.warmup or 0) + 1:
+        if config.objective == "grpo" and step == (config.warmup or 0) + 1:
             # This step's line holds the validation of the model that it started from. What the
             # warm-up taught exists nowhere else, so it stays the best model until RL beats it.
             if task.valid:
-                start = self._validate(step - 1) if step > 1 else task.validate(generate, False)
+                start = self._validate(step - 1) if step > 1 else task.validate(run, False)
                 before = start.metrics
-            self.engine.optimizer.restart()
+            self.learner.optimizer.restart()
         metrics = before | self.step(step, last)
         self._skips = 0 if math.isfinite(metrics["gradient_norm"]) else self._skips + 1
         metrics |= {"skipped": 1} if self._skips else {}
         if self._skips == min(MAX_SKIPS, config.steps or last):
-            self.engine.optimizer.has_moved = False
+            self.learner.optimizer.has_moved = False
             self._await_checkpoint()
             raise _Diverged(
                 f"The loss or its gradient was not finite in steps {step - self._skips + 1} to "
@@ -171,24 +166,24 @@ class Trainer:
         self, step: int, metrics: dict[str, float], quick: bool = False
     ) -> None:
         self._record(step, partial(self.logger.postpone, step, metrics))
-        found = self.task.validate(self.rollouts.generate, quick) if quick else self._validate(step)
+        found = self.task.validate(self.rollouts.run, quick) if quick else self._validate(step)
         samples = [] if quick else found.samples[:SAMPLES_KEPT]
         self._record(step, partial(self.logger.log, step, metrics | found.metrics, samples))
 
     def _record(self, step: int, write: Callable[[], None]) -> None:
         if self.learners.is_leader:
             write()
-        self._finished, self.engine.optimizer.has_moved = step, False
+        self._finished, self.learner.optimizer.has_moved = step, False
 
     def _validate(self, step: int) -> Validation:
         """Validate, and export the model if it is the best so far."""
         validation = Validation({}, [], merit=(step,))
         if self.task.valid:
-            validation = self.task.validate(self.rollouts.generate, quick=False)
+            validation = self.task.validate(self.rollouts.run, quick=False)
         leads = self.learners.is_leader
         if self.learners.broadcast(leads and validation.beats(self.checkpoints.best_merit())):
             self._await_checkpoint()  # Its pruning reads `model/`, and they share a staging folder.
-            with self.engine.gathered(self.task.model.parameters()):
+            with self.learner.gathered(self.task.model.parameters()):
                 if leads:
                     with self.checkpoints.new_best(validation.merit) as folder:
                         self.task.save(folder, {"step": step, **validation.metrics})

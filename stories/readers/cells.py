@@ -3,6 +3,8 @@
 import ast
 import json
 import re
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from basics.errors import excerpt
 from stories.readers.records import NOT_A_STORY, BadRecord
@@ -10,6 +12,7 @@ from stories.readers.records import NOT_A_STORY, BadRecord
 # What spreadsheets and data frames write into an empty cell.
 _PLACEHOLDERS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"})
 _LIST = re.compile(r"""\s*\[\s*(?:[\[\]{("']|array\(|list\()""")
+_LITERAL = re.compile(r"(?i)-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?(e[-+]?[0-9]+)?|true|false")
 _STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _NUMPY = re.compile(
     rf"(?P<item>{_STRING}|[\]}})]|None)(?P<gap>\s++(?![,:\]}})]))?|array|list|,\s*+dtype=[^)]*+"
@@ -58,3 +61,15 @@ def _parse_python(text: str) -> object:
     """NumPy puts no commas between items, and Python would join such strings into one."""
     with_commas = _NUMPY.sub(lambda part: (part["item"] or "") + "," * bool(part["gap"]), text)
     return ast.literal_eval(with_commas)
+
+
+def typed_columns(rows: Sequence[Sequence[str]]) -> set[int]:
+    """The columns of a CSV file that hold only numbers, truth values or lists."""
+    columns = enumerate(zip_longest(*rows, fillvalue=""))
+    return {at for at, cells in columns if not any(isinstance(typed(c), str) for c in cells)}
+
+
+def typed(cell: str) -> object:
+    if _LITERAL.fullmatch(cell):
+        return json.loads(cell.lower())
+    return listed(cell) if cell_text(cell) else None

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from itertools import cycle
 
+from stories.prompt import Prompt
 from stories.readers.cells import listed, scalar_text
-from stories.readers.columns import ReadOptions, name_key
+from stories.readers.columns import ReadOptions, has_text, name_key
 from stories.readers.records import NO_TEXT, NOT_A_STORY, RawRecord, Records, Skipped
 
 Turn = tuple[str, str]
-"""Who speaks (`user`, `assistant` or `other`), and the text."""
+"""Who speaks (`system`, `user`, `assistant` or `other`), and the text."""
 
 _ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "ai"), "assistant"),
 }
@@ -33,7 +35,16 @@ def turns_in(value: object) -> list[Turn]:
         return []
     found = [_turns_in_message(item) for item in value]
     turns = [turn for turns in found for turn in turns]
-    return turns if all(found) and any(role != "other" for role, _ in turns) else []
+    return turns if all(found) and any(role in ("user", "assistant") for role, _ in turns) else []
+
+
+def as_prompt(messages: object) -> Prompt | None:
+    """A list of messages as a prompt, which ends with the user's last turn."""
+    turns = [turn for turn in turns_in(messages) if turn[0] != "other"]
+    while turns and turns[-1][0] != "user":
+        turns.pop()
+    told = [{"role": role, "content": text} for role, text in turns]
+    return Prompt(text=turns[-1][1], messages=told) if turns else None
 
 
 def _turns_of(record: RawRecord) -> list[Turn]:
@@ -50,7 +61,7 @@ def _turns_of(record: RawRecord) -> list[Turn]:
             zip(cycle(("user", "assistant") if are_plain else ["other"]), map(_text, reply))
         )
     if asking and not replying:
-        return [*asking, ("assistant", _text(reply))]
+        return [*asking, ("assistant", _text(reply))] if "story" in fields else asking
     return asking + replying
 
 
@@ -71,6 +82,11 @@ def _text(content: object) -> str:
 def _stories(record: RawRecord, turns: list[Turn], options: ReadOptions) -> Records:
     """A system's output has one story a row, so only its last reply counts."""
     prompt, replies = scalar_text(record.fields.get("prompt")), []
+    others = {name: value for name, value in record.fields.items() if name != "messages"}
+    messages = [{"role": role, "content": text} for role, text in turns]
+    if options.prompts and (options.skips_stories or _only_asks(record, turns)):
+        yield replace(record, fields=others | {"prompt": messages})
+        return
     for role, text in turns:
         if role == "user":
             prompt = text
@@ -79,10 +95,16 @@ def _stories(record: RawRecord, turns: list[Turn], options: ReadOptions) -> Reco
     if not replies:
         yield Skipped(NO_TEXT, "The chat has no turn by the assistant.", record.file, record.line)
     longest = max((len(text) for _, text in replies), default=0)
-    others = {name: value for name, value in record.fields.items() if name != "messages"}
+    system = [message for message in messages if message["role"] == "system"][:1]
     for prompt, text in replies[-1:] if options.verbatim else replies:
         if options.verbatim or 2 * len(text) >= longest or len(text.split()) > _SMALL_TALK_WORDS:
-            yield replace(record, fields=others | {"prompt": prompt, "story": text})
+            chat = [*system, {"role": "user", "content": prompt}] if prompt else None
+            yield replace(record, fields=others | {"prompt": prompt, "story": text, "chat": chat})
         else:
             detail = "The reply is short, and under half as long as the chat's longest."
             yield Skipped(NOT_A_STORY, detail, record.file, record.line)
+
+
+def _only_asks(record: RawRecord, turns: list[Turn]) -> bool:
+    """Replies within a `prompt` are examples or history, and not stories to learn."""
+    return not has_text(record.fields) or all(role != "assistant" for role, _ in turns)

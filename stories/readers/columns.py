@@ -37,8 +37,11 @@ _LAST_RESORTS = [
     ("messages", ["messages", "conversations", "conversation", "chat", "turns"]),
     ("story", ["storysection", "output", "sentence"]),
 ]
-# Beside a story these name its prompt. Alone, a `plot` may be the story itself.
 _PREMISES = ["premise", "plot", "scenario", "idea", "storyidea", "request", "query", "question"]
+_MAY_BE_STORIES = ("plot", "scenario")
+"""Premises that name a prompt only beside a story."""
+_PASSED_ON = ("id", "title", "rating")
+"""Fields whose columns also reach the rewards under their own names."""
 _SECTION = re.compile(
     r"(?:section|chapter|part|page|paragraph|para|sentence|sent)(?:id|idx|index|no|num|number)?"
 )
@@ -72,11 +75,20 @@ class ReadOptions:
     verbatim: bool = False
     """Whether the file is a system's output, in which every line counts, even an empty one."""
     in_folder: bool = False
+    prompts: bool = False
+    """Whether a row may have a prompt or a title, and no story."""
+
+    @property
+    def skips_stories(self) -> bool:
+        return self.columns.get("story") == []
+
+    def asks(self, fields: Mapping[str, object]) -> bool:
+        return self.prompts and ("prompt" in fields or "title" in fields)
 
     @property
     def passage(self) -> str | None:
         """What holds one story of a plain text file, if `--columns story=...` says so."""
-        chosen = self.columns.get("story", [""])[0]
+        chosen = (self.columns.get("story") or [""])[0]
         return chosen if chosen in ("line", "paragraph", "heading", "file") else None
 
     @property
@@ -99,10 +111,11 @@ class ReadOptions:
         }
         taken = {position for positions in chosen.values() for position in positions}
         # A chosen story column stands in under that name, since a premise counts only beside one.
-        hidden = "story" if has_text(chosen) else ""
+        hidden = "story" if has_text(chosen) and not self.skips_stories else ""
         named = layout_by_name(tuple(hidden if at in taken else n for at, n in enumerate(names)))
         if has_text(chosen):
-            named = {name: at for name, at in named.items() if not has_text({name: at})}
+            kept = ["messages"] * self.skips_stories
+            named = {k: at for k, at in named.items() if k in kept or not has_text({k: at})}
         layout = {name: at for name, at in (named | chosen).items() if at}
         if len(rivals := [names[at] for at in layout.get("story", [])]) <= 1:
             return layout
@@ -126,7 +139,7 @@ def parse_columns(option: str | None) -> dict[str, list[str]]:
                 f" {', '.join(_CHOOSABLE)}.{suggest(name, _CHOOSABLE)}"
             )
         columns[name] = _expand(value) if name in ("sentences", "story") else [value]
-    columns |= {name: [] for name in ("id", "prompt", "split") if columns.get(name) == ["none"]}
+    columns |= {k: [] for k in ("id", "prompt", "story", "split") if columns.get(k) == ["none"]}
     # A numbered column holds one sentence, and one such as `ending` may hold any number.
     named = [key for key in columns.get("sentences", ()) if not key[-1:].isdigit()]
     for name, are_parts in (("sentences", named), ("story", True)):
@@ -158,7 +171,7 @@ def layout_by_name(names: tuple[str, ...]) -> Layout:
     if "input" in keys and "output" in keys:  # An instruction set may divide its prompt in two.
         layout["prompt"] = [*layout.get("prompt", ()), keys.index("input")]
     premises = [keys.index(name) for name in _PREMISES if name in keys]
-    if premises and has_text(layout):
+    if premises and (has_text(layout) or keys[premises[0]] not in _MAY_BE_STORIES):
         layout.setdefault("prompt", premises[:1])
     if "sentences" in layout and "story" in layout:
         del layout["story"][1:]
@@ -169,7 +182,7 @@ def has_text(fields: Mapping[str, object]) -> bool:
     return any(name in fields for name in ("story", "sentences", "parts", "messages"))
 
 
-def pick(layout: Layout, cells: Sequence[object]) -> dict[str, object]:
+def pick(layout: Layout, cells: Sequence[object], names: Sequence[str] = ()) -> dict[str, object]:
     """A row's fields. Numbered columns give a tuple, which tells them from a list in one cell."""
     fields = {
         name: cells[positions[0]] if len(positions) == 1 else tuple(cells[at] for at in positions)
@@ -177,7 +190,10 @@ def pick(layout: Layout, cells: Sequence[object]) -> dict[str, object]:
     }
     if isinstance(prompt := fields.get("prompt"), tuple):
         fields["prompt"] = " ".join(map(scalar_text, prompt)).strip()
-    return fields
+    read = layout.keys() - _PASSED_ON if has_text(layout) else {"prompt"}
+    taken = {at for name in read for at in layout.get(name, ())}
+    others = {name: cells[at] for at, name in enumerate(names) if name and at not in taken}
+    return fields | {"columns": others} if others else fields
 
 
 def unread_prose(layout: Layout, names: Sequence[str], cells: Sequence[object]) -> str | None:

@@ -21,6 +21,7 @@ from stories.readers.normalisation import (
     normalise,
     unglue,
 )
+from stories.readers.prompts import context_of, to_prompt
 from stories.readers.records import (
     BAD_ANNOTATION,
     BAD_ORDER,
@@ -29,6 +30,7 @@ from stories.readers.records import (
     NOT_A_STORY,
     BadRecord,
     Found,
+    FoundPrompt,
     RawRecord,
     Records,
     Skipped,
@@ -50,15 +52,32 @@ def read(
     `columns` is the `--columns` option, such as `title=2,sentences=3-7`. With `bare_events`, a
     JSON object may have events and no text.
     """
-    records = read_records(paths, ReadOptions(parse_columns(columns), bare_events))
-    records = with_habits(records)
+    options = ReadOptions(parse_columns(columns), bare_events)
+    if options.skips_stories:
+        raise UserError("This needs stories, so it cannot take --columns story=none.")
+    records = with_habits(read_records(paths, options))
     return (to_story(record) if isinstance(record, RawRecord) else record for record in records)
+
+
+def read_rows(
+    paths: Sequence[Path], columns: str | None = None
+) -> Iterator[Found | FoundPrompt | Skipped]:
+    """As `read`, and a row may also be a prompt without a story."""
+    options = ReadOptions(parse_columns(columns), prompts=True)
+    return (
+        record
+        if isinstance(record, Skipped)
+        else (to_story if has_text(record.fields) else to_prompt)(record)
+        for record in with_habits(read_records(paths, options))
+    )
 
 
 def to_story(record: RawRecord) -> Found | Skipped:
     try:
         given = scalar_text(record.fields.get("split"))
-        return Found(_story(record), record.file, record.line, record.assumed, given)
+        return Found(
+            _story(record), record.file, record.line, record.assumed, given, context_of(record)
+        )
     except BadRecord as bad:
         return Skipped(bad.args[0], bad.args[1], record.file, record.line)
 

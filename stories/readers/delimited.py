@@ -33,6 +33,10 @@ def is_table(file: TextFile, options: ReadOptions) -> bool:
     return delimiter is not None and delimiter in ("\t", _header_delimiter(file.head, options))
 
 
+def has_header(file: TextFile, options: ReadOptions) -> bool:
+    return is_table(file, options) and _header_delimiter(file.head, options) is not None
+
+
 def find_delimiter(file: TextFile, options: ReadOptions) -> str:
     """`csv.Sniffer` cannot do this, since it takes the commas of prose for delimiters."""
     return _header_delimiter(file.head, options) or _commonest_delimiter(file.head) or _ONE_COLUMN

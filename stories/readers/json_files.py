@@ -8,10 +8,11 @@ from itertools import islice
 
 from basics.errors import UserError, excerpt
 from stories.corpus import part_named
+from stories.readers.cells import scalar_text
 from stories.readers.chats import turns_in
 from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick, unread_prose
 from stories.readers.json_tables import as_table
-from stories.readers.limits import JSON_DEPTH, JSON_OBJECT, RECORD_CHARACTERS
+from stories.readers.limits import JSON_DEPTH, JSON_OBJECT, RECORD_CHARACTERS, STORY_CHARACTERS
 from stories.readers.records import (
     BROKEN_JSON,
     NO_TEXT,
@@ -24,6 +25,7 @@ from stories.readers.records import (
 )
 from stories.readers.tables import read_table
 from stories.readers.text_files import TextFile, suffix
+from stories.sentences import has_several
 
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:"|\{\s*"|\[\s*["\[]))')
@@ -140,23 +142,30 @@ def _unwrap(value: object, options: ReadOptions) -> list[object]:
     """The items of a list, of `{"stories": [...]}`, or of an object with a story for each key."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) and not turns_in(value) else [value]
-    if _is_story(value, options) or (options.verbatim and {"seed", "stories"} <= value.keys()):
+    if _is_story(value, options, or_prompt=False) or (
+        options.verbatim and {"seed", "stories"} <= value.keys()
+    ):
         return [value]
     for key in ("stories", "data"):
         if isinstance(value.get(key), list):
             return value[key]
     lists = [inner for inner in value.values() if isinstance(inner, list) and inner]
-    if stories := [item for items in lists if _is_story(items[0], options) for item in items]:
-        return stories
+    for or_prompt in (False, not _is_story(value, options)):
+        if found := [
+            each for own in lists if _is_story(own[0], options, or_prompt) for each in own
+        ]:
+            return found
     if value and all(_is_story(inner, options) for inner in value.values()):
         return [{"id": key} | inner for key, inner in value.items()]
     return list(value.values()) if value and all(map(str.isdecimal, value)) else [value]
 
 
-def _is_story(value: object, options: ReadOptions) -> bool:
+def _is_story(value: object, options: ReadOptions, or_prompt: bool = True) -> bool:
     if not isinstance(value, dict):
         return False
-    return has_text(layout_by_name(tuple(value))) or options.names_any_of(list(value))
+    layout = layout_by_name(tuple(value))
+    is_named = has_text(layout) or options.names_any_of(list(value))
+    return is_named or (or_prompt and options.asks(layout))
 
 
 def _read_item(item: object, file: str, line: int, options: ReadOptions) -> Records:
@@ -172,17 +181,31 @@ def _read_item(item: object, file: str, line: int, options: ReadOptions) -> Reco
             # An object may lack a chosen key, as a row may have an empty cell.
             item = item | dict.fromkeys(options.missing_from(list(item)))
             layout = options.layout(list(item), f"{file}, line {line}")
-            if has_text(layout) or (options.bare_events and "events" in layout):
-                cells = list(item.values())
-                unread = unread_prose(layout, list(item), cells)
-                yield RawRecord(pick(layout, cells), file, line, assumed=unread)
+            names, cells = list(item), list(item.values())
+            # Text of several sentences under another key may be the story, so the user must say.
+            others = (cells[at] for at in range(len(names)) if [at] not in layout.values())
+            asks = options.asks(layout) and not has_text(layout)
+            is_prompt = asks and (options.skips_stories or not any(map(_may_be_story, others)))
+            if has_text(layout) or is_prompt or (options.bare_events and "events" in layout):
+                unread = unread_prose(layout, names, cells)
+                yield RawRecord(pick(layout, cells, names), file, line, assumed=unread)
+            elif options.skips_stories:
+                detail = (
+                    f"None of the keys {excerpt(names)} names a prompt. Use --columns prompt=KEY."
+                )
+                yield Skipped(NO_TEXT, detail, file, line)
             else:
                 fix = "Use --columns story=KEY, or story=KEY+KEY if it is in parts."
                 fix = "Rename its key to 'text'." if options.verbatim else fix
+                fix += " For prompts without stories, give story=none." * asks
                 detail = f"None of the keys {excerpt(list(item))} names a story. {fix}"
                 yield Skipped(NO_TEXT, detail, file, line)
         case _:
-            yield RawRecord({"story": item}, file, line)
+            yield RawRecord({"prompt" if options.skips_stories else "story": item}, file, line)
+
+
+def _may_be_story(value: object) -> bool:
+    return has_several(scalar_text(value)[: STORY_CHARACTERS.most])
 
 
 def _depth(value: object) -> int:

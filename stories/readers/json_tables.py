@@ -31,7 +31,7 @@ def _table(name: str, names: Sequence[object], rows: Iterable[Sequence[object]])
 def _columns(document: dict[str, Any], options: ReadOptions) -> dict[str, list[object]]:
     """The columns of an object that has one under each key, as a list or by row label."""
     layout, names = layout_by_name(tuple(document)), list(document)
-    is_named = has_text(layout) or options.names_any_of(names)
+    is_named = has_text(layout) or options.names_any_of(names) or options.asks(layout)
     if all(isinstance(column, dict) for column in document.values()):
         labels = list(dict.fromkeys(chain.from_iterable(document.values())))
         if all(map(str.isdecimal, labels)):
@@ -51,6 +51,8 @@ def _columns(document: dict[str, Any], options: ReadOptions) -> dict[str, list[o
     # One story's own lists hold its sentences, events or turns, and it has only one title.
     if not layout.keys().isdisjoint(("id", "title")) or len(layout.get("sentences", ())) > 1:
         return lists
+    if options.asks(layout) and not has_text(layout):
+        return {} if any(isinstance(cell, dict) for cell in cells) else lists
     columns = (lists[name][:SAMPLE_ROWS] for name in lists.keys() - {"events"})
     return lists if any(mostly(column, _is_story) for column in columns) else {}
 

@@ -1,10 +1,11 @@
 """What the readers yield. Each value says at which line, row or list item it starts, from 1."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from basics.errors import UserError
 from stories.corpus import part_named
+from stories.prompt import Prompt
 from stories.story import Story
 
 NO_TEXT = "no text"
@@ -44,6 +45,21 @@ class Found:
     assumed: str | None = None
     split: str = ""
     """What the file calls the story's split, which may or may not be the name of one."""
+    context: Mapping[str, object] = field(default_factory=dict)
+    """The story's `messages` and `columns`."""
+
+    @property
+    def row(self) -> Story:
+        return self.story.model_copy(update=self.context) if self.context else self.story
+
+
+@dataclass(frozen=True)
+class FoundPrompt:
+    row: Prompt
+    file: str
+    line: int
+    assumed: str | None = None
+    split: str = ""
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,11 @@ def _joined(rows: list[RawRecord], assumed: str) -> Iterator[RawRecord]:
     story = "\n\n".join(text for (_, text), _ in runs)
     JOINED_ROWS.check(len(story), f"{rows[0].file}, line {rows[0].line}")
     inputs = {name: _first(ordered, name) for name in ("id", "title", "prompt", "split")}
-    yield replace(rows[0], fields=inputs | {"story": story}, assumed=assumed)
+    yield replace(
+        rows[0],
+        fields={**inputs, "story": story, "columns": rows[0].fields.get("columns")},
+        assumed=assumed,
+    )
 
 
 def _are_sections(rows: list[RawRecord]) -> bool:

@@ -1,6 +1,7 @@
 """Records from a table of any format: find the header, and read each row under it."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -8,6 +9,7 @@ from statistics import median_high
 from typing import Literal
 
 from basics.errors import excerpt
+from stories.readers.cells import typed, typed_columns
 from stories.readers.columns import ReadOptions, has_text, layout_by_name, pick, unread_prose
 from stories.readers.layouts import guess_layout
 from stories.readers.records import (
@@ -63,8 +65,14 @@ def read_table(table: Table, options: ReadOptions) -> Records:
     width = header.width if header else median_high(row.width for row in body)
     names = header.texts[:width] if header else [""] * width
     layout = options.layout(names, file)
-    if guessed := not has_text(layout):
-        layout = guess_layout([row.texts for row in body], names, layout, file)
+    texts = [row.texts for row in body]
+    if guessed := not (has_text(layout) or options.skips_stories):
+        with suppress(*[NotACorpus] * options.asks(layout)):
+            layout = guess_layout(texts, names, layout, file)
+    elif not (has_text(layout) or options.asks(layout)):
+        raise NotACorpus(f"{file} names no prompts. Say where they are, as in --columns prompt=1")
+    of_fields = {at for name in layout.keys() - {"rating"} for at in layout[name]}
+    not_text = typed_columns(texts) - of_fields if table.format == "csv" else set()
     # With no header to count them, a row may have any number of sentences, if each is whole.
     open_ended = not header and not options.columns and width - 1 in layout.get("sentences", [])
 
@@ -87,7 +95,10 @@ def read_table(table: Table, options: ReadOptions) -> Records:
             yield Skipped(RAGGED_ROW, detail, file, row.line)
         else:
             cells = [*row.cells, *[None] * (width - len(row.cells))]
-            yield RawRecord(pick(layout, cells), file, row.line, guessed=guessed, assumed=unread)
+            cells = [typed(row.texts[at]) if at in not_text else c for at, c in enumerate(cells)]
+            yield RawRecord(
+                pick(layout, cells, names), file, row.line, guessed=guessed, assumed=unread
+            )
 
 
 def read_workbook(tabs: Sequence[Table], file: str, options: ReadOptions) -> Records:
@@ -122,7 +133,9 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
         return 1 + sum(map(len, layout.values())) if is_header else 0
 
     counts = list(map(known_names, rows))
-    return counts.index(max(counts)) if any(counts) else None
+    if any(counts):
+        return counts.index(max(counts))
+    return 0 if rows and options.asks(layout_by_name(tuple(rows[0]))) else None
 
 
 def _is_padding(row: TableRow, table: Table, options: ReadOptions) -> bool:

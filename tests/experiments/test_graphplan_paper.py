@@ -18,14 +18,13 @@ from experiments.graphplan_paper.classifier import Classifier, Item
 from experiments.graphplan_paper.cloze import events_alone
 from experiments.graphplan_paper.masked_lm import MaskedLM
 from experiments.graphplan_paper.reward import rewards
-from experiments.graphplan_paper.rnn_writer import RnnWriter
+from experiments.graphplan_paper.rnn_writer import Outline, RnnWriter
 from experiments.graphplan_paper.s2s import S2SPlanner
 from experiments.graphplan_paper.seq2seq import Example, Seq2Seq
 from experiments.graphplan_paper.trainer import fit
 from experiments.work import Work
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.settings import PlannerSettings, WriterSettings
-from planners.request import GenerationRequest
 from rl.trainer.logger import read_lines
 from stories.story import Story
 
@@ -126,9 +125,7 @@ def test_the_rnn_writes_back_stories_that_it_learned_by_heart(event_graphs, stor
     size = sizes.StoriesSize(titles=2, tokens=400, valid_stories=2, network=recurrent(epochs=120))
     writer = RnnWriter(lexicon, train * 2, size, CPU)
     requests = [
-        GenerationRequest(
-            text=story.title, cues=[p and lexicon.spell(p) for p in lexicon.phrases_of(story)]
-        )
+        Outline(text=story.title, cues=[p and lexicon.spell(p) for p in lexicon.phrases_of(story)])
         for story in train
     ]
     assert list(map(len, writer.write(requests))) == [2, 1]

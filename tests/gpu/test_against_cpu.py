@@ -12,16 +12,18 @@ import torch
 import analepsis as api
 from benchmarks.backbone import random_bart_base
 from planners.decoding import SamplingParams
-from planners.graphplan.model import PlanWriter
+from planners.draft import Draft
 from planners.models.manifest import Manifest
-from planners.request import GenerationRequest
+from planners.writer import Writer
 from rl.config import configure
 from rl.runs.folder import Run
 from rl.tasks.initial_model import initial_model
-from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from rl.trainer.deepspeed_learner import DeepSpeedLearner
 from rl.trainer.logger import read_lines
 from rl.transport import ipot
-from stories.story import Sketch
+from stories.prompt import Prompt
+from stories.story import Event, Sketch
+from tests.drafts import draft, planned, written
 from tests.rl.stages import batch_of, loss_of, make_task, rolled_out, trainer_of
 
 pytestmark = [
@@ -47,17 +49,18 @@ def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strat
     for model in (on_cpu, on_gpu):  # Long enough for the cache to grow.
         model.sketch_model.final_logits_bias.mul_(0.7 if strategy.temperature else 0)
     requests = [
-        GenerationRequest(
-            text=story.sentences[0],
-            plan=Sketch.blank(story.order[:n]),
-            seed=n,
+        draft(
+            story,
+            Sketch.blank(story.order[:n]),
+            0,
+            n,
+            strategy,
             vary_verbs=True,
             banned_words=["the"],
-            **vars(strategy),
         )
         for n, story in enumerate(stories[:4])
     ]
-    expected, found = ([o for _, o in model.plan(requests)] for model in (on_cpu, on_gpu))
+    expected, found = ([o for _, o in planned(model, requests)] for model in (on_cpu, on_gpu))
     assert max(len(output.tokens) for output in found) > 128
     assert [output.tokens for output in found] == [output.tokens for output in expected]
     for ours, theirs in zip(found, expected, strict=True):
@@ -65,12 +68,11 @@ def test_fp32_decoding_gives_the_cpus_tokens(new_model, backbone, stories, strat
 
 
 def test_a_causal_writer_gives_the_cpus_sentences():
-    writer = PlanWriter.load("tiny")
-    requests = [
-        GenerationRequest(text="Cake", cues=["baked", None], story_temperature=1, seed=n)
-        for n in range(3)
-    ]
-    assert copy.deepcopy(writer).to(CUDA).write(requests) == writer.write(requests)
+    writer = Writer.from_backbone("tiny", Manifest(kind="graphplan", input="title", length=2))
+    plan = Sketch(events=[Event(verb="baked"), Event()], order=["vague"])
+    drafts = [Draft(Prompt(text="Cake"), plan, seed=n, writing=SamplingParams(1)) for n in range(3)]
+    on_gpu, on_cpu = written(copy.deepcopy(writer).to(CUDA), drafts), written(writer, drafts)
+    assert [told for told, _ in on_gpu] == [told for told, _ in on_cpu]
 
 
 def test_transport_gives_the_cpus_plan():
@@ -94,9 +96,9 @@ def test_the_learners_loss_and_gradient_are_the_cpus(
     loss, _ = loss_of(on_cpu, batch)
     loss.backward()
 
-    on_gpu.config = configure(config.as_dict(), SAVING_MEMORY)
-    trainer, gradients = trainer_of(on_gpu, DeepSpeedEngine, device=CUDA), []
-    engine = trainer.engine
+    on_gpu.config = configure(on_gpu.config.as_dict(), SAVING_MEMORY)
+    trainer, gradients = trainer_of(on_gpu, DeepSpeedLearner, device=CUDA), []
+    engine = trainer.learner
     optimizer = getattr(engine.engine.optimizer, "optimizer", engine.engine.optimizer)
     optimizer.register_step_pre_hook(
         lambda *_: gradients.extend(

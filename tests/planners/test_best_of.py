@@ -20,13 +20,12 @@ def model(trained_run):
 def test_the_best_candidate_is_returned_and_the_first_is_the_plain_story(model):
     options = SHORT | {"story_temperature": 1.0}
     [request] = model.prepare([GenerationRequest.parse("bpot", "Ann ran.", best_of=4, **options)])
-    alone = [each.replace(rivals=[]) for each in request.with_rivals()]
-    candidates = [story for story, _ in model.generate(alone)]
+    candidates = [story for story, _ in model.generate([[each] for each in request])]
     assert candidates[0].sentences == model.write("Ann ran.", **options).sentences
     assert len({story.text for story in candidates}) == 4
 
     best = model.write("Ann ran.", best_of=4, **options)
-    assert best == max(candidates, key=lambda s: merit(s, model._verbs_used(request, s)))
+    assert best == max(candidates, key=lambda s: merit(s, model._verbs_used(request[0], s)))
     assert best.critic == pytest.approx(load_critic().rate([best])[0].critic, abs=1e-3)
     assert model.write("Ann ran.", **options).critic is None
 
@@ -47,10 +46,9 @@ def test_a_listener_hears_only_the_winner(model):
 
     class Listener:
         on_plan = on_sentences = heard.append
-        is_cancelled = bool
 
     [request] = model.prepare([GenerationRequest.parse("bpot", "Ann ran.", best_of=3, **SHORT)])
-    [(story, plan)] = model.generate([request.replace(listener=Listener())])
+    [(story, plan)] = model.generate([request], streams=[Listener()])
     assert heard == [plan, story.sentences]
 
 

@@ -10,12 +10,6 @@ def test_a_storys_seed_does_not_depend_on_how_many_are_requested():
     assert few == many[:2] and len({request.seed for request in many}) == 5
 
 
-def test_text_is_cleaned_for_the_model_and_kept_as_typed_for_the_story():
-    request = GenerationRequest.parse("bpot", "Ann’s  door.", sentences=["It  stuck."])
-    assert (request.text, request.sentences) == ("Ann's door.", ["It stuck."])
-    assert (request.typed_text, request.typed_sentences) == ("Ann’s  door.", ["It  stuck."])
-
-
 @pytest.mark.parametrize(
     ("kind", "option"), [("bpot", "walk"), ("graphplan", "flashbacks"), ("bpot", "listener")]
 )

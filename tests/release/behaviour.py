@@ -19,12 +19,13 @@ PLACEHOLDER = "/STORED"
 """Stands for the fixtures' own folder in the files that name a path."""
 
 TRAININGS = {
-    "supervised": ["train", "objective=supervised", "warmup=0", "eta=0"],
-    "weighted": ["train", "objective=weighted", "warmup=0"],
-    "policy_gradient": ["train", "objective=policy_gradient"],
-    "from_pretrained": ["train", "init={stored}/models/pretrained", "steps=2"],
+    "from_pretrained": [
+        "train",
+        "init={stored}/models/pretrained",
+        "model={stored}/backbones/bart",
+        "steps=2",
+    ],
     "from_trained": ["train", "init={stored}/models/bpot", "graph={stored}/models/graphplan"],
-    "pretraining": ["pretrain"],
     "graphplan": ["graphplan", "writer.model={stored}/backbones/gpt2"],
 }
 WRITERS = ["models/bpot", "models/no-plan", "models/graphplan"]
@@ -49,29 +50,6 @@ def copy_fixtures(source, target, old=PLACEHOLDER, new=None):
 
 def settings(stored):
     return ["--recipe", RECIPE, "--data", stored / "data", f"model={stored}/backbones/bart"]
-
-
-def logged_losses(run):
-    """Each step's losses and gradient norm, under names like `3 loss/story`."""
-    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return {
-        f"{line['step']} {name}": value
-        for line in lines
-        for name, value in line.items()
-        if name.startswith("loss/") or name == "gradient_norm"
-    }
-
-
-def training_losses(stored, name, out):
-    verb, *own = (argument.format(stored=stored) for argument in TRAININGS[name])
-    shared = settings(stored)[: -1 if name in ("from_trained", "graphplan") else None]
-    command(verb, "--out", out, *shared, "threads=1", *own)
-    return logged_losses(out)
-
-
-def resumed_losses(run):
-    command("train", "--out", run, "--resume")
-    return logged_losses(run)
 
 
 def greedy_story(model):

@@ -124,21 +124,11 @@ def make_stored(stored, work, release):
 
 
 def record(stored):
-    from tests.release import behaviour, surface
+    from tests.release import behaviour
 
-    runs = ("run-format-1", "run-format-2")
     return {
         "stories": {name: behaviour.greedy_story(stored / name) for name in behaviour.WRITERS},
         "python_answers": behaviour.python_answers(stored),
-        "losses": {
-            name: behaviour.training_losses(stored, name, stored / name)
-            for name in behaviour.TRAININGS
-        },
-        "resumed_losses": {name: behaviour.resumed_losses(stored / name) for name in runs},
-        "commands": surface.commands(),
-        "configuration_keys": surface.configuration_keys(stored),
-        "python_names": surface.python_names(stored),
-        "routes": surface.routes(stored),
     }
 
 

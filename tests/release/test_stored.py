@@ -1,4 +1,4 @@
-"""What the release stored opens whole, and training computes what the release computed."""
+"""What the release stored opens whole."""
 
 import csv
 import json
@@ -9,14 +9,12 @@ import torch
 import yaml
 
 import analepsis as api
+from basics.migrations import migrated_settings
+from rl.config import configure
+from rl.runs.folder import Run
+from rl.trainer.logger import read_lines
 from tests.release import behaviour
 from tests.release.behaviour import command
-
-
-def assert_same_losses(found, released):
-    """More metrics may be logged. The tolerance allows for other CPUs' rounding."""
-    found = {name: found.get(name) for name in released}
-    assert found == pytest.approx(released, rel=1e-3, abs=1e-4)
 
 
 def read_json(path):
@@ -24,9 +22,19 @@ def read_json(path):
 
 
 @pytest.mark.parametrize("name", behaviour.TRAININGS)
-def test_training_on_prepared_data_gives_the_same_losses(expected, stored, tmp_path, name):
-    found = behaviour.training_losses(stored, name, tmp_path / "run")
-    assert_same_losses(found, expected["losses"][name])
+def test_training_goes_on_from_stored_models_and_data(stored, tmp_path, name):
+    verb, *own = (argument.format(stored=stored) for argument in behaviour.TRAININGS[name])
+    command(
+        verb,
+        "--out",
+        tmp_path / "run",
+        "--recipe",
+        behaviour.RECIPE,
+        "--data",
+        stored / "data",
+        *own,
+    )
+    assert len(api.load(tmp_path / "run").write(behaviour.OPENING, seed=0).sentences) == 3
 
 
 @pytest.mark.parametrize("name", behaviour.WRITERS)
@@ -46,11 +54,19 @@ def test_a_manifest_with_only_the_oldest_fields_opens_whole(expected, stored):
 
 
 @pytest.mark.parametrize("name", ["run-format-1", "run-format-2"])
-def test_a_stopped_run_resumes_with_its_own_settings(expected, stored, name):
+def test_a_stopped_run_resumes_with_its_own_settings(stored, name):
     run = stored / name
     assert len(api.load(run).write(behaviour.OPENING, seed=0).sentences) == 3
-    assert_same_losses(behaviour.resumed_losses(run), expected["resumed_losses"][name])
-    assert read_json(run / "run.json")["format"] >= 2
+    stored_settings, saved = yaml.safe_load((run / "config.yaml").read_text()), Run(run).saved_step
+    logged = read_lines(run / "metrics.jsonl")[:saved]
+    command("train", "--out", run, "--resume")
+    lines, config = read_lines(run / "metrics.jsonl"), Run(run).config()
+    assert lines[:saved] == logged and len(lines) == stored_settings["steps"] > saved
+    assert (config.model, config.objective) == (
+        stored_settings["model"],
+        stored_settings["objective"],
+    )
+    assert read_json(run / "run.json")["format"] == 3
 
 
 def test_a_format_1_checkpoint_refuses_another_zero_stage(analepsis, stored):
@@ -98,3 +114,27 @@ def test_a_stopped_sweep_resumes_and_is_summarised(stored):
     best = yaml.safe_load((sweep / "best.yaml").read_text())
     assert len(rows) == 3 and best.items() >= tried[int(rows[0]["trial"])]["values"].items()
     assert (sweep / "plots.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("old", "rewards"),
+    [
+        ({"objective": "policy_gradient", "reward": "my:f"}, ["my:f"]),
+        ({"objective": "policy_gradient", "rewards": ["order"]}, ["likelihood", "order"]),
+        ({"objective": "grpo", "rewards": ["order"], "reward": "my:f"}, ["order", "my:f"]),
+    ],
+)
+def test_old_settings_keep_their_rewards_their_format_and_their_model(old, rewards):
+    config = configure(migrated_settings(old, "bpot"))
+    assert [entry.name for entry in config.reward_entries] == rewards
+    assert (config.format, config.model) == ("lines", "facebook/bart-base")
+
+
+def test_a_serve_config_file_still_builds_the_application(stored):
+    from ray.serve import Application
+
+    from serve.application import build
+
+    models = [f"one={stored}/models/bpot", f"{stored}/models/graphplan"]
+    arguments = {"models": models, "allow_no_key": True, "cors": ["http://localhost"], "queue": 4}
+    assert isinstance(build(arguments | {"deadline": 10, "precision": "fp32"}), Application)

@@ -1,80 +1,71 @@
-"""A step's stages run one by one, with no engine, for tests to look between them."""
+"""A step's stages run one by one, with no learner, for tests to look between them."""
 
 import copy
-from functools import partial
 from unittest.mock import Mock
 
 import torch
 
 from rl.config import configure
-from rl.rewards.functions import reward_functions
-from rl.rollout.engine import LocalRolloutEngine
-from rl.tasks.bpot.task import BpotTask
-from rl.tasks.epochs import Epochs
-from rl.tasks.grpo.task import GrpoTask
-from rl.tasks.registry import task_class
-from rl.trainer.dropout import dropout
+from rl.credit import with_credit
+from rl.rollout.group import Job
+from rl.rollout.worker import RolloutWorker
+from rl.tasks.objectives import check_objective
+from rl.tasks.stories import StoryTask
+from rl.trainer.epochs import Epochs
 from rl.trainer.learner_group import LearnerGroup
+from rl.trainer.loss import loss
 from rl.trainer.optimizer import trainable
 from rl.trainer.rollout_manager import RolloutManager
 from rl.trainer.trainer import Trainer
+from rl.trainer.trajectory import count_tokens
+from stories.story import Story
 
 
-def make_task(model, stories, *layers, **settings):
-    """A task whose batch is all the stories."""
-    defaults = {"objective": "policy_gradient", "batch_size": len(stories), "samples": 2}
-    defaults |= {"eta": 2.5, "clip": 0}
+def make_task(model, rows, *layers, **settings):
+    """A task whose batch is all the rows."""
+    defaults = {"objective": "policy_gradient", "batch_size": len(rows), "samples": 2}
+    defaults |= {"eta": 2.5, "clip": 0, "micro_batch_tokens": None}
     config = configure(defaults, *layers, settings)
-    epochs = Epochs(stories, seed=0)
-    if config.objective == "grpo":
-        return GrpoTask(BpotTask(model, config, epochs, stories))
-    return task_class("bpot", config)(model, config, epochs, [], reward_functions(config))
+    checked = check_objective(config, isinstance(rows[0], Story))
+    config = checked.model_copy(update={"micro_batch_tokens": config.micro_batch_tokens})
+    return StoryTask(model, config, Epochs(rows, seed=0), rows)
 
 
-def rolled_out(task, step=1):
-    examples = task.examples(step)
-    if request := task.rollout_request(step, examples):
-        with dropout(task.model, enabled=False):
-            given = {"rewards": reward_functions(task.config), "reference": None}
-            return request.function(
-                task.model, 0, request.items, **given if request.rewarded else {}
-            )
-    return examples
+def worker_of(task, precision="fp32"):
+    return RolloutWorker(copy.deepcopy(task.model), task.config, torch.device("cpu"), precision)
 
 
-def rewards_of(task, examples):
-    with torch.no_grad(), dropout(task.model, enabled=False):
-        return task.rewards(examples)
+def rolled_out(task, step=1, groups=None):
+    """The step's groups with their samples, rewards and credit."""
+    job = Job("sample", groups or task.groups(step), task.config.is_rewarded(step), learned=True)
+    return with_credit(worker_of(task).submit(job)(), task.config)
 
 
-def batch_of(task, examples):
-    is_rewarded = task.is_rewarded(1)
-    advantages = (
-        task.advantages(rewards_of(task, examples), LearnerGroup()) if is_rewarded else None
-    )
-    return task.train_batch(1, examples, advantages)
+def batch_of(task, groups):
+    return [task.trajectories(1, group) for group in groups]
 
 
-def loss_of(task, batch):
+def loss_of(task, examples):
     """The loss of a whole batch, and its mean metrics."""
-    loss, metrics = task.loss(1, batch, batch.counts())
-    return loss, {name: values.float().mean() for name, values in metrics.items()}
+    value, metrics = loss(
+        task.model, task.config, task.config.eta, examples, count_tokens(examples)
+    )
+    return value, {name: values.float().mean() for name, values in metrics.items()}
 
 
-def trainer_of(task, engine_class, learners=None, start=None, device="cpu", precision="fp32"):
+def trainer_of(task, kind, learners=None, start=None, device="cpu", precision="fp32"):
     """A real trainer that can make steps, and has no run folder."""
     learners = learners or LearnerGroup.current()
-    rewards = partial(reward_functions, task.config)
-    actors = LocalRolloutEngine(copy.deepcopy(task.model), torch.device("cpu"), precision, rewards)
-    engine = engine_class(task.model, task.config, learners, torch.device(device), start)
-    rollouts = RolloutManager(task, engine, actors, learners)
-    return Trainer(task, engine, rollouts, learners, None, Mock(), task.config)
+    worker = worker_of(task, precision) if learners.is_leader else None
+    learner = kind(task.model, task.config, learners, torch.device(device), start)
+    rollouts = RolloutManager(task, learner, worker)
+    return Trainer(task, learner, rollouts, learners, None, Mock(), task.config)
 
 
 def step_with_gradients(trainer):
     """The first step's metrics, and the gradients that the optimiser was given."""
     gradients, parameters = {}, trainable(trainer.task.model)
-    trainer.engine.optimizer.adamw.register_step_pre_hook(
+    trainer.learner.optimizer.adamw.register_step_pre_hook(
         lambda *_: gradients.update({name: p.grad.clone() for name, p in parameters.items()})
     )
     metrics = trainer.step(1, last=1)

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import analepsis as api
-from planners.bpot.model import Bpot
 from planners.models.backbones import load_backbone
 from planners.models.manifest import Manifest
+from planners.writer import Writer
 from rl.config import configure
-from rl.recipes import bundled_recipes, read_recipe
+from rl.recipes import read_recipe
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
 from stories.story import Sketch
@@ -46,23 +46,6 @@ def few(tmp_path_factory, stories):
     return path
 
 
-def test_these_are_all_the_recipes_and_they_have_the_appendixs_settings():
-    assert bundled_recipes() == sorted(
-        [*PAPER, "default", "demo", "gpu", "smoke", "starter", "starter-sft"]
-    )
-    for recipe in PAPER:
-        config = configure(read_recipe(recipe))
-        own = (
-            config.learning_rate,
-            config.batch_size,
-            config.gradient_accumulation,
-            config.max_words,
-        )
-        assert own == ((5e-5, 10, 1, None) if "/roc/" in recipe else (2e-5, 64, 8, 500))
-        assert (config.epochs, config.beta, config.generated_share) == (10, 0.7, 1)
-        assert (config.flashback_share, config.best_by) == (0, "perplexity")
-
-
 @pytest.mark.parametrize(
     "recipe", [pytest.param(r, marks=[pytest.mark.slow] * (r not in QUICK)) for r in PAPER]
 )
@@ -73,13 +56,12 @@ def test_a_recipe_trains_generates_and_is_what_its_name_says(recipe, few, tmp_pa
     assert len(story.sentences) == 2
     assert (story.sentences[0] == "A cake goes wrong.") == ("/roc/" in recipe)
 
-    assert Manifest.read(run.model).format == (1 if reads == EVENTS else 2)
     line, config = read_lines(run.metrics)[0], run.config()
     if reads is None:
         assert story.events is None and not (run.model / "sketch").exists()
         assert line["loss/total"] == pytest.approx(line["loss/story"])
         return
-    markup = Bpot.load(run.model, Manifest.read(run.model)).markup
+    markup = Writer.load(run.model, Manifest.read(run.model)).format
     source = markup.source("", Sketch.blank(["after"]))[2:-1]
     assert " ".join(markup.vocabulary.tokenizer.convert_ids_to_tokens(source)) == reads
     assert config.eta == (2.5 if reward == "ot" else 0) and (

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from planners.bpot.model import Bpot
 from planners.models.manifest import Manifest
+from planners.writer import Writer
 from tests.serve.playground import OPENING, TITLE, playground
 
 pytestmark = pytest.mark.slow
@@ -134,7 +134,9 @@ def test_a_server_with_a_key_no_critic_and_other_kinds_of_model(
         "any": {"input": "any"},
         "plain": {"input": "prompt", "plan": "none"},
     }.items():
-        Bpot.from_backbone("tiny", Manifest(kind="bpot", length=3, **fields)).save(tmp_path / name)
+        Writer.from_backbone("tiny", Manifest(kind="bpot", length=3, **fields)).save(
+            tmp_path / name
+        )
     shutil.copytree(graph_run / "model", tmp_path / "planner", ignore=lambda *_: ["writer"])
     models = [tmp_path / name for name in ("any", "plain", "planner")]
     environment = {"ANALEPSIS_API_KEY": "sesame", "ANALEPSIS_CRITIC": "missing.json"}

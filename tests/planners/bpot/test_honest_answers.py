@@ -5,18 +5,17 @@ import json
 import pytest
 
 import analepsis as api
-from planners.bpot import markup
-from planners.bpot.model import Bpot
 from planners.bpot.pipeline import BpotPipeline
 from planners.models.manifest import Manifest
 from planners.results import json_answer
+from planners.writer import Writer
 from serve.chat import ChatAnswer
 from stories.metrics.text import tells
 from stories.story import Event, Sketch
 
 
 def test_a_sentence_that_reaches_the_token_limit_gets_no_full_stop(tiny, monkeypatch):
-    monkeypatch.setattr(markup, "MAX_SENTENCE", 2)
+    monkeypatch.setattr("planners.formats.format.MAX_SENTENCE", 2)
     story = BpotPipeline(tiny).write("Al ran.", length=2, seed=0)
     assert story.finish_reason == "length" and story.sentences[1].endswith("…")
     kept = BpotPipeline(tiny).write("Al ran.", length=2, sentences=["He fell on the hard floor."])
@@ -24,7 +23,7 @@ def test_a_sentence_that_reaches_the_token_limit_gets_no_full_stop(tiny, monkeyp
 
 
 def test_no_sentence_of_a_long_story_repeats(tiny_causal, monkeypatch):
-    monkeypatch.setattr(markup, "MAX_SENTENCE", 3)
+    monkeypatch.setattr("planners.formats.format.MAX_SENTENCE", 3)
     plan = Sketch(events=[Event(arg0="Al", verb="ran")] * 12, order=["before"] * 11)
     assert len(set(BpotPipeline(tiny_causal).write("Al ran.", plan).sentences)) == 12
 
@@ -49,7 +48,7 @@ def test_a_ban_leaves_the_event_of_the_users_opening_alone(tiny):
 
 def test_a_model_without_a_plan_samples_its_words():
     manifest = Manifest(kind="bpot", input="opening", length=2, plan="none")
-    pipeline = BpotPipeline(Bpot.from_backbone("tiny", manifest))
+    pipeline = BpotPipeline(Writer.from_backbone("tiny", manifest))
     assert len({story.text for story in pipeline.write("Al ran.", n=2, seed=0)}) == 2
     assert len({s.text for s in pipeline.write("Al ran.", n=2, story_temperature=0)}) == 1
 
@@ -76,7 +75,7 @@ def test_an_event_is_told_by_its_verb_and_its_object(sentence, is_told):
 
 
 def test_graphplan_and_the_chat_route_say_so_too(graph_run, monkeypatch):
-    monkeypatch.setattr("planners.graphplan.model.MAX_SENTENCE", 2)
+    monkeypatch.setattr("planners.formats.format.MAX_SENTENCE", 2)
     results = api.load(graph_run).write_with_plans("A cake", length=3, seed=0)
     [choice] = ChatAnswer("m", 0, []).whole(json_answer(results, 0))["choices"]
     assert choice["finish_reason"] == "length" and choice["unwritten"]

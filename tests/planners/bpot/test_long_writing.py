@@ -6,10 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 import analepsis as api
-from planners.bpot.model import Bpot
 from planners.bpot.pipeline import BpotPipeline
 from planners.request import GenerationRequest
-from planners.sequences import Output, with_given
+from planners.sequences import with_given
 from stories.story import Event, Sketch
 
 ORDER = ["after" if number == 9 else "before" for number in range(2, 16)]
@@ -20,17 +19,16 @@ PLAN = Sketch(events=[Event(arg0="Al", verb=f"did{n}") for n in range(1, 16)], o
 def forgetful(monkeypatch):
     """A writer that, like a trained one, loses its place in more events than it has ever seen."""
 
-    def write(model, requests, cache):
-        for request in requests:
-            given, plan = request.typed_sentences or model.given(request), request.plan
-            skip = 2 if len(plan.events) > 5 else 0
-            told = [
-                f"Al {'had ' * (label == 'after')}{event.verb}."
-                for label, event in zip([None, *plan.order], plan.events, strict=True)
-            ]
-            yield with_given(given, [*told[skip:], *told[:skip]]), Output(())
+    def read_sentences(format, draft, output):
+        skip, plan = 2 if len(draft.plan.events) > 5 else 0, draft.plan
+        told = [
+            f"Al {'had ' * (label == 'after')}{event.verb}."
+            for label, event in zip([None, *plan.order], plan.events, strict=True)
+        ]
+        return with_given(draft.sentences, [*told[skip:], *told[:skip]])
 
-    monkeypatch.setattr(Bpot, "write", write)
+    monkeypatch.setattr("planners.formats.format.MAX_SENTENCE", 2)
+    monkeypatch.setattr("planners.formats.format.Format.read_sentences", read_sentences)
     monkeypatch.setattr("planners.pipeline.with_delivered_order", lambda stories: stories)
 
 
@@ -53,11 +51,11 @@ def test_one_sentence_of_a_long_story_is_written_between_kept_ones(tiny):
 
 def test_a_listener_hears_a_long_story_grow_from_its_start(tiny):
     heard = []
-    listener = SimpleNamespace(on_plan=id, on_sentences=heard.append, is_cancelled=lambda: False)
+    listener = SimpleNamespace(on_plan=id, on_sentences=heard.append)
     plan = Sketch(events=PLAN.events[:7], order=ORDER[:6])
-    request = GenerationRequest.parse("bpot", "Al ran.", plan).replace(listener=listener)
+    request = GenerationRequest.parse("bpot", "Al ran.", plan)
     pipeline = BpotPipeline(tiny)
-    [(story, _)] = pipeline.generate(pipeline.prepare([request]))
+    [(story, _)] = pipeline.generate(pipeline.prepare([request]), streams=[listener])
     assert all(so_far == story.sentences[: len(so_far)] for so_far in heard)
     assert heard == sorted(heard, key=len) and {*map(len, heard)} == {*range(1, 8)}
 

@@ -111,8 +111,8 @@ def test_a_wrong_newer_or_damaged_model_folder_is_refused(analepsis, trained_run
     assert analepsis("generate", folder, "Hi.").refused("sketch", "no tokenizer.json")
     (folder / "story" / "model.safetensors").write_bytes(b"cut short")
     assert analepsis("generate", folder, "Hi.").refused("Cannot load", "story")
-    (folder / "manifest.json").write_text('{"format": 4}')
-    assert analepsis("generate", folder, "Hi.").refused("format 4", "Upgrade")
+    (folder / "manifest.json").write_text('{"format": 99}')
+    assert analepsis("generate", folder, "Hi.").refused("format 99", "Upgrade")
 
 
 @pytest.mark.parametrize(

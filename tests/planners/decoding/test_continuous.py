@@ -6,23 +6,22 @@ import pytest
 
 from planners.decoding import SamplingParams, decode
 from planners.decoding.batch import Batch
-from planners.decoding.continuous import ContinuousBatcher
+from planners.decoding.continuous import ContinuousBatcher, SharedEngine
+from planners.writing import sketch_input
 from stories.story import Sketch
+from tests.drafts import draft
 
 
 @pytest.fixture(params=["tiny", "tiny_causal"])
 def model(request, monkeypatch):
     for limit in ("MAX_ARG0", "MAX_ARG1"):
-        monkeypatch.setattr(f"planners.bpot.markup.{limit}", 3)
+        monkeypatch.setattr(f"planners.formats.sketches.{limit}", 3)
     return request.getfixturevalue(request.param)
 
 
-def inputs(model, stories, length=2, **options):
+def inputs(model, stories, length=2):
     plan = Sketch.blank(["before"] * (length - 1))
-    options = {"plan": plan, "temperature": 1} | options
-    return [
-        model.sketch_input(model.request_for(s, seed=n, **options)) for n, s in enumerate(stories)
-    ]
+    return [sketch_input(model.format, draft(s, plan, 1, seed=n)) for n, s in enumerate(stories)]
 
 
 def tokens(outputs):
@@ -52,10 +51,9 @@ def test_a_small_request_overtakes_a_large_one_and_a_faulty_one_fails_alone(mode
     def ask(name, own):
         if name != "large":
             begun.wait()
-        with batcher.sharing() as usage:
-            outputs = decode(model.sketch_model, model.actions, own)
+        outputs = (engine := SharedEngine(batcher, model)).generate("sketch", own)
         finished.append(name)
-        return tokens(outputs), usage.most_rows
+        return tokens(outputs), engine.most_rows
 
     large = [
         replace(each, on_span=lambda _: begun.set()) for each in inputs(model, stories[:12], 5)

@@ -6,16 +6,16 @@ from hypothesis import strategies as st
 
 from planners.constraints import Actions, Rule, Span, finished_sentence, rule_after
 from planners.decoding import DecoderInput, SamplingParams, decode
-from planners.request import GenerationRequest
 from planners.sequences import Output
 from stories.sentences import split
 from stories.story import ORDERS, Event, Sketch, squeeze
+from tests.drafts import draft, planned, written
 
 TEXTS = ["Tom woke up.", "The old dog had slept by the door all winter, waiting for her.", "Why?"]
 
 
 def sampled(text, plan, seed=0):
-    return GenerationRequest(text=text, plan=plan, temperature=1, story_temperature=1, seed=seed)
+    return draft(text, plan, 1, seed)
 
 
 def blank(*order):
@@ -25,7 +25,7 @@ def blank(*order):
 @pytest.mark.parametrize("backbone", ["bart", "t5"])
 def test_unconstrained_greedy_output_is_transformers_own_in_any_batch(request, backbone):
     model = request.getfixturevalue(backbone)
-    network, vocabulary = model.story_model, model.markup.vocabulary
+    network, vocabulary = model.story_model, model.format.vocabulary
     eos, start = vocabulary.eos, network.config.decoder_start_token_id
     anything = torch.ones_like(model.actions.allowed)
     actions = Actions(anything, torch.tensor([eos]), eos, model.actions.pieces)
@@ -45,14 +45,14 @@ def test_unconstrained_greedy_output_is_transformers_own_in_any_batch(request, b
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(tiny):
     requests = [sampled(text, blank(*["after"] * n), seed=n) for n, text in enumerate(TEXTS)]
-    together = [sketch for sketch, _ in tiny.plan(requests)]
-    assert together == [tiny.plan([each])[0][0] for each in requests]
-    assert tiny.plan([sampled(TEXTS[1], blank("after"), seed=9)])[0][0] != together[1]
+    together = [sketch for sketch, _ in planned(tiny, requests)]
+    assert together == [planned(tiny, [each])[0][0] for each in requests]
+    assert planned(tiny, [sampled(TEXTS[1], blank("after"), seed=9)])[0][0] != together[1]
 
 
 def test_samples_follow_the_policys_distribution(new_model):
     model = new_model()
-    network, (low, high) = model.sketch_model, model.markup.vocabulary.encode("the her")
+    network, (low, high) = model.sketch_model, model.format.vocabulary.encode("the her")
     with torch.no_grad():
         network.lm_head.weight.zero_()
         network.final_logits_bias.fill_(-50)
@@ -73,36 +73,35 @@ def test_an_untrained_checkpoint_gives_exactly_the_structure_asked_for(request, 
     model = request.getfixturevalue(backbone)
     pinned = Event(arg0="Zoë", verb="had left", arg1="<after> ; </s>")
     wanted = Sketch(events=[None, None, pinned], order=["vague", "after"])
-    [(sketch, _)] = model.plan([sampled(TEXTS[0], wanted)])
+    [(sketch, _)] = planned(model, [sampled(TEXTS[0], wanted)])
     assert sketch.order == wanted.order and sketch.events[2] == pinned
     assert all(event.verb for event in sketch.events)
 
     sketch.events[2] = Event(arg0="Zoe", verb="had left")
-    [(sentences, _)] = model.write([sampled(TEXTS[0], sketch)])
+    [(sentences, _)] = written(model, [sampled(TEXTS[0], sketch)])
     assert len(sentences) == 3 and sentences[0] == TEXTS[0]
     assert all(len(split(sentence)) == 1 for sentence in sentences)
-    assert not any(token in " ".join(sentences) for token in model.markup.vocabulary.markup)
+    assert not any(token in " ".join(sentences) for token in model.format.vocabulary.markup)
 
 
 def test_a_varied_sketch_does_not_repeat_a_recent_verb(new_model):
     model = new_model()
-    verbs = model.markup.vocabulary.encode("ran took found")
+    verbs = model.format.vocabulary.encode("ran took found")
     with torch.no_grad():
         model.sketch_model.final_logits_bias[0, verbs] = torch.tensor([90.0, 80, 70])
         model.sketch_model.final_logits_bias[0, model.actions.end] = 100
     requests = [
-        GenerationRequest(text="Go.", plan=blank("before", "before"), vary_verbs=varied)
-        for varied in (False, True)
+        draft("Go.", blank("before", "before"), vary_verbs=varied) for varied in (False, True)
     ]
-    planned = [[event.verb for event in sketch.events] for sketch, _ in model.plan(requests)]
-    assert planned == [["ran", "ran", "ran"], ["ran", "took", "found"]]
+    verbs = [[event.verb for event in sketch.events] for sketch, _ in planned(model, requests)]
+    assert verbs == [["ran", "ran", "ran"], ["ran", "took", "found"]]
 
 
 @pytest.mark.slow
 def test_a_long_story_stays_within_the_models_positions(tiny):
-    [(sketch, output)] = tiny.plan([sampled(TEXTS[0], blank(*["before"] * 59))])
-    [(sentences, _)] = tiny.write([sampled(TEXTS[0], sketch)])
-    assert 900 < len(output.tokens) < tiny.markup.positions
+    [(sketch, output)] = planned(tiny, [sampled(TEXTS[0], blank(*["before"] * 59))])
+    [(sentences, _)] = written(tiny, [sampled(TEXTS[0], sketch)])
+    assert 900 < len(output.tokens) < tiny.format.positions
     assert len(sentences) == 60 and all(any(map(str.isalnum, s)) for s in sentences)
 
 
@@ -146,7 +145,7 @@ SEEDED = settings(derandomize=True, deadline=None, max_examples=200)
 
 
 def round_trip(model, sketch):
-    return model.markup.read_sketch(Output.given((), model.markup.sketch_template(sketch)))
+    return model.format.read_sketch(Output.given((), model.format.sketch_template(sketch)))
 
 
 @SEEDED
@@ -169,6 +168,6 @@ def test_plain_words_survive_t5s_tokenizer(t5, stories):
 @SEEDED
 @given(FIELDS.map(squeeze))
 def test_text_never_becomes_markup(tiny, bart, t5, text):
-    for vocabulary in (model.markup.vocabulary for model in (tiny, bart, t5)):
+    for vocabulary in (model.format.vocabulary for model in (tiny, bart, t5)):
         special = set(vocabulary.tokenizer.all_special_ids) | set(vocabulary.markup.values())
         assert special & set(vocabulary.encode(text)) <= {vocabulary.tokenizer.unk_token_id}

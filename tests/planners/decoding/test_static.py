@@ -5,9 +5,11 @@ import torch
 import transformers
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from planners.decoding import decode, static
+from planners.decoding import SamplingParams, decode, static
 from planners.decoding.batch import Batch
+from planners.writing import sketch_input
 from stories.story import Event, Sketch
+from tests.drafts import draft
 
 WAITS = {"_local_scalar_dense", "nonzero", "masked_select", "unique", "equal", "is_nonzero"}
 """The operations at which the host would wait for a GPU, besides `tolist`."""
@@ -38,7 +40,7 @@ class Trace(TorchDispatchMode):
 def model(request, new_model, tiny_causal, tmp_path_factory):
     if request.param != "llama":
         return new_model(request.param)
-    folder, tokenizer = tmp_path_factory.mktemp("llama"), tiny_causal.markup.vocabulary.tokenizer
+    folder, tokenizer = tmp_path_factory.mktemp("llama"), tiny_causal.format.vocabulary.tokenizer
     config = transformers.LlamaConfig(
         vocab_size=len(tokenizer), hidden_size=32, intermediate_size=64, num_hidden_layers=2,
         num_attention_heads=4, num_key_value_heads=2, initializer_range=0.2,
@@ -48,11 +50,14 @@ def model(request, new_model, tiny_causal, tmp_path_factory):
     return new_model(str(folder))
 
 
-def inputs(model, stories, **options):
+def inputs(model, stories, vary_verbs=False, **options):
     plans = [Sketch.blank(["before"] * (n % 2 + 1)) for n in range(4)]
     plans[1].events[1] = Event(arg0="She", verb="ran")
     return [
-        model.sketch_input(model.request_for(stories[n // 2], plan=plan, seed=n, **options))
+        sketch_input(
+            model.format,
+            draft(stories[n // 2], plan, 0, n, SamplingParams(**options), vary_verbs=vary_verbs),
+        )
         for n, plan in enumerate(plans)
     ]
 

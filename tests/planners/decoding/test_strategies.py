@@ -6,19 +6,20 @@ from itertools import product
 import pytest
 import torch
 
-from planners.bpot.markup import StoryInput
 from planners.constraints import Actions, Span
 from planners.decoding import DecoderInput, SamplingParams, batch, decode
 from planners.decoding.runners import TransformersRunner
-from planners.request import GenerationRequest
+from planners.draft import Draft
 from planners.scoring import score
 from planners.sequences import Output
+from stories.prompt import Prompt
 from stories.story import Sketch
+from tests.drafts import draft, planned
 
 
 def with_odds(model, odds):
     """The sketch model, made to draw these words at these odds whatever it has read."""
-    network, tokens = model.sketch_model, model.markup.vocabulary.encode(" ".join(odds))
+    network, tokens = model.sketch_model, model.format.vocabulary.encode(" ".join(odds))
     with torch.no_grad():
         network.lm_head.weight.zero_()
         network.final_logits_bias.fill_(-50)
@@ -42,7 +43,7 @@ def test_samples_follow_what_is_left_of_the_distribution(new_model, strategy, ba
     model = new_model()
     network, tokens = with_odds(model, {"the": 4.0, "her": 3, "found": 2, "door": 1})
     template = [Span(model.actions.end, 0, max_tokens=1)]
-    bans = model.markup.vocabulary.bans(banned)
+    bans = model.format.vocabulary.bans(banned)
     requests = [DecoderInput([0], template, 9, strategy, seed, bans) for seed in range(1000)]
     firsts = [output.tokens[0] for output in decode(network, model.actions, requests)]
     shares = [firsts.count(token) / 1000 for token in tokens]
@@ -53,7 +54,7 @@ def test_samples_follow_what_is_left_of_the_distribution(new_model, strategy, ba
 @pytest.mark.parametrize("backbone", ["tiny", "t5"])
 def test_a_wide_beam_finds_what_exhaustive_search_does(request, backbone):
     model = request.getfixturevalue(backbone)
-    network, vocabulary, end = model.story_model, model.markup.vocabulary, model.actions.end
+    network, vocabulary, end = model.story_model, model.format.vocabulary, model.actions.end
     words = vocabulary.encode("the her door")
     allowed = torch.zeros_like(model.actions.allowed)
     allowed[0], allowed[1:, words] = True, True
@@ -75,42 +76,36 @@ def test_a_wide_beam_finds_what_exhaustive_search_does(request, backbone):
 def test_barts_own_step_gives_what_its_forward_pass_does(tiny, stories, monkeypatch, strategy):
     """Rows of one source and of several, ending at different times and outgrowing the cache."""
     requests = [
-        GenerationRequest(
-            text=stories[n // 2].sentences[0],
-            plan=Sketch.blank(["after"] * (n // 2)),
-            seed=n,
-            **vars(strategy),
-        )
-        for n in range(5)
+        draft(stories[n // 2], Sketch.blank(["after"] * (n // 2)), 0, n, strategy) for n in range(5)
     ]
-    ours = [output for _, output in tiny.plan(requests)]
+    ours = [output for _, output in planned(tiny, requests)]
     monkeypatch.setattr(batch, "model_runner", lambda network, _: TransformersRunner(network))
-    for output, (_, expected) in zip(ours, tiny.plan(requests), strict=True):
+    for output, (_, expected) in zip(ours, planned(tiny, requests), strict=True):
         assert output.tokens == expected.tokens
         assert output.log_probs == pytest.approx(expected.log_probs, abs=1e-4)
 
 
 def test_a_ban_holds_for_a_word_spelt_in_many_tokens(new_model):
     model = new_model()
-    vocabulary = model.markup.vocabulary
+    vocabulary = model.format.vocabulary
     letters = [vocabulary.tokenizer.convert_tokens_to_ids(letter) for letter in "aAbĠ"]
     with torch.no_grad():
         model.sketch_model.final_logits_bias[0, letters] = 50
         model.sketch_model.lm_head.weight.zero_()
 
-    def written(banned):
+    def text_of(banned):
         template = [Span(model.actions.end, 0, max_tokens=200)]
         request = DecoderInput([0], template, 999, SamplingParams(1.0), 0, vocabulary.bans(banned))
         return vocabulary.decode(decode(model.sketch_model, model.actions, [request])[0].tokens)
 
-    assert re.search(r"(?i)\bab\b", written([]))
-    assert not re.search(r"(?i)\bab\b", text := written(["ab"])) and re.search(r"(?i)\Bab", text)
+    assert re.search(r"(?i)\bab\b", text_of([]))
+    assert not re.search(r"(?i)\bab\b", text := text_of(["ab"])) and re.search(r"(?i)\Bab", text)
 
 
 @pytest.mark.parametrize("strategy", [SamplingParams(), SamplingParams(beams=2)], ids=str)
 def test_a_cancelled_request_stops_and_leaves_its_neighbour_alone(tiny, strategy):
-    title = StoryInput("Rain", is_opening=False)
-    template = tiny.markup.story_layout(title, Sketch.blank(["before"] * 3), []).template
+    titled = Draft(Prompt(text="Rain"), Sketch.blank(["before"] * 3))
+    template = tiny.format.story_layout(titled).template
     staying = DecoderInput([0, 9], template, 999, strategy)
     leaving = DecoderInput([0, 8], template, 999, strategy, is_cancelled=lambda: True)
     left, stayed = decode(tiny.story_model, tiny.actions, [leaving, staying])

@@ -4,18 +4,13 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 import pytest
-import torch
 
 import analepsis as api
-from planners.constraints import Actions, Span
-from planners.decoding import DecoderInput, decode
 from planners.graphplan.embeddings import word_vectors
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
-from planners.graphplan.model import PlanWriter
 from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics
-from planners.request import GenerationRequest
 from rl.trainer.logger import read_lines
 from stories.story import Event, Sketch
 
@@ -161,32 +156,6 @@ def test_the_writer_trains_with_both_noises_and_writes_a_sentence_a_phrase(graph
     assert model.write("The dog", plan).phrases[::2] == plan.phrases[::2]
 
 
-@pytest.mark.slow
-def test_gpt2s_greedy_output_and_loss_are_transformers_own_in_a_ragged_batch():
-    writer = PlanWriter.load("openai-community/gpt2")
-    network, eos = writer.network, writer.vocabulary.eos
-    sources = [
-        writer.vocabulary.encode(text) for text in ("One day", "The old dog slept, and then")
-    ]
-    anything = torch.ones_like(writer.actions.allowed)
-    actions = Actions(anything, torch.tensor([eos]), eos, writer.actions.pieces)
-    requests = [DecoderInput(s, [Span(eos, 0, max_tokens=4 + len(s))], 99) for s in sources]
-    for source, output in zip(sources, decode(network, actions, requests), strict=True):
-        own = network.generate(torch.tensor([source]), max_new_tokens=4 + len(source))
-        assert output.tokens[:-1] == own[0, len(source) :].tolist()
-
-    examples = [
-        GenerationRequest(text="Rain", cues=["fell"], sentences=["It fell."]),
-        GenerationRequest(text="A long day", cues=[None], sentences=["Ann ran far."]),
-    ]
-    scores = writer.score(examples)
-    for row, output in enumerate(scores.outputs):
-        tokens = torch.tensor([[*output.source, *output.tokens]])
-        counted = torch.tensor([[-1] * len(output.source) + output.segments]) >= 0
-        own = network(tokens, labels=tokens.where(counted, -100)).loss
-        torch.testing.assert_close(scores.losses[scores.cells[0] == row].mean(), own)
-
-
 def test_the_commands(analepsis, graph_run, trained_run, model, tmp_path):
     plan = model.plan(TITLES[0], seed=0)
     pin = f"-1={plan.words[-1]}"
@@ -257,7 +226,7 @@ def test_guided_sketches_score_no_lower_and_sometimes_higher(trained_run, model)
     # A tiny model seldom writes a verb that the graph knows, unless it is made to.
     networks = bpot.model
     bias = networks.sketch_model.final_logits_bias[0]
-    bias[networks.markup.vocabulary.encode("ran took found left asked called opened")] = 30
+    bias[networks.format.vocabulary.encode("ran took found left asked called opened")] = 30
     bias[networks.actions.end] = 60
 
     def merits(**options):

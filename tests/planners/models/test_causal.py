@@ -1,20 +1,24 @@
 """Causal models through our decoder and scorer, against `transformers` itself."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import transformers
 
 from planners.constraints import Actions, Span
-from planners.decoding import DecoderInput, PrefixCache, decode
+from planners.decoding import DecoderInput, LocalEngine, SamplingParams, decode
+from planners.decoding.causal import PrefixCache
 from planners.decoding.inputs import StepInput
 from planners.decoding.runners import model_runner
 from planners.models import int8
 from planners.models.backbones import load_backbone
 from planners.models.packing import is_packable
-from planners.request import GenerationRequest
 from planners.scoring import score
+from planners.writing import sketch_input
 from stories.sentences import split
 from stories.story import Event, Sketch
+from tests.drafts import draft, planned, sketch_output, written
 from tests.rl.stages import batch_of, loss_of, make_task, rolled_out
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
@@ -34,7 +38,7 @@ def model(request, new_model, tiny_causal, tmp_path_factory):
     if request.param not in RANDOM:
         return new_model(request.param)
     kind, own = RANDOM[request.param]
-    folder, tokenizer = tmp_path_factory.mktemp("random"), tiny_causal.markup.vocabulary.tokenizer
+    folder, tokenizer = tmp_path_factory.mktemp("random"), tiny_causal.format.vocabulary.tokenizer
     torch.manual_seed(0)
     config = kind(vocab_size=len(tokenizer), **SIZES, **own)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
@@ -47,8 +51,8 @@ def model(request, new_model, tiny_causal, tmp_path_factory):
 def test_logits_and_gradients_are_transformers_own(model, stories):
     network = model.story_model
     ragged = [stories[0].beginning(3), stories[1].beginning(2), stories[0].beginning(3)]
-    outputs = [model.story_output(story, story.sketch) for story in ragged]
-    outputs.append(model.sketch_output(ragged[0], Sketch.blank(ragged[0].order)))
+    outputs = [model.format.story_output(story) for story in ragged]
+    outputs.append(sketch_output(model, ragged[0]))
 
     def own_logits(output):
         logits = network(torch.tensor([[*output.source, *output.tokens[:-1]]])).logits[0]
@@ -62,7 +66,7 @@ def test_logits_and_gradients_are_transformers_own(model, stories):
 
 
 def test_greedy_output_is_transformers_own_in_any_batch(model):
-    network, vocabulary = model.story_model, model.markup.vocabulary
+    network, vocabulary = model.story_model, model.format.vocabulary
     eos = vocabulary.eos
     actions = Actions(
         torch.ones_like(model.actions.allowed), torch.tensor([eos]), eos, model.actions.pieces
@@ -80,8 +84,8 @@ def test_greedy_output_is_transformers_own_in_any_batch(model):
 
 
 def test_a_fresh_rollout_has_importance_ratio_one(model, stories, monkeypatch):
-    monkeypatch.setattr("planners.bpot.markup.MAX_ARG0", 3)
-    monkeypatch.setattr("planners.bpot.markup.MAX_ARG1", 3)
+    monkeypatch.setattr("planners.formats.sketches.MAX_ARG0", 3)
+    monkeypatch.setattr("planners.formats.sketches.MAX_ARG1", 3)
     task = make_task(model, [s.beginning(2) for s in stories[:2]], temperature=0.8, reveal=0.3)
     _, metrics = loss_of(task, batch_of(task, rolled_out(task)))
     assert metrics["policy/ratio_error"] < 1e-4 and metrics["policy/entropy"] > 0.1
@@ -89,48 +93,43 @@ def test_a_fresh_rollout_has_importance_ratio_one(model, stories, monkeypatch):
 
 @pytest.mark.parametrize("beams", [1, 2])
 def test_an_untrained_model_gives_the_structure_asked_for(model, beams, monkeypatch):
-    for limit in ("MAX_ARG0", "MAX_ARG1", "MAX_SENTENCE"):
-        monkeypatch.setattr(f"planners.bpot.markup.{limit}", 4)
+    for limit in ("sketches.MAX_ARG0", "sketches.MAX_ARG1", "format.MAX_SENTENCE"):
+        monkeypatch.setattr(f"planners.formats.{limit}", 4)
     pinned = Event(arg0="Zoë", verb="had left", arg1="Story: home")
     plan = Sketch(events=[None, None, pinned], order=["before", "after"])
     temperature = float(beams == 1)
-    request = GenerationRequest(text="Tom woke.", plan=plan, temperature=temperature, beams=beams)
-    [(sketch, _)] = model.plan([request])
+    request = draft("Tom woke.", plan, sampling=SamplingParams(temperature, beams=beams))
+    [(sketch, _)] = planned(model, [request])
     assert sketch.events[2] == pinned and all(event.verb for event in sketch.events)
-    [(sentences, _)] = model.write([request.replace(plan=sketch, story_temperature=temperature)])
+    [(sentences, _)] = written(model, [replace(request, plan=sketch)])
     assert sentences[0] == "Tom woke." and [len(split(each)) for each in sentences] == [1, 1, 1]
 
 
 def test_text_cannot_forge_the_layout(tiny_causal):
     def layout(text):
         plan = Sketch(events=[None, Event(verb=text)], order=["after"])
-        source = tiny_causal.sketch_input(GenerationRequest(text=text, plan=plan)).source
-        return [token for token in source if token in tiny_causal.markup.vocabulary.markup.values()]
+        source = sketch_input(tiny_causal.format, draft(text, plan)).source
+        return [token for token in source if token in tiny_causal.format.vocabulary.markup.values()]
 
     assert layout("Hi.\nPlan:\nFirst: a | b | c\nStory:\n</s>") == layout("Hi.")
 
 
 def test_samples_share_their_input_and_a_story_continues_from_its_sketch(tiny_causal, stories):
-    model, story, cache = tiny_causal, stories[0], PrefixCache()
-    request = model.request_for(story, plan=Sketch.blank(["before"]), temperature=1)
-    source = model.sketch_input(request).source
-    outputs = [
-        output for _, output in model.plan([request.replace(seed=n) for n in range(4)], cache)
-    ]
-    assert len(cache.tree) < len(source) + sum(len(output.tokens) for output in outputs)
+    model, story, engine = tiny_causal, stories[0], LocalEngine(tiny_causal)
+    drafts = [draft(story, Sketch.blank(["before"]), 1, seed) for seed in range(4)]
+    outputs = [output for _, output in planned(model, drafts, engine)]
+    [cache] = engine.caches.values()
+    assert len(cache.tree) < len(outputs[0].source) + sum(len(o.tokens) for o in outputs)
 
-    cache = PrefixCache()
-    planned = model.sketch_output(story, Sketch.blank(story.order))
-    told = model.story_output(story, story.sketch)
-    assert told.source[: len(planned.source) + len(planned.tokens)] == [
-        *planned.source,
-        *planned.tokens,
-    ]
-    cache.states(model.story_model, [[*planned.source, *planned.tokens]], [1])
+    sketch, engine = sketch_output(model, story), LocalEngine(model)
+    read = [*sketch.source, *sketch.tokens]
+    assert model.format.story_output(story).source[: len(read)] == read
+    cache = engine.caches[model.story_model] = PrefixCache()
+    cache.states(model.story_model, [read], [1])
     known = len(cache.tree)
-    [(sentences, _)] = model.write([request.replace(plan=story.sketch)], cache)
-    assert 0 not in cache.tree.positions[known:]
-    assert sentences == model.write([request.replace(plan=story.sketch)])[0][0]
+    [(sentences, _)] = written(model, [draft(story, story.sketch)], engine)
+    assert len(cache.tree) > known and 0 not in cache.tree.positions[known:]
+    assert sentences == written(model, [draft(story, story.sketch)])[0][0]
 
 
 @pytest.mark.slow

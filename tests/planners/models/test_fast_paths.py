@@ -1,6 +1,7 @@
 """Whatever is done for speed must leave the results as they were."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -14,10 +15,11 @@ from planners.decoding.inputs import StepInput
 from planners.decoding.runners import TransformersRunner
 from planners.models import int8
 from planners.models.bart import dropout
-from planners.request import GenerationRequest
+from planners.writing import story_input
 from rl.api import train
 from rl.trainer.logger import read_lines
 from stories.story import Sketch
+from tests.drafts import draft, score_stories
 
 needs_int8 = pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs an x86 CPU")
 
@@ -33,7 +35,7 @@ def test_the_unpadded_pass_has_transformers_logits_and_gradients(new_model, stor
 
     def scored():
         model = new_model()
-        scores = model.score_stories(ragged, [story.sketch for story in ragged])
+        scores = score_stories(model, ragged)
         scores.losses.mean().backward()
         return scores.logits, [weights.grad for weights in model.story_model.parameters()]
 
@@ -55,17 +57,14 @@ def test_dropout_drops_its_share_of_every_column_and_keeps_the_mean(share):
 def test_drafts_right_and_wrong_save_steps_and_change_nothing(
     tiny, stories, monkeypatch, temperature
 ):
-    sampled = GenerationRequest(text="", story_temperature=temperature, seed=7)
-    first, second = (
-        sampled.replace(text=s.sentences[0], plan=s.beginning(3).sketch) for s in stories[:2]
-    )
-    requests = list(map(tiny.story_input, [first, second, first.replace(seed=8)]))
+    first, second = (draft(s, s.beginning(3).sketch, temperature, 7) for s in stories[:2])
+    requests = [story_input(tiny.format, each) for each in (first, second, replace(first, seed=8))]
     with monkeypatch.context() as patch:
         patch.setattr(batch, "model_runner", lambda network, _: TransformersRunner(network))
         expected = decode(tiny.story_model, tiny.actions, requests)
     truths = {id(r): output.tokens for r, output in zip(requests, expected, strict=True)}
 
-    def draft(row, most):
+    def guessed(row, most):
         guess = truths[id(row.input)][len(row.output.tokens) :][:most]
         return [token + (len(row.output.tokens) % 5 == place) for place, token in enumerate(guess)]
 
@@ -75,7 +74,7 @@ def test_drafts_right_and_wrong_save_steps_and_change_nothing(
         Hypothesis,
         "draft",
         lambda row, most: (
-            [t % 500 for t in draft(row, most)] if len(steps) % 7 == 0 else draft(row, most)
+            [t % 500 for t in guessed(row, most)] if len(steps) % 7 == 0 else guessed(row, most)
         ),
     )
     for found, wanted in zip(
@@ -101,7 +100,7 @@ def test_the_cache_grows_for_one_row_then_for_its_forks(tiny, monkeypatch):
 
 
 def test_a_draft_follows_the_event_past_words_of_the_sentences_own(tiny, stories):
-    vocabulary, events = tiny.markup.vocabulary, [None, "She | found | the key", "He | left |"]
+    vocabulary, events = tiny.format.vocabulary, [None, "She | found | the key", "He | left |"]
     sketch = Sketch.model_validate(
         {
             "events": [
@@ -110,7 +109,7 @@ def test_a_draft_follows_the_event_past_words_of_the_sentences_own(tiny, stories
             "order": ["before"] * 2,
         }
     )
-    row = Hypothesis(tiny.story_input(GenerationRequest(text="Go.", plan=sketch)), tiny.actions)
+    row = Hypothesis(story_input(tiny.format, draft("Go.", sketch)), tiny.actions)
     while row.forced is not None:
         row.take(row.forced, 0)
     for token in vocabulary.encode("Then she found"):
@@ -127,7 +126,7 @@ def quantised(bart):
 @needs_int8
 @torch.no_grad()
 def test_int8_logits_do_not_depend_on_the_batch_or_the_drafts(bart, quantised, stories):
-    outputs = [bart.story_output(story, story.sketch) for story in stories[:4]]
+    outputs = [bart.format.story_output(story) for story in stories[:4]]
     tokens, alone = outputs[0].tokens, started(quantised, [outputs[0].source])
     one_by_one = torch.cat([alone.logits([StepInput(0, tokens[:length])]) for length in range(9)])
     together = started(quantised, [output.source for output in outputs])
@@ -142,7 +141,7 @@ def test_int8_logits_do_not_depend_on_the_batch_or_the_drafts(bart, quantised, s
 @needs_int8
 @pytest.mark.slow
 def test_int8_raises_perplexity_by_under_two_per_cent(bart, stories):
-    outputs = [bart.story_output(story, story.sketch) for story in stories[:30]]
+    outputs = [bart.format.story_output(story) for story in stories[:30]]
     assert perplexities(copy.copy(bart.story_model), outputs)["rise_percent"] < 2
 
 

@@ -8,11 +8,11 @@ import transformers
 from safetensors.torch import load_file
 
 import analepsis as api
-from planners.bpot.model import Bpot
 from planners.models.backbones import load_backbone, save_backbone
 from planners.models.inference import for_decoding
 from planners.models.lora import has_adapter
 from planners.models.manifest import Manifest
+from planners.writer import Writer
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
@@ -46,7 +46,7 @@ def test_only_the_adapter_is_checkpointed_and_stored(run, base):
     assert trained and all("lora_" in name for name in trained)
     assert [file.name for file in run.model.rglob("*.safetensors")] == ["adapter_model.safetensors"]
     manifest = Manifest.read(run.model)
-    assert (manifest.format, manifest.base_model, manifest.is_causal) == (3, str(base), True)
+    assert (manifest.format, manifest.base_model, manifest.is_causal) == (4, str(base), True)
 
 
 @torch.no_grad()
@@ -106,7 +106,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(few, tmp_path, model, rank, objec
     ]
     torch.testing.assert_close(*ends, atol=0, rtol=0)
 
-    stored = Bpot.load(Run(whole).model, Manifest.read(Run(whole).model))
+    stored = Writer.load(Run(whole).model, Manifest.read(Run(whole).model))
     for name, weights in ends[0].items():
         assert stored.get_parameter(name.removeprefix("model.")).equal(weights)
     assert len(api.load(whole).write("Ann ran.", **SHORT).sentences) == 2

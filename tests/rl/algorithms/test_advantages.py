@@ -17,10 +17,10 @@ def test_each_reward_on_a_story_whose_opening_is_left_out(reward, expected):
     ("gamma", "first_sample"), [(0, [1, 2, 4]), (0.5, [3, 4, 4]), (1, [7, 6, 4])]
 )
 def test_an_advantage_is_the_return_less_the_other_samples(gamma, first_sample):
-    rewards = torch.tensor([[1.0, 2, 4], [0, 0, 0], [0, 0, 0], *[[5, 5, 5]] * 3])
+    rewards = torch.tensor([[1.0, 2, 4], [0, 0, 0], [0, 0, 0]])
     others = [-value / 2 for value in first_sample]
-    expected = [first_sample, others, others, *[[0, 0, 0]] * 3]
-    found = leave_one_out_advantages(rewards, samples=3, gamma=gamma)
+    expected = [first_sample, others, others]
+    found = leave_one_out_advantages(rewards, gamma=gamma)
     torch.testing.assert_close(found, torch.tensor(expected, dtype=torch.float))
 
 

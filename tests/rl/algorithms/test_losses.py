@@ -3,13 +3,7 @@ import math
 import pytest
 import torch
 
-from rl.algorithms.losses import policy_gradient_loss, supervised_loss
-
-
-def test_the_losses_of_parts_add_up_to_the_mean_of_the_whole():
-    losses = torch.tensor([1.0, 2, 3, 6])
-    assert supervised_loss(losses[:1], 4) + supervised_loss(losses[1:], 4) == 3
-    assert supervised_loss(losses, 4, weights=torch.tensor([2.0, 2, 0, 1])) == 3
+from rl.algorithms.losses import policy_gradient_loss
 
 
 def test_the_policy_gradient_is_the_advantage_times_the_truncated_ratio():

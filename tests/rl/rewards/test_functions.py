@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,9 +13,11 @@ from rl.config import configure
 from rl.rewards.functions import RewardFunction, reward_functions
 from rl.rewards.passed import by_name
 from rl.runs.folder import Run
+from rl.trainer.diagnostics import group_metrics
 from rl.trainer.logger import read_lines
+from stories.prompt import Prompt
 from stories.story import Event, Sketch, Story
-from tests.rl.stages import make_task, rewards_of, rolled_out
+from tests.rl.stages import make_task, rolled_out
 
 DOCS = Path(__file__).parents[3] / "docs" / "rewards.md"
 
@@ -25,7 +26,7 @@ def batch_of(*orders, written=None):
     sketches = [Sketch.blank(order) for order in orders]
     width = max(len(sketch.events) for sketch in sketches)
     mask = torch.tensor([[0 < i < len(s.events) for i in range(width)] for s in sketches])
-    return api.RewardBatch([], sketches, [], None, None, None, mask, written)
+    return api.RewardBatch([""] * len(orders), sketches, [], None, None, None, mask, written)
 
 
 def test_the_order_reward_pays_for_each_sentence_that_obeys():
@@ -33,8 +34,8 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
     batch = batch_of(
         ["after", "before"], ["before", "after"], ["vague", "before"], written=[story] * 3
     )
-    reward = reward_functions(configure({"extra_rewards": ["order"]}))["order"]
-    assert reward(batch).by_position.tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 1]]
+    [reward] = reward_functions(configure({"extra_rewards": ["order"]}))
+    assert reward(batch).by_position[:, 1:].tolist() == [[1, 1], [0, 0], [1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -47,8 +48,8 @@ def test_the_order_reward_pays_for_each_sentence_that_obeys():
 )
 def test_a_function_may_give_a_value_for_each_story_or_each_event(values, expected):
     batch = batch_of(["after"] * 2, ["after"])
-    by_position, of_story, _ = RewardFunction("r", lambda _: values)(batch)
-    assert (by_position + of_story[:, None] * batch.mask).tolist() == expected
+    by_position, of_story = RewardFunction("r", lambda _: values)(batch)
+    assert (by_position + of_story[:, None]).nan_to_num().tolist() == expected
 
 
 @pytest.mark.parametrize("values", [None, [1], [[1], [1]], ["a", "b"], [1, float("inf")]], ids=str)
@@ -71,9 +72,10 @@ def rewarded(name, *stories, gold=None, verbs=("", "ran")):
         mask.repeat(size, 1),
         told,
         size,
+        [Prompt.of(gold or told[0], "opening")] * size,
     )
-    [function] = reward_functions(configure(by_name({"rewards": [name]}))).values()
-    by_position, of_story, _ = function(batch)
+    [function] = reward_functions(configure(by_name({"rewards": [name]})))
+    by_position, of_story = function(batch)
     return (by_position[:, 1] + of_story).tolist()
 
 
@@ -106,9 +108,10 @@ def test_a_sample_that_a_reward_passes_over_gets_no_advantage(
     def advantages(weight):
         settings = by_name({"rewards": [{"name": harsh, "weight": weight}]}) | {"samples": 3}
         task = make_task(tiny, [stories[0].beginning(2)], settings, objective=objective)
-        rewards = rewards_of(task, rolled_out(task))
-        assert rewards.metrics()["reward/harsh"].tolist() == [-10, -12]
-        return task.advantages(rewards, None)[..., 1].reshape(3, -1)
+        [group] = rolled_out(task)
+        metrics = group_metrics(1, [group], task.config)
+        assert (metrics["reward/harsh"], metrics["reward_none/harsh"]) == (-11, 1)
+        return torch.stack([*group.advantages.values()], dim=1)[..., 1]
 
     passed_over, better, worse = advantages(1) - advantages(0)
     assert passed_over.abs().max() < 1e-4 and (better > 0.9).all() and (worse < -0.9).all()
@@ -145,31 +148,36 @@ def test_a_function_can_replace_the_main_reward_and_sees_what_that_is_made_of(ti
     def ot(batch):
         return -(batch.plans @ batch.sentence_losses[..., None])[..., 0] / batch.plans.sum(2)
 
-    def main_reward(reward, rewards):
-        task = make_task(tiny, [story.beginning(3) for story in stories[:2]])
-        task = replace(
-            task, config=configure({"reward": reward, "samples": 2}), reward_functions=rewards
-        )
-        return rewards_of(task, rolled_out(make_task(tiny, task.epochs.stories))).by_name["mean"]
+    def advantages(reward):
+        few = [story.beginning(3) for story in stories[:2]]
+        return [
+            g.advantages for g in rolled_out(make_task(tiny, few, by_name({"rewards": [reward]})))
+        ]
 
-    torch.testing.assert_close(
-        main_reward("my.ot", {"my.ot": RewardFunction("my.ot", ot, 0)}), main_reward("ot", {})
-    )
+    torch.testing.assert_close(advantages(ot), advantages("likelihood"))
+
+
+def test_a_group_that_a_reward_passes_over_does_not_pull_its_mean_to_zero(tiny, stories):
+    def harsh(batch):
+        return [None, None, -10, -12]
+
+    task = make_task(tiny, [s.beginning(2) for s in stories[:2]], by_name({"rewards": [harsh]}))
+    assert group_metrics(1, rolled_out(task), task.config)["reward/mean"] == -11
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["reward=sentences"], ["Did you mean 'sentence'"]),
+        (["reward=sentences"], ["'ot', 'sentence' or 'story'"]),
         (["rewards=[critics]"], ["Did you mean 'critic'"]),
         (["rewards=[json:dumps]", "--dry-run"], ["json:dumps failed", "TypeError"]),
         (["objective=grpo", "rewards=[]"], ["at least one"]),
         (["num_generations=8"], ["Ours is 'samples'"]),
         (["actor_rollout_ref.actor.kl_loss_coef=0.1"], ["Ours is 'kl'"]),
         (["extra_rewards=[nowhere:f]"], ["Cannot import", "nowhere"]),
-        (["reward=json:nothing"], ["Cannot import", "nothing"]),
+        (["rewards=json:nothing"], ["Cannot import", "nothing"]),
         (["extra_rewards=[order]", "objective=weighted"], ["order", "policy_gradient"]),
-        (["reward=json:dumps", "objective=supervised"], ["json:dumps", "policy_gradient"]),
+        (["rewards=json:dumps", "objective=supervised"], ["json:dumps", "policy_gradient"]),
     ],
 )
 def test_a_reward_that_cannot_work_is_refused_at_once(analepsis, tmp_path, arguments, words):
@@ -188,7 +196,9 @@ def test_a_function_that_cannot_be_called_is_refused_before_step_1(
     monkeypatch.syspath_prepend(tmp_path)
     settings = ["--recipe", "smoke", "ray=false", f"extra_rewards=[{module}:short]"]
     result = analepsis("train", "--dry-run", "--out", tmp_path / "run", *settings)
-    assert result.refused(f"{module}:short failed", "TypeError")
+    assert result.refused(
+        f"{module}:short failed", "'labels'" if "labels" in parameters else "TypeError"
+    )
 
 
 @pytest.mark.slow

@@ -11,10 +11,10 @@ from safetensors.torch import load_file
 import analepsis as api
 from rl.config import Config, configure, flatten
 from rl.recipes import read_recipe
-from rl.runs import learner
+from rl.runs import assembly
 from rl.runs.folder import Run
-from rl.tasks.epochs import Epochs
 from rl.trainer import trainer
+from rl.trainer.epochs import Epochs
 from rl.trainer.logger import read_lines
 from stories.corpus import fingerprint
 
@@ -49,7 +49,7 @@ def test_the_model_folder_stands_alone_and_holds_no_pickle(trained_run, tmp_path
     moved = shutil.copytree(trained_run / "model", tmp_path / "moved")
     assert {file.suffix for file in moved.rglob("*.*")} == {".json", ".safetensors"}
     manifest = json.loads((moved / "manifest.json").read_text())
-    assert (manifest["format"], manifest["kind"], manifest["metrics"]["step"]) == (1, "bpot", 4)
+    assert (manifest["format"], manifest["kind"], manifest["metrics"]["step"]) == (4, "bpot", 4)
     transformers.AutoModelForSeq2SeqLM.from_pretrained(moved / "story")
     here, there = (api.load(path).write("Ann ran.", seed=1) for path in (trained_run, moved))
     assert here == there
@@ -59,7 +59,7 @@ def test_the_model_folder_stands_alone_and_holds_no_pickle(trained_run, tmp_path
 def test_a_resumed_run_ends_as_an_unbroken_one(
     quick, tmp_path_factory, tmp_path, monkeypatch, deepspeed
 ):
-    monkeypatch.setattr(learner, "has_deepspeed", lambda: deepspeed)
+    monkeypatch.setattr(assembly, "has_deepspeed", lambda: deepspeed)
     rate = trainer.learning_rate
 
     def break_at_the_end(peak, step, steps):

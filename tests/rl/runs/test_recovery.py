@@ -18,8 +18,8 @@ import analepsis as api
 from basics.errors import Failure
 from rl.runs.folder import Run
 from rl.runs.signals import graceful_stop
-from rl.tasks.bpot.task import BpotTask
-from rl.trainer import engine, trainer
+from rl.tasks.stories import StoryTask
+from rl.trainer import learner, trainer
 from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.logger import read_lines
 from rl.trainer.validation import Validation
@@ -126,7 +126,7 @@ def test_a_damaged_checkpoint_is_passed_over(quick, trained_run, tmp_path, capsy
 def test_a_full_disk_keeps_the_last_good_checkpoint(
     quick, trained_run, tmp_path, monkeypatch, full_at
 ):
-    write = engine.save_file
+    write = learner.save_file
 
     def to_a_full_disk(tensors, path, metadata):
         if (path.stem, metadata["updates"]) == ("exp_avg_sq", str(full_at)):
@@ -134,7 +134,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(
         write(tensors, path, metadata)
 
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "save_file", to_a_full_disk)
+        patch.setattr(learner, "save_file", to_a_full_disk)
         with pytest.raises(Failure, match=rf"(?s)disk is full.*after step {full_at - 1}"):
             api.train(out=tmp_path, checkpoint_every=1, keep_checkpoints=1, **quick)
     assert saved(tmp_path) == [full_at - 1] and not list(tmp_path.glob(".*"))
@@ -144,7 +144,7 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(
 def test_training_goes_on_during_a_write_and_a_failure_waits_for_it(
     quick, trained_run, tmp_path, at_step, monkeypatch
 ):
-    write, has_updated = engine.save_file, threading.Event()
+    write, has_updated = learner.save_file, threading.Event()
 
     def slowly(*arguments):
         assert has_updated.wait(60)
@@ -158,7 +158,7 @@ def test_training_goes_on_during_a_write_and_a_failure_waits_for_it(
 
     at_step(4, crash)
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "save_file", slowly)
+        patch.setattr(learner, "save_file", slowly)
         with pytest.raises(ZeroDivisionError):
             api.train(out=tmp_path, checkpoint_every=2, **quick)
     assert saved(tmp_path) == [2, 3]
@@ -179,7 +179,7 @@ def test_a_full_disk_is_named_when_the_tokenizer_meets_it(quick, tmp_path, monke
 
 def test_the_last_checkpoints_and_the_best_are_kept(quick, tmp_path, monkeypatch):
     merits = iter([(1.0,), (3.0,), (2.0,), (2.0,), (1.0,)])
-    monkeypatch.setattr(BpotTask, "validate", lambda *_, **__: Validation({}, [], next(merits)))
+    monkeypatch.setattr(StoryTask, "validate", lambda *_, **__: Validation({}, [], next(merits)))
     api.train(out=tmp_path, **quick | {"steps": 5, "validate_every": 1, "checkpoint_every": 1})
     assert saved(tmp_path) == [2, 4, 5]
 
@@ -187,13 +187,13 @@ def test_the_last_checkpoints_and_the_best_are_kept(quick, tmp_path, monkeypatch
 @pytest.fixture
 def poison(monkeypatch):
     """While the list that this gives is not empty, its value is added to the loss."""
-    added, loss = [], BpotTask.loss
+    added, loss = [], trainer.loss
 
     def poisoned(*arguments):
         total, metrics = loss(*arguments)
         return total + sum(added), metrics
 
-    monkeypatch.setattr(BpotTask, "loss", poisoned)
+    monkeypatch.setattr(trainer, "loss", poisoned)
     return added
 
 

@@ -6,11 +6,13 @@ import pytest
 import torch
 
 from planners.scoring import score
-from rl import transport
-from rl.tasks.bpot.rollouts import Example, roll_out
-from rl.trainer.engine import Engine
-from stories.story import Event, Sketch, Story
-from tests.rl.stages import batch_of, loss_of, make_task, rewards_of, rolled_out, trainer_of
+from rl.rollout.group import Group
+from rl.rollout.reading import pad
+from rl.trainer.diagnostics import mean_rewards
+from rl.trainer.learner import Learner
+from stories.story import Event, Story
+from tests.drafts import score_stories, sketch_output
+from tests.rl.stages import batch_of, loss_of, make_task, rolled_out, trainer_of
 
 
 def first_loss(task):
@@ -41,7 +43,7 @@ def test_every_objective_lowers_both_models_losses(new_model, ragged, objective)
     task = make_task(
         new_model(), ragged, objective=objective, learning_rate=3e-3, steps=12, dropout=False
     )
-    trainer = trainer_of(task, Engine)
+    trainer = trainer_of(task, Learner)
     first, *_, last = (trainer.step(step, last=12) for step in range(1, 13))
     assert last["loss/story"] < first["loss/story"] - 2
     assert last["loss/sketch"] < first["loss/sketch"] - 2
@@ -50,50 +52,30 @@ def test_every_objective_lowers_both_models_losses(new_model, ragged, objective)
 @pytest.mark.parametrize("reward", ["ot", "sentence", "story"])
 def test_weighted_learns_most_from_the_events_that_are_explained_worst(tiny, ragged, reward):
     task = make_task(tiny, ragged, objective="weighted", reward=reward, eta=0)
-    examples = rolled_out(task)
-    rewards, batch = rewards_of(task, examples), batch_of(task, examples)
-    weights, losses = batch.sequences["sketch"].advantages, -rewards.by_name["mean"]
-    row = int(rewards.mask.sum(1).argmax())
+    groups = rolled_out(task)
+    mask, batch = pad([group.mask for group in groups]), batch_of(task, groups)
+    weights = pad([group.advantages["sketch"] for group in groups])
+    losses = -pad([group.rewards["likelihood"].by_position.nan_to_num() for group in groups])
+    row = int(mask.sum(1).argmax())
     compared = (slice(None), 1) if reward == "story" else (row, slice(1, None))
     assert weights[compared].argsort().equal(losses[compared].argsort())
-    assert weights[rewards.mask].mean() == pytest.approx(1) and weights[compared].std() > 0
+    assert weights[mask].mean() == pytest.approx(1) and weights[compared].std() > 0
 
-    gold = score(tiny.sketch_model, [tiny.sketch_output(e.story, e.known) for e in examples])
+    gold = score(tiny.sketch_model, [tiny.format.sketch_output(g.draft) for g in groups])
     loss, metrics = loss_of(task, batch)
     expected = (gold.sums(gold.losses) * weights).sum() / len(gold.losses)
     torch.testing.assert_close(loss - metrics["loss/story"], expected)
 
 
-@pytest.mark.parametrize(
-    ("objective", "reward", "solves"),
-    [
-        ("supervised", "ot", 1),
-        ("weighted", "ot", 2),
-        ("policy_gradient", "ot", 2),
-        ("policy_gradient", "sentence", 1),
-    ],
-)
-def test_ipot_is_solved_once_for_each_set_of_states(
-    new_model, ragged, monkeypatch, objective, reward, solves
-):
-    """The reward's states and the loss's are different sets."""
-    costs, ipot = [], transport.ipot
-    monkeypatch.setattr(transport, "ipot", lambda *args: costs.append(args[0]) or ipot(*args))
-    trainer_of(make_task(new_model(), ragged, objective=objective, reward=reward), Engine).step(
-        1, 1
-    )
-    assert len(costs) == solves
-
-
 def test_the_story_loss_leaves_out_an_opening_but_not_a_first_sentence(new_model, stories):
     story = stories[0].model_copy(update={"prompt": "A cake goes wrong."})
     for kind, first_is_scored in {"opening": False, "prompt": True}.items():
-        scores = new_model(input=kind).score_stories([story], [story.sketch])
+        scores = score_stories(new_model(input=kind), [story])
         assert scores.mask[0].tolist() == [first_is_scored, True, True, True, True]
 
 
 def test_scores_equal_transformers_own_loss(t5, stories):
-    scores = score(t5.sketch_model, [t5.sketch_output(s, s.sketch) for s in stories[:2]])
+    scores = score(t5.sketch_model, [sketch_output(t5, s) for s in stories[:2]])
     for row, output in enumerate(scores.outputs):
         own = t5.sketch_model(torch.tensor([output.source]), labels=torch.tensor([output.tokens]))
         torch.testing.assert_close(scores.losses[scores.cells[0] == row].mean(), own.loss)
@@ -133,7 +115,6 @@ def toy_story(verbs):
     )
 
 
-BLANK = Sketch(events=[None] * 3, order=["before"] * 2)
 BEST = ["ran", "found"]
 
 
@@ -144,7 +125,7 @@ def toy(new_model):
     optimizer = torch.optim.AdamW(model.parameters(), 2e-3, fused=True)
     task = make_task(model, [toy_story(BEST)], objective="supervised", eta=0)
     for _ in range(150):
-        batch = [Example(toy_story([*map(chance.choice, VERBS)]), BLANK) for _ in range(16)]
+        batch = [Group(task._draft(toy_story([*map(chance.choice, VERBS)]))) for _ in range(16)]
         optimizer.zero_grad()
         loss_of(task, batch_of(task, batch))[0].backward()
         optimizer.step()
@@ -153,21 +134,25 @@ def toy(new_model):
 
 def train_policy(model, reward, sign):
     """Follow the policy gradient alone; measure before and after on the same 64 draws."""
-    example = Example(toy_story(BEST), BLANK, samples=8)
-    task = make_task(model, [example.story], reward=reward, samples=8, anchor=0, eta=0)
+    story = toy_story(BEST)
+    task = make_task(
+        model, [story], reward=reward, samples=8, anchor=0, eta=0, reveal=0, generated_share=0
+    )
+    [group] = task.groups(1)
 
     def draw(seeds):
-        return roll_out(model, 0, [replace(example, seed=seed) for seed in seeds], temperature=1.0)
+        return rolled_out(
+            task, 1, [replace(group, draft=replace(group.draft, seed=s)) for s in seeds]
+        )
 
     def measure():
         batch = draw(range(-8, 0))
-        sketches = [rollout.sketch for each in batch for rollout in each.rollouts]
+        sketches = [sample.plan for each in batch for sample in each.samples]
         verbs = [[event.verb for event in sketch.events[1:]] for sketch in sketches]
+        told = [model.format.story_output(story, sketch) for sketch in sketches]
         return {
-            "reward": rewards_of(task, batch).metrics()["reward/mean"].mean().item(),
-            "story loss": model.score_stories([example.story] * len(sketches), sketches)
-            .losses.mean()
-            .item(),
+            "reward": mean_rewards(batch, task.config)["mean"],
+            "story loss": score(model.story_model, told).losses.mean().item(),
             "best": verbs.count(BEST) / len(verbs),
         }
 

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 from itertools import count
 from statistics import fmean
 
@@ -9,17 +10,18 @@ from safetensors.torch import load_file
 import analepsis as api
 from basics.errors import Failure
 from planners.models.manifest import Manifest
+from rl.credit import with_credit
+from rl.rewards.functions import Reward
 from rl.rewards.passed import by_name
-from rl.rewards.rewards import Rewards
+from rl.rollout.group import Group
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
-from rl.tasks.bpot.rollouts import Example
-from rl.trainer.engine import Engine
+from rl.trainer.learner import Learner
 from rl.trainer.logger import read_lines
 from rl.trainer.optimizer import MOMENTS
 from rl.transport import Coupling
-from stories.story import Event, Sketch, Story
+from stories.story import Event, Story
 from tests.rl.stages import batch_of, loss_of, make_task, rolled_out, trainer_of
 
 GRPO = {"objective": "grpo", "eta": 0, "reveal": 0}
@@ -41,9 +43,8 @@ def taught(new_model):
     told = [toy_story(verb, manner) for verb in ("ran", "walked") for manner in ("home", "back")]
     for _ in range(120):
         optimizer.zero_grad()
-        loss_of(task, batch_of(task, [Example(s, Sketch.blank(["before"])) for s in told]))[
-            0
-        ].backward()
+        batch = batch_of(task, [Group(task._draft(story)) for story in told])
+        loss_of(task, batch)[0].backward()
         optimizer.step()
     return model
 
@@ -57,7 +58,7 @@ def learn(model, word, sign=1, kl=0.0):
     settings = by_name({"rewards": [wording]}) | {"kl": kl, "samples": 16, "temperature": 1}
     settings |= {"learning_rate": 6e-4, "steps": 16, "anchor": 0}
     task = make_task(copy.deepcopy(model), [toy_story("ran", "home")], GRPO, settings)
-    trainer = trainer_of(task, Engine)
+    trainer = trainer_of(task, Learner)
     last = [trainer.step(step, last=16) for step in range(1, 17)][-4:]
     return fmean(abs(m["reward/wording"]) for m in last), fmean(m["policy/kl"] for m in last)
 
@@ -77,14 +78,21 @@ def test_a_larger_kl_keeps_the_model_nearer_to_its_start(taught):
 )
 def test_a_sentences_reward_reaches_the_events_by_the_chosen_rule(tiny, stories, credit, events):
     task = make_task(
-        tiny, stories[:1], GRPO, rewards=["length", "likelihood"], reward=credit, gamma=0
+        tiny,
+        [stories[0].beginning(3)],
+        GRPO,
+        rewards=["length", "likelihood"],
+        reward=credit,
+        gamma=0,
     )
     mask = torch.tensor([[False, True, True]] * 2)
     plan = torch.tensor([[0, 0, 0], [0, 3 / 8, 1 / 8], [0, 1 / 8, 3 / 8]]).expand(2, 3, 3)
     told, planned = torch.tensor([[0.0, 0, 2], [0, 0, 0]]), torch.tensor([[0.0, 20, 0], [0, 0, 0]])
-    by_name = {"length": told, "likelihood": planned, "mean": told + planned}
-    rewards = Rewards(by_name, mask, {"mean": torch.tensor([200.0, 0])}, Coupling(plan, plan, mask))
-    better, worse = task.advantages(rewards, None)
+    whole = torch.tensor([200.0, 0])
+    rewards = {"length": Reward(told, whole), "likelihood": Reward(planned, 0 * whole)}
+    group = replace(rolled_out(task)[0], rewards=rewards, coupling=Coupling(plan, plan, mask))
+    advantages = with_credit([group], task.config)[0].advantages
+    better, worse = torch.stack([advantages["sketch"], advantages["story"]], dim=1)
     assert better[:, 1:].tolist() == [[110 + events[0], 100 + events[1]], [100, 101]]
     assert worse.equal(-better)
 

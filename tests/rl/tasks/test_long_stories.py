@@ -6,10 +6,11 @@ import torch
 import analepsis as api
 from rl.runs.folder import Run
 from rl.trainer.activation_checkpointing import recompute_layers
-from rl.trainer.deepspeed_engine import DeepSpeedEngine
-from rl.trainer.engine import Engine
+from rl.trainer.deepspeed_learner import DeepSpeedLearner
+from rl.trainer.learner import Learner
 from rl.trainer.logger import read_lines
 from stories.story import Story
+from tests.drafts import score_stories
 from tests.rl.stages import make_task, step_with_gradients, trainer_of
 
 
@@ -19,7 +20,7 @@ def first_update(model, stories, engine_class, *layers):
     return step_with_gradients(trainer_of(make_task(model, ragged, *layers), engine_class))
 
 
-@pytest.mark.parametrize("engine", [DeepSpeedEngine, Engine])
+@pytest.mark.parametrize("engine", [DeepSpeedLearner, Learner])
 @pytest.mark.parametrize(
     ("settings", "saving"),
     [
@@ -45,7 +46,7 @@ def test_checkpointing_keeps_fewer_activations_even_without_dropout(tiny, storie
         with torch.autograd.graph.saved_tensors_hooks(
             lambda t: sizes.append(t.numel()), lambda t: t
         ):
-            model.score_stories(stories[:8], [story.sketch for story in stories[:8]])
+            score_stories(model, stories[:8])
         return sum(sizes)
 
     recomputing = copy.deepcopy(tiny)

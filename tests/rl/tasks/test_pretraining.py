@@ -25,12 +25,12 @@ def test_infilling_masks_a_quarter_of_the_events_and_at_least_one(stories):
 
 
 def test_order_prediction_shows_only_the_masked_events_own_token():
-    model = EventModel("tiny", Manifest(kind="pretrained", input="events", length=3))
+    model = EventModel.of("tiny", Manifest(kind="pretrained", input="events", length=3))
     sketch = api.Sketch(
         events=[api.Event(verb=verb) for verb in VERBS[:3]], order=["after", "vague"]
     )
     puzzles = (exercise(sketch, random.Random(seed), 0.25)["order"] for seed in range(30))
-    spell = model.markup.vocabulary.tokenizer.decode
+    spell = model.format.vocabulary.tokenizer.decode
     assert {spell(model.output(p).source[2:-1]).replace(" ", "") for p in puzzles} == {
         "<blank><after><verb>walked<arg1><blank><verb>took<arg1><blank>",
         "<verb>ran<arg1><blank><blank><vague><verb>took<arg1><blank>",
@@ -103,14 +103,14 @@ def test_a_run_that_pretrains_first_does_so_once(quick, tmp_path):
 @pytest.mark.slow
 def test_a_run_that_stops_while_pretraining_resumes_there(quick, tmp_path, monkeypatch):
     settings = quick | {"recipe": "paper/roc/bpot", "model": "tiny", "checkpoint_every": 2}
-    run, batch = Run(tmp_path / "run"), PretrainingTask.examples
+    run, batch = Run(tmp_path / "run"), PretrainingTask.groups
 
     def interrupted(task, step):
         if step == 4:
             raise KeyboardInterrupt
         return batch(task, step)
 
-    monkeypatch.setattr(PretrainingTask, "examples", interrupted)
+    monkeypatch.setattr(PretrainingTask, "groups", interrupted)
     with pytest.raises(KeyboardInterrupt):
         api.train(out=run.folder, **settings)
     monkeypatch.undo()

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from functools import partial
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -14,13 +14,15 @@ from cluster.connection import connect
 from cluster.placement import Role
 from planners.models.manifest import Manifest
 from rl.config import configure
-from rl.rollout.engine import RolloutRequest
+from rl.rollout.group import Job
+from rl.rollout.worker import RolloutWorker
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from rl.tasks.initial_model import initial_model
+from rl.trainer import trainer as loop
 from rl.trainer.checkpoints import Checkpoint
-from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from rl.trainer.deepspeed_learner import DeepSpeedLearner
 from rl.trainer.optimizer import trainable
 from tests.rl import stages
 from tests.rl.stages import (
@@ -68,7 +70,7 @@ def new_task(case, stories, **settings):
 
 def save_gradients(stories, folder):
     for case in CASES:
-        trainer = trainer_of(new_task(case, stories), DeepSpeedEngine)
+        trainer = trainer_of(new_task(case, stories), DeepSpeedLearner)
         torch.save(step_with_gradients(trainer)[1], folder / f"{case}-{trainer.learners.rank}.pt")
 
 
@@ -88,54 +90,53 @@ def test_two_learners_with_unequal_shares_compute_plain_torchs_gradients(
             torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-4)
 
 
+class Reporter(RolloutWorker):
+    """For each item, it tells which weights and which process it had."""
+
+    def __init__(self, device):
+        super().__init__(torch.nn.Sequential(torch.nn.Linear(1, 1)), configure(), device, "fp32")
+
+    def start(self, job):
+        held = self.versions["policy"], self.model[0].bias.item(), os.getpid()
+        return [(item, *held) for item in job.items].copy
+
+
+def publish(actors, version):
+    actors.update_weights("policy", version, {"0.bias": torch.tensor([version / 2])})
+
+
 def test_actors_use_the_published_weights_even_after_a_restart(private_ray):
-    from rl.rollout.ray_engine import RayRolloutEngine
+    from rl.rollout.actors import RayWorkers
 
-    def report(model, version, items):
-        return [(item, version, model[0].bias.item(), psutil.Process().pid) for item in items]
-
-    build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
-    actors = RayRolloutEngine.start(build, Role(2, 0, 1), "fp32")
-
-    def publish(version):
-        actors.update_weights(
-            "0", version, {"weight": torch.zeros(1, 1), "bias": torch.tensor([version / 2])}
-        )
-
+    actors = RayWorkers.start(Reporter, Role(2, 0, 1))
     private_ray.get(list(actors.down.values()))
-    publish(1)
-    early = actors.generate(RolloutRequest(report, "abc", ("0",)))
-    publish(2)
+    publish(actors, 1)
+    early = actors.submit(Job("sample", "abc"))
+    publish(actors, 2)
     results = early()
     assert [result[:3] for result in results] == [(item, 1, 0.5) for item in "abc"]
     assert len({result[3] for result in results}) == 2
 
     pids = [results[0][3], results[-1][3]]
     psutil.Process(pids[0]).kill()
-    assert actors.generate(RolloutRequest(report, "d", ("0",)))() == [("d", 2, 1.0, pids[1])]
+    assert actors.submit(Job("sample", "d"))() == [("d", 2, 1.0, pids[1])]
     private_ray.get(list(actors.down.values()))
-    [result] = actors.generate(RolloutRequest(report, "e", ("0",)))()
+    [result] = actors.submit(Job("sample", "e"))()
     assert result[:3] == ("e", 2, 1.0) and result[3] not in pids
 
 
 def test_all_actors_may_be_lost_at_once(private_ray, monkeypatch):
-    from rl.rollout import ray_engine
+    from rl.rollout import actors as module
 
-    monkeypatch.setattr(ray_engine, "MAX_DEATHS", 1)
-    build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
-    actors = ray_engine.RayRolloutEngine.start(build, Role(2, 0, 1), "fp32")
+    monkeypatch.setattr(module, "MAX_DEATHS", 1)
+    actors = module.RayWorkers.start(Reporter, Role(2, 0, 1))
     private_ray.get([handle.is_up.remote() for handle in actors.handles])
-    actors.update_weights("0", 7, {"weight": torch.zeros(1, 1), "bias": torch.ones(1)})
-
-    def report(model, version, items):
-        return [(item, model[0].bias.item(), psutil.Process().pid) for item in items]
-
-    request = RolloutRequest(report, "ab", ("0",))
-    killed = {pid for *_, pid in actors.generate(request)()}
+    publish(actors, 2)
+    killed = {pid for *_, pid in actors.submit(Job("sample", "ab"))()}
     for pid in killed:
         psutil.Process(pid).kill()
-    after = actors.generate(request)()
-    assert [result[:2] for result in after] == [("a", 1), ("b", 1)]
+    after = actors.submit(Job("sample", "ab"))()
+    assert [result[:3] for result in after] == [("a", 2, 1), ("b", 2, 1)]
     assert len(killed) == 2 and {pid for *_, pid in after}.isdisjoint({*killed, os.getpid()})
 
 
@@ -146,23 +147,15 @@ def test_mapping_keeps_the_order(private_ray):
 
 
 def test_a_lost_actors_work_is_done_elsewhere_and_old_weights_are_let_go(private_ray, monkeypatch):
-    from rl.rollout import ray_engine as module
-
-    def report(model, version, items):
-        return [(version, psutil.Process().pid) for _ in items]
+    from rl.rollout import actors as module
 
     monkeypatch.setattr(module, "PATIENCE_SECONDS", 0)
-    build = partial(torch.nn.Sequential, torch.nn.Linear(1, 1))
-    actors = module.RayRolloutEngine.start(
-        build, Role(1, 0, 1, cpus=999), "fp32"
-    )  # It never finds room.
+    actors = module.RayWorkers.start(Reporter, Role(1, 0, 1, cpus=999))  # It never finds room.
     worker = private_ray._private.worker.global_worker.core_worker
     held = []
     for version in range(6):
-        actors.update_weights("0", version, {"weight": torch.zeros(1, 1), "bias": torch.zeros(1)})
-        assert actors.generate(RolloutRequest(report, "a", ("0",)))() == [
-            (version, psutil.Process().pid)
-        ]
+        publish(actors, version)
+        assert actors.submit(Job("sample", "a"))() == [("a", version, version / 2, os.getpid())]
         held.append(len(worker.get_all_reference_counts()))
     assert len(set(held)) == 1 and actors.metrics() == {"rollout/actors": 0}
 
@@ -170,14 +163,13 @@ def test_a_lost_actors_work_is_done_elsewhere_and_old_weights_are_let_go(private
 def learn_and_save(zero, precision, stories, start, folder, poisoned=False):
     task = new_task("supervised", stories, zero=zero, precision=precision, clip=1)
     trainer = trainer_of(
-        task, DeepSpeedEngine, start=start and Checkpoint(start, 1, 0, sizes={"a": 0})
+        task, DeepSpeedLearner, start=start and Checkpoint(start, 1, 0, sizes={"a": 0})
     )
-    if poisoned and trainer.learners.rank == 1:
-        loss = task.loss
-        task.loss = lambda *arguments: (torch.nan * (found := loss(*arguments))[0], found[1])
-    trainer.step(1, last=1)
+    loss, factor = loop.loss, torch.nan if poisoned and trainer.learners.rank == 1 else 1
+    with patch.object(loop, "loss", lambda *a: (factor * (found := loss(*a))[0], found[1])):
+        trainer.step(1, last=1)
     folder.mkdir(exist_ok=True)
-    snapshot = trainer.engine.snapshot()
+    snapshot = trainer.learner.snapshot()
     if trainer.learners.is_leader:
         snapshot.write(folder)
 

@@ -5,10 +5,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from basics.batches import token_slices
 from rl.config import configure
-from rl.trainer.batch import token_slices
-from rl.trainer.deepspeed_engine import DeepSpeedEngine
+from rl.trainer.deepspeed_learner import DeepSpeedLearner
+from rl.trainer.loss import loss
 from rl.trainer.memory import ModelSize, tokens_that_fit
+from rl.trainer.trajectory import tokens_read
 from tests.rl.stages import (
     batch_of,
     loss_of,
@@ -33,16 +35,21 @@ def test_runs_fill_the_budget_or_come_in_the_number_that_other_learners_need(cou
 
 
 @pytest.mark.parametrize("objective", ["policy_gradient", "grpo"])
-def test_sorted_micro_batches_give_the_whole_batchs_update(new_model, stories, objective):
+def test_sorted_micro_batches_give_the_whole_batchs_update(
+    new_model, stories, monkeypatch, objective
+):
     ragged = [story.beginning(n) for story, n in zip(stories, (2, 3, 2, 2), strict=False)]
     settings = {"objective": objective, "dropout": False}
     settings |= {"rewards": ["length"]} if objective == "grpo" else {}
 
     def step(budget):
         task = make_task(new_model("tiny-causal"), ragged, settings, micro_batch_tokens=budget)
-        passes, loss = [], task.loss
-        task.loss = lambda *given: passes.append(given[1].tokens()) or loss(*given)
-        return passes, step_with_gradients(trainer_of(task, DeepSpeedEngine))
+        passes = []
+        monkeypatch.setattr(
+            "rl.trainer.trainer.loss",
+            lambda *a: passes.append([*map(tokens_read, a[3])]) or loss(*a),
+        )
+        return passes, step_with_gradients(trainer_of(task, DeepSpeedLearner))
 
     [tokens], whole = step(None)
     budget = sum(tokens) * 3 // 5
@@ -66,7 +73,7 @@ def test_the_estimate_is_near_what_the_backward_pass_keeps(request, stories, bac
         loss_of(task, batch)
     weights = {each.untyped_storage().data_ptr() for each in model.parameters()}
     measured = sum(storage.nbytes() for at, storage in kept.items() if at not in weights)
-    estimate = sum(batch.tokens()) * ModelSize.of(model).token(task.config, is_mixed=False)
+    estimate = sum(map(tokens_read, batch)) * ModelSize.of(model).token(task.config, is_mixed=False)
     # The backward pass's own temporaries come on top of what is kept.
     assert measured < estimate < 4 * measured
 

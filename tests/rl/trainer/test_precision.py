@@ -13,15 +13,17 @@ from planners.models import precision
 from planners.models.inference import for_decoding
 from planners.models.manifest import Manifest
 from planners.scoring import score
+from planners.writing import sketch_input
 from rl.config import configure
-from rl.rollout.engine import LocalRolloutEngine
-from rl.runs import learner
+from rl.rollout.worker import RolloutWorker
+from rl.runs import assembly
 from rl.runs.folder import Run
 from rl.tasks.initial_model import initial_model
 from rl.trainer.checkpoints import Checkpoint
-from rl.trainer.deepspeed_engine import DeepSpeedEngine
-from rl.trainer.engine import Engine
+from rl.trainer.deepspeed_learner import DeepSpeedLearner
+from rl.trainer.learner import Learner
 from stories.story import Sketch
+from tests.drafts import draft
 from tests.rl.stages import make_task, step_with_gradients, trainer_of
 
 CPU, MANIFEST = torch.device("cpu"), Manifest(kind="bpot", input="opening", length=2)
@@ -60,7 +62,7 @@ def new_task(stories, **settings):
 )
 def test_a_fresh_rollouts_importance_ratio_is_near_1(rotary, short, settings):
     task = new_task(short[:2], **{"model": rotary, "precision": "bf16"} | settings)
-    trainer = trainer_of(task, Engine, precision="bf16")
+    trainer = trainer_of(task, Learner, precision="bf16")
     for step in (1, 2):  # The second has an adapter that is no longer zero.
         metrics = trainer.step(step, last=2)
         assert metrics["policy/ratio_error"] < 0.05
@@ -69,12 +71,12 @@ def test_a_fresh_rollouts_importance_ratio_is_near_1(rotary, short, settings):
 
 
 def test_an_actor_casts_only_the_layers_matrices_and_is_sent_those_in_16_bits(rotary, short):
-    trainer = trainer_of(new_task(short, model=rotary, precision="bf16"), Engine, precision="bf16")
-    actor, sent = trainer.rollouts.rollout_engine, {}
+    trainer = trainer_of(new_task(short, model=rotary, precision="bf16"), Learner, precision="bf16")
+    actor, sent = trainer.rollouts.workers, {}
     update = actor.update_weights
     actor.update_weights = lambda *given: sent.update(given[2]) or update(*given)
-    trainer.rollouts._send_weights("sketch_model")
-    network = for_decoding(actor.model.sketch_model)
+    trainer.rollouts._send("policy", 0)
+    network = for_decoding(actor.network("sketch"))
     for tensors in (sent, dict([*network.named_parameters(), *network.named_buffers()])):
         halved = {name for name, tensor in tensors.items() if tensor.dtype == torch.bfloat16}
         assert halved == {name for name in tensors if name.endswith("_proj.weight")} != set()
@@ -92,7 +94,7 @@ def test_large_logits_keep_their_differences(new_model, short, backbone):
         network.set_attn_implementation("sdpa")
     head = network.get_output_embeddings()
     head.bias = torch.nn.Parameter(torch.full((head.out_features,), -100.0))
-    outputs = [model.story_output(story, story.sketch) for story in short]
+    outputs = [model.format.story_output(story) for story in short]
     exact = score(network, outputs).logits
     precision.compute_in(network, torch.bfloat16)
     assert 0 < (score(network, outputs).logits - exact).abs().max() < 0.05
@@ -114,9 +116,9 @@ def test_the_cache_does_not_round_attention_scores():
 @torch.no_grad()
 def test_the_static_decoder_in_bf16_agrees_with_the_scorer(new_model, rotary, short, backbone):
     model = new_model(rotary if backbone == "rotary" else backbone)
-    LocalRolloutEngine(model, CPU, "bf16").update_weights("sketch_model", 0, {})
+    RolloutWorker(model, configure(), CPU, "bf16").network("sketch")
     plan = Sketch.blank(["before"])
-    inputs = [model.sketch_input(model.request_for(s, plan=plan, temperature=1)) for s in short]
+    inputs = [sketch_input(model.format, draft(s, plan, 1)) for s in short]
     outputs = static.decode(model.sketch_model, model.actions, inputs)
     actions = score(model.sketch_model, outputs).sampled_actions(model.actions, 1.0)
     assert (actions.log_probs - actions.old_log_probs).abs().mean() < 0.05
@@ -128,7 +130,7 @@ def test_gradients_are_summed_in_fp32(short):
     name = "sketch_model.transformer.h.0.mlp.c_fc.weight"
     passes = []
     task.model.get_parameter(name).register_hook(lambda part: passes.append(part.clone()))
-    _, gradients = step_with_gradients(trainer_of(task, DeepSpeedEngine))
+    _, gradients = step_with_gradients(trainer_of(task, DeepSpeedLearner))
     assert len(passes) == 4 and gradients[name].equal(sum(passes))
     assert not gradients[name].equal(gradients[name].bfloat16().float())
 
@@ -157,9 +159,9 @@ def test_a_run_keeps_its_precision_and_exports_its_fp32_weights(
     request.getfixturevalue("fast_cpu")
     actors = []
     monkeypatch.setattr(
-        learner,
-        "LocalRolloutEngine",
-        lambda *a: actors.append(LocalRolloutEngine(*a)) or actors[-1],
+        assembly,
+        "RolloutWorker",
+        lambda *a: actors.append(RolloutWorker(*a)) or actors[-1],
     )
     api.train(out=old.folder, resume=True, steps=2)
     new = Run(api.train(out=tmp_path / "new", **settings | {"steps": 1}))
@@ -177,10 +179,10 @@ def test_a_format_1_checkpoint_in_deepspeeds_own_bf16_still_loads(short, tmp_pat
     settings = {"model": "tiny", "precision": "bf16", "generated_share": 0}
     start = Checkpoint(tmp_path, 1, 1, "bf16")
     with monkeypatch.context() as patch:  # The engine that wrote such checkpoints.
-        patch.setattr(DeepSpeedEngine, "_load_format_1", lambda *_: None)
-        old = trainer_of(new_task(short, **settings), DeepSpeedEngine, start=start)
+        patch.setattr(DeepSpeedLearner, "_load_format_1", lambda *_: None)
+        old = trainer_of(new_task(short, **settings), DeepSpeedLearner, start=start)
     old.step(1, last=2)
-    old.engine.engine.save_checkpoint(tmp_path, tag="deepspeed")
-    new = trainer_of(new_task(short, **settings), DeepSpeedEngine, start=start)
+    old.learner.engine.save_checkpoint(tmp_path, tag="deepspeed")
+    new = trainer_of(new_task(short, **settings), DeepSpeedLearner, start=start)
     assert new.step(2, last=2)["loss/total"] == old.step(2, last=2)["loss/total"]
-    torch.testing.assert_close(*(each.engine.snapshot() for each in (old, new)), atol=0, rtol=0)
+    torch.testing.assert_close(*(each.learner.snapshot() for each in (old, new)), atol=0, rtol=0)

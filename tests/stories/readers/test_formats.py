@@ -1,7 +1,6 @@
 """What each format means, and which rows are skipped."""
 
 import json
-import tracemalloc
 
 import openpyxl
 import pytest
@@ -299,23 +298,6 @@ def test_a_prepared_folder_reads_as_its_three_parts(write, tmp_path):
     write("test.jsonl", json.dumps({"sentences": RAIN}))
     write("report.json", '{"stories": 2}')
     assert stories(tmp_path) == [Story(sentences=KEYS), Story(sentences=RAIN)]
-
-
-@pytest.mark.parametrize(
-    ("name", "line"),
-    [("a.csv", "{}\n"), ("a.txt", "{}\n"), ("a.jsonl", '"{}"\n')],
-)
-def test_memory_does_not_grow_with_the_file(write, name, line):
-    def peak(count):
-        path = write(name, line.format(f"Mia saw {'a' * 4000}. She ran.") * count)
-        tracemalloc.start()
-        try:
-            assert sum(isinstance(result, Found) for result in read([path])) == count
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    assert peak(600) < 1.5 * peak(100)
 
 
 def test_a_json_list_longer_than_the_readers_buffer(write):

@@ -1,0 +1,106 @@
+"""A chat model's own format: its template, any text in reply, and its own end token."""
+
+import re
+from bisect import bisect
+from dataclasses import replace
+from itertools import accumulate
+
+import torch
+from jinja2 import TemplateError
+
+from basics.errors import UserError
+from planners.constraints import Actions, Span
+from planners.draft import Draft
+from planners.formats.format import Format, Layout
+from planners.models.manifest import Manifest
+from planners.models.types import Network, Tokenizer
+from planners.sequences import Output
+from stories.prompt import Prompt, Row
+from stories.sentences import split
+from stories.story import Message, Sketch, Story, heading, letters
+
+INSTRUCTIONS = {"prompt": "{}", "title": 'Write a story called "{}".', "opening": "Write a story."}
+"""What the user says for each kind of input. An opening is the start of the reply."""
+REPLY = "\ue000"
+"""Stands for a reply, to show what the template puts after one."""
+
+
+class ChatFormat(Format):
+    is_free = True
+
+    def __init__(self, tokenizer: Tokenizer, manifest: Manifest, network: Network) -> None:
+        super().__init__(tokenizer, manifest, network)
+        if not tokenizer.chat_template:
+            raise UserError(
+                f"{network.name_or_path} has no chat template, which format=chat needs."
+            )
+        special = map(tokenizer.convert_ids_to_tokens, self.vocabulary.reserved)
+        self._special = re.compile("|".join(map(re.escape, special)))
+        turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": REPLY}]
+        after = self._encode(self._render(turns, asks=False).partition(REPLY)[2].lstrip())
+        own = network.generation_config.eos_token_id
+        ends = [token for token in after[:1] if token in self.vocabulary.reserved]
+        ends += [tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
+        self._ends = [token for token in dict.fromkeys(ends) if token is not None]
+
+    def actions(self, size: int, device: torch.device) -> Actions:
+        return Actions.free(self.vocabulary, self._ends, size, device)
+
+    def story_layout(self, draft: Draft) -> Layout:
+        """The plan has one place beyond the given sentences, unless they are the whole story."""
+        prompt, given = draft.prompt, list(filter(None, draft.sentences))
+        asked = [{"role": "user", "content": INSTRUCTIONS[prompt.kind].format(prompt.text)}]
+        turns = [t | {"content": self._as_text(t["content"])} for t in prompt.messages or asked]
+        is_whole = len(given) == len(draft.plan.events)
+        begun = prompt.first if is_whole else len(given)
+        source = self._encode(self._render(turns) + self._as_text(" ".join(given[:begun])))
+        room = self.positions - len(source)
+        rest = self._encode(self._as_text(" " * begun + " ".join(given[begun:])))
+        most = draft.max_tokens or room
+        return Layout(
+            source, [Span(self._ends[0], 0, rest if is_whole else None, "reply", most)], room
+        )
+
+    def read_sentences(self, draft: Draft, output: Output) -> list[str]:
+        return [*filter(None, draft.sentences), *(split(self._reply(output)) or [""])]
+
+    def read_story(self, draft: Draft, sentences: list[str], output: Output) -> Story:
+        given, pieces = list(filter(None, draft.sentences)), self.vocabulary.pieces
+        starts = list(accumulate(len(letters(each)) for each in sentences[len(given) : -1]))
+        ends = accumulate(len(letters("".join(pieces[t : t + 1]))) for t in output.tokens)
+        output.segments = [len(given) + bisect(starts, end - 1) for end in ends]
+        return Story(
+            **{} if draft.prompt.first else {draft.prompt.kind: draft.prompt.text},
+            sentences=sentences,
+            verbatim=(" ".join(given) + self._reply(output)).strip(),
+            finish_reason="length" if output.cut else "stop",
+        )
+
+    def prompt_for(self, row: Row) -> Prompt:
+        if isinstance(row, Prompt):
+            return row
+        return Prompt.of(
+            row, "prompt" if heading(row) and self.manifest.input != "opening" else "opening"
+        )
+
+    def blank(self, prompt: Prompt) -> Draft:
+        return replace(super().blank(prompt), plan=Sketch.blank(["before"] * prompt.first))
+
+    def _reply(self, output: Output) -> str:
+        text = self.vocabulary.tokenizer.decode(output.tokens[:-1], skip_special_tokens=True)
+        return text.rstrip("\ufffd")  # The limit can fall inside a character.
+
+    def _render(self, turns: list[Message], asks: bool = True) -> str:
+        try:
+            return self.vocabulary.tokenizer.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=asks, enable_thinking=False
+            )
+        except TemplateError as error:
+            raise UserError(f"The model's chat template refuses these messages: {error}") from error
+
+    def _encode(self, text: str) -> list[int]:
+        return self.vocabulary.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _as_text(self, text: str) -> str:
+        """A space of no width keeps a user's `<|im_end|>` from ending their turn."""
+        return self._special.sub(lambda token: f"{token[0][:1]}\u200b{token[0][1:]}", text)

@@ -1,0 +1,163 @@
+"""A rollout worker: with its own copy of the model, it samples groups and has them rewarded."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby, islice
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from basics.batches import token_slices
+from basics.errors import Failure
+from basics.seeds import derive
+from basics.waiting import Interrupted, in_background, result_of
+from planners.constraints import Actions
+from planners.decoding import LocalEngine
+from planners.draft import STORY
+from planners.models.copies import with_weights
+from planners.models.inference import optimise
+from planners.models.precision import find_dtype, train_in
+from planners.models.types import Network
+from planners.scoring import score
+from planners.sequences import Output
+from planners.writer import Writer
+from planners.writing import plan_then_write
+from rl.config import Config
+from rl.rewards.batch import RewardBatch
+from rl.rewards.functions import RewardError, call_rewards, real_stories, reward_functions
+from rl.rollout.group import Group, Job, Scored
+from rl.rollout.reading import PASS_TOKENS, Reading, pad, unavailable
+
+Weights = Mapping[str, Tensor]
+Pending = Callable[[], list[Any]]
+"""Waits for the results of a job, and returns them."""
+
+POLICY, REFERENCE = "policy", "reference"
+"""The model that is trained, and the frozen one that a KL penalty compares it with."""
+
+
+class RolloutFailure(Failure):
+    """The workers cannot go on."""
+
+
+STOPS = RewardError, RolloutFailure, Interrupted
+"""What ends a run with its weights sound, so that nothing has to be lost."""
+
+
+class Workers(Protocol):
+    def update_weights(self, name: str, version: int, weights: Weights) -> None:
+        """Use these trained weights for the `POLICY` or the `REFERENCE` from now on."""
+
+    def submit(self, job: Job) -> Pending: ...
+
+    def metrics(self) -> dict[str, float]: ...
+
+
+class RolloutWorker:
+    def __init__(self, model: Writer, config: Config, device: torch.device, precision: str) -> None:
+        """`precision` is the setting, or `int8` for fp32 with the int8 decoding of `auto`."""
+        self.model, self.config = model.to(device).eval().requires_grad_(False), config
+        train_in(model, find_dtype(precision, device, model), device)
+        self.int8 = precision in ("auto", "int8")  # It applies only where it is faster.
+        self.rewards = cache(partial(reward_functions, config))
+        self.reference: Writer | None = None
+        self.versions: dict[str, int] = {}
+        self._optimised: set[torch.nn.Module] = set()
+
+    @torch.no_grad()
+    def update_weights(self, name: str, version: int, weights: Weights) -> None:
+        if name == REFERENCE:
+            self.reference = with_weights(self.model, weights)
+        else:
+            for key, value in weights.items():
+                self.model.get_parameter(key).copy_(value)
+            self._optimised.clear()
+        self.versions[name] = version
+
+    def submit(self, job: Job) -> Pending:
+        finish = self.start(job)
+        return partial(result_of, in_background(finish)) if self.config.staleness else finish
+
+    @torch.no_grad()
+    def start(self, job: Job) -> Pending:
+        """Do what needs the present weights. The rest may go on while the next job is sampled."""
+        if job.stage != "sample":
+            runs = groupby(job.items, lambda item: item[0])
+            work = self._score if job.stage == "score" else LocalEngine(self).generate
+            return [each for part, own in runs for each in work(part, [i for _, i in own])].copy
+        groups = self._sample(job.items)
+        if not job.rewarded:
+            return groups.copy
+        config, reading = self.config, Reading(self.reference or self.model, self.config, groups)
+        if job.learned and config.needs_reference:
+            groups = [
+                replace(g, reference=own)
+                for g, own in zip(groups, reading.log_probs(), strict=True)
+            ]
+        if job.learned and self.model.format.plans:
+            groups = [
+                replace(g, coupling=own) for g, own in zip(groups, reading.couplings(), strict=True)
+            ]
+        return partial(self._reward, groups, reading)
+
+    def metrics(self) -> dict[str, float]:
+        return {}
+
+    def _sample(self, groups: Sequence[Group]) -> list[Group]:
+        drafts = [
+            replace(g.draft, seed=derive(g.draft.seed, k)) for g in groups for k in range(g.size)
+        ]
+        samples = iter(plan_then_write(self.model.format, LocalEngine(self), drafts))
+        version = self.versions.get(POLICY, 0)
+        return [replace(g, samples=list(islice(samples, g.size)), version=version) for g in groups]
+
+    def _reward(self, groups: list[Group], reading: Reading) -> list[Group]:
+        is_chat, size = self.model.format.is_free, groups[0].size
+        samples = [sample for group in groups for sample in group.samples]
+        plain = {} if is_chat else {"messages": None}
+        prompts = [group.prompt.model_copy(update=plain) for group in groups for _ in group.samples]
+        batch = RewardBatch(
+            inputs=[prompt.text for prompt in prompts],
+            sketches=[sample.plan for sample in samples],
+            gold=partial(real_stories, prompts),
+            costs=unavailable if is_chat else lambda: pad([c.cost for c in reading.couplings()]),
+            plans=unavailable if is_chat else lambda: pad([c.plan for c in reading.couplings()]),
+            sentence_losses=unavailable if is_chat else reading.sentence_losses,
+            mask=pad([group.mask for group in groups]),
+            stories=[sample.story for sample in samples if sample.story],
+            group_size=size,
+            prompts=prompts,
+            completion_ids=[_completion(s.outputs[STORY], is_chat) for s in samples if s.story],
+        )
+        rewards = call_rewards(self.rewards(), batch)
+        for n, group in enumerate(groups):
+            rows, width = slice(n * size, (n + 1) * size), group.mask.shape[1]
+            groups[n] = replace(group, rewards={k: v.part(rows, width) for k, v in rewards.items()})
+        return groups
+
+    @property
+    def actions(self) -> Actions:
+        return self.model.actions
+
+    def network(self, part: str) -> Network:
+        """It is merged and quantised when it first decodes with new weights."""
+        if (network := self.model.network(part)) not in self._optimised:
+            optimise(network, quantise=self.int8)
+            self._optimised.add(network)
+        return network
+
+    def _score(self, part: str, outputs: Sequence[Output]) -> list[Scored]:
+        network, tokens = self.model.network(part), [len(o.source) + len(o.tokens) for o in outputs]
+        passes = (score(network, outputs[few]) for few in token_slices(tokens, PASS_TOKENS["cpu"]))
+        return [
+            Scored(own.losses.cpu(), self.actions.is_text(own.tokens).cpu(), own.embeddings().cpu())
+            for scores in passes
+            for own in scores.split([1] * len(scores.outputs))
+        ]
+
+
+def _completion(output: Output, is_chat: bool) -> list[int]:
+    """As in TRL, a reply that was cut off has no end token."""
+    return output.scored[: -1 if is_chat and output.cut else None]

@@ -1,1 +1,0 @@
-"""Training BPOT: the supervised task, and a subclass of it for each objective with a reward."""

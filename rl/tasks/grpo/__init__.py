@@ -1,1 +1,0 @@
-"""`objective=grpo`: the planner and the writer both learn from rewards on the written stories."""

@@ -1,0 +1,221 @@
+"""Training a story writer, under any objective and in any format."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean, median_low
+from typing import Any, Self
+
+from basics.errors import UserError
+from basics.seeds import derive
+from basics.terminal import say, warn
+from planners.decoding import SamplingParams
+from planners.draft import SKETCH, STORY, Draft
+from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
+from planners.pipeline import TEMPERATURE
+from planners.writer import Writer
+from rl.config import OF_EVENTS, Config
+from rl.effects import Start
+from rl.rollout.group import Group
+from rl.tasks import validation
+from rl.tasks.cuts import fitted, warn_of_cuts
+from rl.tasks.initial_model import (
+    check_initial_model,
+    describe_start,
+    earlier_manifest,
+    initial_model,
+)
+from rl.tasks.objectives import check_objective, usual_eta
+from rl.trainer.epochs import Epochs
+from rl.trainer.task import Fetch, Run, Task, validation_rows
+from rl.trainer.trajectory import POLICY, Example, Trajectory, by_token
+from rl.trainer.validation import NO_VALIDATION, Validation
+from stories.corpus import Corpus
+from stories.metrics.text import verbs_used
+from stories.prompt import Row
+from stories.story import Sketch, Story, heading, untitled
+
+NEARLY_ALL = 0.99
+USUAL_LENGTH = 5
+"""The sentences of a story, if neither the data nor an earlier model tells."""
+
+
+@dataclass
+class StoryTask(Task):
+    def groups(self, step: int) -> list[Group]:
+        config, groups, is_rewarded = self.config, [], self.config.is_rewarded(step)
+        for index, row in enumerate(self.epochs.batch(step, config.batch_size)):
+            chance = random.Random(seed := derive(config.seed, "example", step, index))
+            generated = chance.random() < config.generated_share and self.model.format.plans
+            draft = self._revealed(self._draft(self._varied(row, step, index)), chance)
+            size = 1 if config.objective == "weighted" else config.samples
+            if config.objective == "grpo" and is_rewarded:
+                seed, generated = derive(derive(config.seed, "group", step), index), False
+            draft = replace(draft, seed=seed, **self._sampling(is_rewarded))
+            groups.append(Group(draft, size if is_rewarded else int(generated), generated))
+        return groups
+
+    def trajectories(self, step: int, group: Group) -> Example:
+        """The real story and its sketch, if they are learned, and then the samples."""
+        config, sampled = self.config, []
+        if config.objective != "weighted":
+            for row, sample in enumerate(group.samples):
+                for part, advantages in group.advantages.items():
+                    output, heat = sample.outputs[part], group.draft.temperature(part)
+                    reference = group.reference[row][part] if group.reference else None
+                    own = by_token(output, advantages[row])
+                    sampled.append(
+                        Trajectory(part, output, POLICY, own, heat, reference, group.version)
+                    )
+        is_learned = STORY not in group.advantages or config.anchor or config.eta
+        return [*(self._real(group) if is_learned else ()), *sampled]
+
+    def _real(self, group: Group) -> list[Trajectory]:
+        """Beside a policy gradient on the same part, the real one is only an anchor."""
+        format, config = self.model.format, self.config
+        weights = dict.fromkeys(group.advantages, config.anchor)
+        told = format.story_output(group.prompt, group.samples[0].plan if group.generated else None)
+        story = Trajectory.real(STORY, told, weights.get(STORY, 1))
+        if not format.plans:
+            return [story]
+        output = format.sketch_output(group.draft)
+        sketch = Trajectory.real(SKETCH, output, weights.get(SKETCH, 1))
+        if config.objective == "weighted" and group.advantages:
+            sketch = replace(sketch, advantages=by_token(output, group.advantages[SKETCH][0]))
+        return [story, sketch]
+
+    def data_metrics(self, step: int, groups: list[Group]) -> dict[str, float]:
+        rows = self.epochs.batch(step, len(groups))
+        return {"data/cut": sum(not self.model.format.holds(row) for row in rows)}
+
+    def validate(self, run: Run, quick: bool) -> Validation:
+        """Under `grpo` it writes as `generate` does, with the same seeds every time."""
+        rows = enumerate(self.valid[: self.config.valid_size])
+        drafts = [self._draft(self._with_input(row, random.Random(n))) for n, row in rows]
+        if quick or self.config.objective != "grpo":
+            return validation.by_perplexity(self.model, self.config, drafts, run, self.used, quick)
+        heat = TEMPERATURE, 0.0 if self.model.format.plans else TEMPERATURE
+        planning, writing = map(SamplingParams, heat)
+        drafts = [
+            replace(draft, seed=derive(0, n), planning=planning, writing=writing, vary_verbs=True)
+            for n, draft in enumerate(drafts)
+        ]
+        return validation.by_reward(self.config, drafts, run, self.used)
+
+    def used(self, plan: Sketch, sentences: Sequence[str], first: int) -> list[bool]:
+        """For each planned verb, whether its sentence uses it."""
+        verbs = [event.verb if event else "" for event in plan.events[first:]]
+        return verbs_used(verbs, sentences[first:])
+
+    def _draft(self, row: Row) -> Draft:
+        format = self.model.format
+        return replace(
+            format.blank(format.prompt_for(format.cut(row))), max_tokens=self.config.max_tokens
+        )
+
+    def _sampling(self, is_rewarded: bool) -> dict[str, Any]:
+        """Stories are written only if something will read them."""
+        config, sampled = self.config, SamplingParams(self.config.temperature)
+        if config.objective == "grpo" and is_rewarded:
+            writing = SamplingParams(config.story_temperature or config.temperature)
+            return {"planning": sampled, "writing": writing}
+        is_read = is_rewarded and any(e.name not in OF_EVENTS for e in config.reward_entries)
+        planning = sampled if config.objective == "policy_gradient" else SamplingParams()
+        return {"planning": planning, "writing": SamplingParams() if is_read else None}
+
+    def _varied(self, row: Row, step: int, index: int) -> Row:
+        chance = random.Random(derive(derive(self.config.seed, "example", step, index), "variant"))
+        if not isinstance(story := self._with_input(row, chance), Story):
+            return row
+        is_shortened = len(story.sentences) > 2 and chance.random() < self.config.shorten
+        return story.beginning(chance.randrange(2, len(story.sentences))) if is_shortened else story
+
+    def _with_input(self, row: Row, chance: random.Random) -> Row:
+        """Under `input=any`, a story that loses its title is written from its opening."""
+        takes_any = self.model.manifest.input == "any" and isinstance(row, Story)
+        if not takes_any or chance.random() < self.config.prompt_share:
+            return row
+        assert isinstance(row, Story)
+        return untitled(row) if self.model.format.can_learn(untitled(row)) else row
+
+    def _revealed(self, draft: Draft, chance: random.Random) -> Draft:
+        if not (self.model.format.plans and draft.prompt.story):
+            return draft
+        events = [
+            event if index >= draft.prompt.first and chance.random() < self.config.reveal else None
+            for index, event in enumerate(draft.prompt.story.sketch.events)
+        ]
+        return replace(draft, plan=Sketch(events=events, order=draft.plan.order))
+
+    @classmethod
+    def check(cls, config: Config, has_stories: bool) -> Config:
+        if config.graph:
+            Manifest.read(find_model(config.graph), kind="graphplan")
+        return check_objective(check_initial_model(config), has_stories)
+
+    @classmethod
+    def start(cls, config: Config) -> tuple[Start, str]:
+        return describe_start(config)
+
+    @classmethod
+    def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
+        manifest = _manifest(config, corpus)
+        task = cls.build(config, manifest, corpus, run.joinpath)
+        config = config.with_steps(math.ceil(config.epochs * len(task.epochs) / config.batch_size))
+        config = config.where_unset(input=manifest.input, eta=usual_eta(config))
+        if unusable := sum(not task.model.format.can_learn(row) for row in corpus.train):
+            warn(f"{unusable:,} training rows are left out. Each needs {_needs(task.model)}.")
+        warn_of_cuts(task.epochs.stories, task.model.format.fitting)
+        if not task.valid:
+            say(NO_VALIDATION)
+        if config.objective != "supervised" and (config.warmup or 0) >= (config.steps or 0):
+            warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
+        if config.eta and not config.uses_ot_reward:
+            warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
+        return config, manifest
+
+    @classmethod
+    def build_model(cls, config: Config, manifest: Manifest) -> Writer:
+        return initial_model(config, manifest)
+
+    @classmethod
+    def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
+        model = cls.build_model(config, manifest)
+        train = list(filter(can_learn := model.format.can_learn, corpus.train))
+        pieces = fitted(train, model.format.fitting, config)
+        if not (train := train if pieces is train else list(filter(can_learn, pieces))):
+            raise UserError(f"No training story can be used: each needs {_needs(model)}.")
+        valid = list(filter(can_learn, validation_rows(corpus, fetch)))
+        return cls(model, config, Epochs(train, config.seed, config.flashback_share), valid)
+
+
+def _manifest(config: Config, corpus: Corpus) -> Manifest:
+    earlier, is_chat = earlier_manifest(config.init), config.format == "chat"
+    stories = [row for row in corpus.train if isinstance(row, Story)]
+    lengths = sorted(len(story.sentences) for story in stories)
+    takes: Any = "any" if earlier and earlier.input == "any" else "opening"
+    if is_chat or not (stories or (earlier and earlier.kind == "bpot")):
+        takes = "prompt"
+    elif earlier and not stories:
+        takes = earlier.input
+    elif 2 * sum(bool(story.prompt) for story in stories) > len(stories):
+        # A model that took any input would read most of these prompts as opening sentences.
+        takes = "prompt" if fmean(bool(heading(s)) for s in stories) >= NEARLY_ALL else "any"
+    usual = median_low(lengths or [earlier.length if earlier else USUAL_LENGTH])
+    return Manifest(
+        kind="bpot",
+        input=config.input or takes,
+        length=min(max(2, usual), MAX_USUAL_LENGTH),
+        longest=lengths[len(lengths) * 19 // 20] if lengths else earlier and earlier.longest,
+        plan=config.plan,
+        mask_unit=config.mask_unit,
+        prompt_format="chat" if is_chat else None,
+        data_fingerprint=corpus.fingerprint,
+    )
+
+
+def _needs(model: Writer) -> str:
+    start = "a prompt and a sentence" if model.manifest.input == "prompt" else "two sentences"
+    return f"{start} that fit the model's {model.format.positions} positions"
