@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import typer
 
-import cluster.commands
 import planners.commands
 import rl.commands
+import rl.preparation
 import serve.commands
 import stories.commands
 import stories.human_eval.commands
@@ -25,12 +25,13 @@ app = typer.Typer(
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": with_downloads(rl.commands.demo),
     "annotate": with_downloads(stories.commands.annotate),
-    "prepare": with_downloads(cluster.commands.prepare, writes_to_s3=True),
+    "prepare": with_downloads(rl.preparation.prepare, writes_to_s3=True),
     "train": rl.commands.train,
     "pretrain": rl.commands.pretrain,
     "graphplan": rl.commands.graphplan,
     "tune": tune.commands.tune,
     "generate": with_downloads(planners.commands.generate),
+    "align": with_downloads(stories.commands.align),
     "next": with_downloads(planners.commands.next_phrases),
     "graph": with_downloads(planners.commands.graph),
     "order": with_downloads(planners.commands.order),

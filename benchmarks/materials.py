@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from basics.devices import has_bf16
 from basics.errors import UserError
 from basics.files import cache_folder, whole_folder, write_text
 from basics.terminal import say, warn
@@ -16,7 +17,6 @@ from benchmarks.backbone import random_bart_base
 from benchmarks.measuring import seconds
 from planners.models.backbones import BART, find_device, load_backbone
 from planners.models.manifest import Manifest, find_model
-from planners.models.precision import has_bf16
 from planners.writer import Writer
 from rl.api import graphplan, train
 from stories import sample

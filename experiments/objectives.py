@@ -30,7 +30,7 @@ from stories.metrics.measures import measure
 from stories.story import Story
 
 START, OPENINGS, CRITICS = "starter-sft", 200, {"critic": "smollm2", "second_critic": "gpt2"}
-SHARED = {"ray": False, "warmup": 0, "flashback_share": 0.3, "valid_size": 1, "checkpoint_every": 5}
+SHARED = {"ray": False, "flashback_share": 0.3, "valid_size": 1, "checkpoint_every": 5}
 GRPO = {"recipe": "starter", "steps": 25}
 PAPERS = {"learning_rate": 3e-4, "batch_size": 8}
 ROWS: dict[str, dict[str, Any]] = {
@@ -54,6 +54,7 @@ def trained(row: str, seed: int, data: Path, work: Path) -> tuple[Path, dict[str
     run, settings = Run(work / f"{row}-{seed}"), SHARED | ROWS[row]
     if not run.is_finished:
         settings |= {"init": START, "seed": seed, "validate_every": settings["steps"]}
+        settings |= {} if settings.get("objective") == "supervised" else {"warmup": 0}
         train(data, run.folder, resume=run.has_begun, **settings)
     times = sorted(line["time/step"] for line in read_lines(run.metrics))
     # The lower quartile, which neither a restart nor a busy machine moves much.

@@ -1,30 +1,86 @@
-"""A chat model, as `analepsis.load` returns it."""
+"""A chat model, here or behind an endpoint, as `analepsis.load` returns it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
+from basics.batches import batches
+from basics.endpoint import EndpointSettings
 from basics.errors import UserError
+from planners.bpot.pipeline import BpotPipeline
+from planners.decoding import Engine
 from planners.draft import Sample
-from planners.pipeline import TEMPERATURE, Candidate, StoryPipeline, draft_of
+from planners.formats.chat import asking
+from planners.graphplan.pipeline import GraphPlan
+from planners.models.manifest import PLAIN, Manifest, find_writer
+from planners.pipeline import AT_ONCE, TEMPERATURE, Candidate, StoryPipeline, Stream, draft_of
+from planners.prose.chat_models import ChatModel, LocalChat, ServedChat
+from planners.prose.composing import compose
+from planners.prose.planning import summaries
+from planners.prose.settling import USUAL_WORDS, settled, wants_prose
 from planners.request import GenerationRequest
 from planners.results import Generation
 from planners.writer import Writer
 from stories.prompt import Prompt
-from stories.story import Sketch
+from stories.story import Sketch, Story
 
-NEED_A_PLAN = ("plan", "plan_only", "length", "order", "flashbacks", "events", "graph")
+NEED_A_PLAN = ("length", "order", "events", "graph")
 
 
 class ChatPipeline(StoryPipeline):
+    """It writes prose from an outline, or else gives its own reply to a prompt."""
+
     def __init__(self, model: Writer) -> None:
         self.model, self.manifest, self.device = model, model.manifest, model.story_model.device
 
-    def _candidates(self, requests: Sequence[GenerationRequest]) -> list[Candidate]:
-        return [each for request in requests for each in self._of_one(request)]
+    def chat(self, engine: Engine | None = None) -> ChatModel:
+        return LocalChat(self.model, engine)
 
-    def _of_one(self, request: GenerationRequest) -> list[Candidate]:
+    def generate(
+        self,
+        prepared: Sequence[Sequence[Candidate]],
+        engine: Engine | None = None,
+        streams: Sequence[Stream] = (),
+    ) -> list[Generation]:
+        replying = [at for at, own in enumerate(prepared) if own[0].draft]
+        composing = [at for at, own in enumerate(prepared) if not own[0].draft]
+        own = [prepared[at] for at in replying], engine, [streams[at] for at in replying if streams]
+        results = dict(zip(replying, super().generate(*own), strict=True))
+        requests = [prepared[at][0].request for at in composing]
+        for at, result in zip(composing, compose(self.chat(engine), requests), strict=True):
+            results[at] = result
+            if streams:
+                streams[at].on_plan(result.plan)
+        return [results[at] for at in range(len(prepared))]
+
+    def summarise(self, passages: Sequence[Story]) -> list[str]:
+        """An event for each passage of a real story."""
+        return [
+            event for few in batches(passages, AT_ONCE) for event in summaries(self.chat(), few)
+        ]
+
+    def _candidates(self, requests: Sequence[GenerationRequest]) -> list[Candidate]:
+        return [
+            each
+            for request in requests
+            for each in (self._prose if self._is_prose(request) else self._replies)(request)
+        ]
+
+    def _is_prose(self, request: GenerationRequest) -> bool:
+        return wants_prose(request, self.manifest.words)
+
+    def _prose(self, request: GenerationRequest) -> list[Candidate]:
+        request = settled(request, self.manifest.words)
+        if isinstance(request.planner, str | Path):
+            request = request.replace(planner=_planner(str(request.planner), str(self.device)))
+        if request.planner and not isinstance(request.planner, GraphPlan | BpotPipeline):
+            raise UserError("A planner must be a GraphPlan or a BPOT model.", "planner")
+        return [Candidate(each, None) for each in request.split()]
+
+    def _replies(self, request: GenerationRequest) -> list[Candidate]:
         for name in (name for name in NEED_A_PLAN if getattr(request, name)):
-            raise UserError(f"A chat model makes no plan, so it takes no {name}.", name)
+            raise UserError(f"A chat model's own reply has no plan, so it takes no {name}.", name)
         if None in request.sentences:
             raise UserError(
                 "A chat model goes on from its sentences, and fills no gaps.", "sentences"
@@ -39,6 +95,9 @@ class ChatPipeline(StoryPipeline):
         kind = request.input_kind or self.manifest.input
         kind = kind if kind in ("opening", "title") and not request.messages else "prompt"
         prompt = Prompt(text=request.text, kind=kind, messages=request.messages)
+        if request.system:
+            turns = [{"role": "system", "content": request.system}, *asking(prompt)]
+            prompt = prompt.model_copy(update={"messages": turns})
         places = Sketch.blank(["before"] * (prompt.first + len(request.sentences)))
         if not self.model.format.fits(draft := draft_of(request, prompt, places)):
             positions = self.model.format.positions
@@ -48,3 +107,27 @@ class ChatPipeline(StoryPipeline):
     def _result(self, candidate: Candidate, sample: Sample | None) -> Generation:
         assert sample is not None
         return Generation(sample.story, sample.plan)
+
+
+class EndpointPipeline(ChatPipeline):
+    def __init__(self, settings: EndpointSettings) -> None:
+        self.manifest, self.device = Manifest(**PLAIN, words=USUAL_WORDS), "cpu"
+        self._chat = ServedChat(settings)
+
+    def chat(self, engine: Engine | None = None) -> ChatModel:
+        return self._chat
+
+    def _is_prose(self, request: GenerationRequest) -> bool:
+        for name in (name for name in ("banned_words", "top_k") if getattr(request, name)):
+            raise UserError(f"An OpenAI-compatible endpoint takes no {name}.", name)
+        return True
+
+
+@lru_cache(maxsize=1)
+def _planner(name: str, device: str) -> StoryPipeline:
+    manifest = Manifest.read_writer(folder := find_writer(name))
+    if manifest.kind == "graphplan":
+        return GraphPlan.open(folder)
+    if manifest.plan == "none":
+        raise UserError(f"{name} makes no sketches, so it cannot be the planner.", "planner")
+    return BpotPipeline(Writer.load(folder, manifest).ready(device, "auto"))

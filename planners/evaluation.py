@@ -23,9 +23,10 @@ from planners.writer import Writer
 from stories.annotation import order_of
 from stories.metrics.intervals import Distinct, Metric, Summed, Values, mean, share
 from stories.metrics.measures import Prediction, metrics_of
-from stories.metrics.text import verbs_used
+from stories.outline import FEWEST_WORDS
 from stories.prompt import Prompt, Row
 from stories.story import Sketch, Story, heading
+from stories.words import verbs_used
 
 AUTHORS_BATCH = 10
 """`ppl_by_batch` averages the perplexities of batches of this many stories."""
@@ -39,6 +40,7 @@ class EvaluationOptions:
     graph: Path | None = None
     decoding: Decoding | None = None
     """Unset: the `decoding` that the model was trained with."""
+    one_pass: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Evaluator:
         self.pipeline = load_writer(folder, precision="fp32" if self.is_papers else "auto")
         guide = GraphPlan.open(options.graph) if options.graph else None
         is_greedy = self.is_papers and options.temperature is None and guide is None
+        self.one_pass = options.one_pass
         self.options: dict[str, Any] = {
             "temperature": 0.0 if is_greedy else options.temperature,
             "story_temperature": 0.0 if self.is_papers else None,
@@ -78,7 +81,7 @@ class Evaluator:
         usable = [(row, *pair) for row in learnable if (pair := self._prepared(row))]
         results = self.pipeline.generate([candidates for _, _, candidates in usable])
         told = [story for story, _ in results if story]
-        sketches = [plan for _, plan in results if isinstance(plan, Sketch)]
+        sketches = [plan if isinstance(plan, Sketch) else Sketch.blank([]) for _, plan in results]
         found = order_of(story.sentences for story in told)
 
         outcomes = []
@@ -115,7 +118,11 @@ class Evaluator:
             plan = Sketch.blank(["vague"] * len(plan.order))
         if plan and (len(prompt.text) > MAX_TEXT or not format.fits(draft)):
             return None
-        request = GenerationRequest.parse(manifest.request_kind, prompt, plan, False, **options)
+        asked = prompt if format.is_free else prompt.model_copy(update={"outline": None})
+        if asked.outline:
+            least = FEWEST_WORDS * len(asked.outline)
+            options |= {"one_pass": self.one_pass, "words": asked.words and max(asked.words, least)}
+        request = GenerationRequest.parse(manifest.request_kind, asked, plan, False, **options)
         [[(request, own)]] = self.pipeline.prepare([request])
         return prompt, [Candidate(request, own and replace(own, vary_verbs=not self.is_papers))]
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from basics.endpoint import EndpointSettings
+from basics.settings import validate
 from planners.models.manifest import Manifest, find_writer
 
 if TYPE_CHECKING:
@@ -11,9 +13,11 @@ if TYPE_CHECKING:
 
 
 def load(
-    path: str | Path, device: str = "auto", precision: str = "auto"
+    path: str | Path, device: str = "auto", precision: str = "auto", endpoint: str | None = None
 ) -> "StoryPipeline | Pretrained":
     """The model in a local model folder or in its run, or a chat model by its name or folder."""
+    if endpoint is not None:
+        return _served(str(path), endpoint)
     folder = find_writer(path)
     manifest = Manifest.read(folder)
     # torch takes seconds to import, so a wrong folder is refused first.
@@ -33,6 +37,16 @@ def load(
     return ChatPipeline(writer) if writer.format.is_free else BpotPipeline(writer)
 
 
-def load_writer(path: str | Path, device: str = "auto", precision: str = "auto") -> "StoryPipeline":
-    Manifest.read_writer(find_writer(path))
-    return cast("StoryPipeline", load(path, device, precision))
+def load_writer(
+    path: str | Path, device: str = "auto", precision: str = "auto", endpoint: str | None = None
+) -> "StoryPipeline":
+    if endpoint is None:
+        Manifest.read_writer(find_writer(path))
+    return cast("StoryPipeline", load(path, device, precision, endpoint))
+
+
+def _served(name: str, endpoint: str) -> "StoryPipeline":
+    settings = validate(EndpointSettings, {"endpoint": endpoint, "model": name, "retries": 2}, "")
+    from planners.chat import EndpointPipeline
+
+    return EndpointPipeline(settings)

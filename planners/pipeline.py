@@ -21,7 +21,7 @@ from planners.decoding import Engine, LocalEngine, SamplingParams
 from planners.draft import Draft, Sample
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
-from planners.results import Generation, Plan
+from planners.results import Generation, Outline, Plan
 from planners.writer import Writer
 from planners.writing import plan_then_write
 from stories.prompt import Prompt
@@ -46,7 +46,7 @@ class Candidate(NamedTuple):
 
 
 class Stream(Protocol):
-    def on_plan(self, plan: Sketch | Plan) -> None: ...
+    def on_plan(self, plan: Sketch | Plan | Outline) -> None: ...
 
     def on_sentences(self, so_far: list[str]) -> None: ...
 
@@ -72,7 +72,7 @@ class StoryPipeline(ABC):
 
     def write(
         self,
-        text: str | Sequence[str],
+        text: str | Sequence[str] = "",
         plan: Any = None,
         *,
         n: int | None = None,
@@ -84,7 +84,7 @@ class StoryPipeline(ABC):
 
         Args:
             text: The opening sentence, prompt or title, whichever the model was trained on. A chat
-                model also takes a list of messages.
+                model also takes a list of messages, and needs no text beside an `outline`.
             plan: A plan to follow, or one for each text. Its `None` entries are filled in.
             story_temperature: How freely the sentences are worded; 0 is greedy. A model with a
                 plan is greedy by default, and one without samples at 0.7.

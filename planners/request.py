@@ -12,7 +12,8 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationErr
 from basics.errors import UserError, excerpt, explain
 from basics.seeds import derive, fresh_seed
 from basics.settings import Section
-from planners.results import Plan
+from planners.results import Outline, Plan
+from stories.outline import MAX_WORDS
 from stories.prompt import InputKind, Prompt
 from stories.readers.normalisation import clean
 from stories.story import Event, Label, Message, Sketch
@@ -106,6 +107,20 @@ class GraphPlanOptions(Options):
 class ChatOptions(BpotOptions):
     max_tokens: StrictInt | None = Field(None, ge=1)
     """The longest reply. By default, a chat model writes until it ends or its context is full."""
+    outline: Any = None
+    """The events that the story tells, as a list or with one on each line."""
+    words: StrictInt | None = Field(None, ge=1, le=MAX_WORDS)
+    """The length of the story. By default, 40 for each event."""
+    system: str | None = Field(None, max_length=MAX_CHAT_TEXT)
+    """The writer's instructions."""
+    planner: Any = None
+    """A BPOT or GraphPlan model, or its folder, which plans the outline."""
+    one_pass: bool = False
+    """Return the model's one reply, with no checking or rewriting."""
+    tries: StrictInt = Field(8, ge=1, le=64)
+    """How often a passage may be written before the best try is kept."""
+    revise: Any = None
+    """An earlier story, whose passages stay where their events are unchanged."""
 
 
 def option_names(kind: str) -> set[str]:
@@ -120,7 +135,7 @@ class GenerationRequest(PlanOptions, StoryOptions, ChatOptions, GraphPlanOptions
     text: str
     """An opening sentence, a prompt or a title. Of `messages`, the user's last."""
     messages: list[Message] | None = None
-    plan: Sketch | Plan | None = None
+    plan: Sketch | Plan | Outline | None = None
     """The plan to follow, in which `None` marks what is still to be planned."""
     plan_only: bool = False
 
@@ -134,8 +149,14 @@ class GenerationRequest(PlanOptions, StoryOptions, ChatOptions, GraphPlanOptions
         if options.get("seed") is None:
             options["seed"] = fresh_seed()
         if isinstance(text, Prompt):
+            if text.outline and kind != "chat":
+                raise UserError("Only a chat model writes from an outline.", "outline")
+            own = text.model_dump(include={"outline", "words"}) if kind == "chat" else {}
+            options = options | {k: v for k, v in own.items() if options.get(k) is None}
             options["messages"], text = text.messages, text.text
-        _check_text("text", text, "The text", MAX_CHAT_TEXT if kind == "chat" else MAX_TEXT)
+        given = (options.get("outline"), options.get("revise"), plan) if kind == "chat" else ()
+        if text != "" or all(each is None for each in given):
+            _check_text("text", text, "The text", MAX_CHAT_TEXT if kind == "chat" else MAX_TEXT)
         request = cls.read(text=text, plan_only=plan_only, **options)
         for number, sentence in enumerate(request.sentences, start=1):
             if sentence is not None:
@@ -153,7 +174,8 @@ class GenerationRequest(PlanOptions, StoryOptions, ChatOptions, GraphPlanOptions
 
         The first of a story's `best_of` candidates is the one that would be written without it.
         """
-        seeds = (derive(self.seed, clean(self.text), k) for k in range(self.n))
+        asked = clean(self.text) + "".join(self.outline or ())
+        seeds = (derive(self.seed, asked, k) for k in range(self.n))
         return [
             self.replace(n=1, seed=derive(seed, "candidate", number) if number else seed)
             for seed in seeds
@@ -184,10 +206,10 @@ class GenerationRequest(PlanOptions, StoryOptions, ChatOptions, GraphPlanOptions
             )
 
     def _read_plan(self, kind: str, plan: object) -> BaseModel:
-        for name in ("length", "order", "flashbacks", "events", "phrases"):
+        for name in ("length", "order", "flashbacks", "events", "phrases", "outline"):
             if getattr(self, name) is not None:
                 raise UserError(f"A plan already fixes the {name}. Edit the plan instead.")
-        schema = Plan if kind == "graphplan" else Sketch
+        schema: Any = {"graphplan": Plan, "chat": Outline}.get(kind, Sketch)
         try:
             # A plan is validated from its fields, because it may have been edited in place.
             return schema.model_validate(dict(plan) if isinstance(plan, schema) else plan)

@@ -1,10 +1,12 @@
 """What a model returns, and how that is shown in a terminal and as JSON."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from basics.errors import UserError
+from stories.outline import flashbacks_of
 from stories.story import Sketch, Story
 
 
@@ -18,6 +20,19 @@ class Plan(BaseModel):
     """GraphPlan's eq. 3, summed over the positions."""
     topic: int | None = None
     warning: str | None = None
+
+
+class Outline(BaseModel):
+    """What a chat model plans. The line of a flashback begins with `Flashback:`."""
+
+    outline: list[str]
+    flashbacks: list[int] = []
+    is_planned: bool = Field(False, exclude=True)
+    """False for one that the user gave."""
+
+    @classmethod
+    def of(cls, events: Sequence[str], is_planned: bool) -> Self:
+        return cls(outline=list(events), flashbacks=flashbacks_of(events), is_planned=is_planned)
 
 
 class NextPhrase(BaseModel):
@@ -39,20 +54,28 @@ class Generation(NamedTuple):
     """A story and its plan. The story is `None` if only the plan was requested."""
 
     story: Story | None
-    plan: Sketch | Plan
+    plan: Sketch | Plan | Outline
 
     @property
     def warning(self) -> str | None:
         return self.plan.warning if isinstance(self.plan, Plan) else None
 
 
+class Unfinished(UserError):
+    """The writer failed. `stories` holds what was finished, which `revise` goes on from."""
+
+    def __init__(self, cause: UserError, results: Sequence[Generation]) -> None:
+        super().__init__(str(cause), cause.field)
+        self.results, self.stories = results, [story for story, _ in results]
+
+
 def json_answer(results: Sequence[Generation], seed: int, echo: bool = False) -> dict[str, Any]:
     """The results of one request, with their title or prompt if `echo` is set."""
-    left_out = {"id", "verbatim"} | (set() if echo else {"title", "prompt"})
+    left_out = {"id"} | (set() if echo else {"title", "prompt"})
     stories = [
         {"text": story.text}
         | story.model_dump(exclude=left_out, exclude_none=True)
-        | plan.model_dump(include={"words", "warning"}, exclude_none=True)
+        | plan.model_dump(include={"words", "warning", "flashbacks"}, exclude_none=True)
         for story, plan in results
         if story
     ]
@@ -61,7 +84,9 @@ def json_answer(results: Sequence[Generation], seed: int, echo: bool = False) ->
     return {"plans": [plan.model_dump(exclude_none=True) for _, plan in results], "seed": seed}
 
 
-def show_plan(plan: Sketch | Plan) -> str:
+def show_plan(plan: Sketch | Plan | Outline) -> str:
+    if isinstance(plan, Outline):
+        return "\n".join(f"{number}. {event}" for number, event in enumerate(plan.outline, start=1))
     if isinstance(plan, Plan):
         return "  " + " -> ".join(plan.words)
     labels = [f"  <{label}>" for label in plan.order] + [""]
@@ -69,7 +94,7 @@ def show_plan(plan: Sketch | Plan) -> str:
     return "\n".join(f"  {number}. {event}{label}" for number, (event, label) in rows)
 
 
-def show_story(story: Story, plan: Sketch | Plan) -> str:
+def show_story(story: Story, plan: Sketch | Plan | Outline) -> str:
     if story.verbatim is not None:
         return story.verbatim + "…" * (story.finish_reason == "length")
     lines = ["Story:" if story.critic is None else f"Story (critic {story.critic:+.2f}):"]
@@ -81,6 +106,14 @@ def show_story(story: Story, plan: Sketch | Plan) -> str:
     if story.events or story.phrases:
         lines[:0] = "Sketch:" if isinstance(plan, Sketch) else "Plan:", show_plan(plan)
     return "\n".join(lines)
+
+
+def show_untold(story: Story) -> str:
+    events = enumerate(story.outline or (), start=1)
+    lines = [
+        f"  {number}. {event}" for number, event in events if number in (story.unwritten or ())
+    ]
+    return "\n".join(["The story does not seem to tell these events:", *lines])
 
 
 def _flashback_mark(story: Story, number: int) -> str:

@@ -14,9 +14,9 @@ from planners.decoding import DecoderInput, Engine, SamplingParams
 from planners.draft import SKETCH, STORY, Draft, Sample
 from planners.formats.format import Format, Layout
 from planners.sequences import Output, with_given
-from stories.metrics.text import main_verb
 from stories.readers.normalisation import clean
 from stories.story import Sketch, letters
+from stories.words import main_verb
 
 GUIDED_SKETCHES = 8
 ROOM_FOR_FIRST = 4

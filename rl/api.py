@@ -14,14 +14,17 @@ from rl.runs.options import LaunchOptions
 from stories.in_memory import save_corpus
 
 
-def load(path: str | Path, device: str = "auto", precision: str = "auto") -> Any:
+def load(
+    path: str | Path, device: str = "auto", precision: str = "auto", endpoint: str | None = None
+) -> Any:
     """A model by its folder, its run, an `s3://` or `hf://` URI, or a chat model's Hub name.
 
     Args:
         device: `auto` takes a GPU if there is one; or any torch device, such as `cpu` or `cuda:1`.
         precision: `auto` decodes in bf16 on a GPU, and BPOT in int8 on a CPU; `fp32` does neither.
+        endpoint: The address of an OpenAI-compatible API, at which `path` names a chat model.
     """
-    return loading.load(local_model(path), device, precision)
+    return loading.load(path if endpoint else local_model(path), device, precision, endpoint)
 
 
 def _training_function(name: str, kind: Kind, summary: str) -> Callable[..., Path | str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,6 +11,9 @@ from basics.files import check_new_file, write_text
 from planners.commands.critic import CriticLimit, CriticName
 from planners.commands.generate import Beams
 from stories.commands import Columns
+
+if TYPE_CHECKING:
+    from stories.judge import JudgeSettings
 
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, as in steps=100.")
@@ -34,6 +37,14 @@ Split = Annotated[Literal["test", "valid"], typer.Option(help="The part of data 
 InputKind = Annotated[
     Literal["opening", "title", "prompt"] | None,
     typer.Option(help="For a model that takes any.", show_default="prompts, or else openings"),
+]
+JudgeUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="An OpenAI-compatible API that judges stories.")
+]
+JudgeModel = Annotated[str | None, typer.Option(metavar="NAME", help="The judge's model.")]
+Rubric = Annotated[str | None, typer.Option(help="What the judge looks for.")]
+OnePass = Annotated[
+    bool, typer.Option("--one-pass", help="Write from outlines with no checking or rewriting.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -102,6 +113,10 @@ def evaluate(
     input_kind: InputKind = None,
     critic: CriticName = None,
     critic_limit: CriticLimit = None,
+    judge: JudgeUrl = None,
+    judge_model: JudgeModel = None,
+    rubric: Rubric = None,
+    one_pass: OnePass = False,
 ) -> None:
     """Measure a model on held-out stories."""
     from planners.critic.weights import CriticWeights
@@ -113,17 +128,18 @@ def evaluate(
 
     manifest = Manifest.read_writer(find_writer(model))
     CriticWeights.read(critic)  # A wrong name fails before any story is written.
+    judged = _judge(judge, judge_model, rubric)
     if save:
         check_new_file(save, "--save")
     unseen = Unseen.by(filter(None, [model, graph]))
     stories = for_input(held_out(data, split, limit, columns, unseen), [manifest], input_kind)
-    options = EvaluationOptions(seed, temperature, beams, graph, decoding)
+    options = EvaluationOptions(seed, temperature, beams, graph, decoding, one_pass)
     outcomes = outcomes_of(model, stories, options)
     if save:
         told = (outcome.written.story for outcome in outcomes if outcome.written)
         lines = "".join(story.model_dump_json() + "\n" for story in told if story)
         write_text(save, lines, replace=False)
-    figures = figures_with_critic(outcomes, critic, critic_limit)
+    figures = figures_with_critic(outcomes, critic, critic_limit, judged)
     print(report(figures, len(outcomes), as_json, **unseen.facts()))
 
 
@@ -148,11 +164,10 @@ def compare(
     ] = None,
     input_kind: InputKind = None,
     critic: CriticName = None,
-    judge: Annotated[
-        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible API that judges pairs.")
-    ] = None,
-    judge_model: Annotated[str | None, typer.Option(metavar="NAME", help="Its model.")] = None,
-    rubric: Annotated[str | None, typer.Option(help="What the judge looks for.")] = None,
+    judge: JudgeUrl = None,
+    judge_model: JudgeModel = None,
+    rubric: Rubric = None,
+    one_pass: OnePass = False,
     save: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Keep the result and its pairs for `report`."),
@@ -161,28 +176,31 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two models, runs or story files on the same inputs."""
-    from basics.settings import validate
     from rl.runs.comparison import ComparisonOptions, compare_systems
-    from stories.judge import JudgeSettings
     from stories.metrics.display import show_comparison
 
     if save:
         check_new_file(save, "--save")
     limit = limit or (None if a.is_file() and b.is_file() else 100)
     seeds = seed, seed if seed_b is None else seed_b
-    asked = {
-        k: v for k, v in {"endpoint": judge, "model": judge_model, "rubric": rubric}.items() if v
-    }
-    if asked and not (judge and judge_model):
-        raise UserError("A judge needs both --judge URL and --judge-model NAME.")
-    judged = validate(JudgeSettings, asked, "The judge's ") if asked else None
+    judged = _judge(judge, judge_model, rubric)
     options = ComparisonOptions(
-        data, split, limit, columns, input_kind, flashback_share, seeds, critic, judged
+        data, split, limit, columns, input_kind, flashback_share, seeds, critic, judged, one_pass
     )
     comparison = compare_systems(a, b, options)
     if save:
         write_text(save, comparison.model_dump_json() + "\n", replace=False)
     print(show_comparison(comparison, as_json))
+
+
+def _judge(endpoint: str | None, model: str | None, rubric: str | None) -> "JudgeSettings | None":
+    from basics.settings import validate
+    from stories.judge import JudgeSettings
+
+    asked = {k: v for k, v in {"endpoint": endpoint, "model": model, "rubric": rubric}.items() if v}
+    if asked and not (endpoint and model):
+        raise UserError("A judge needs both --judge URL and --judge-model NAME.")
+    return validate(JudgeSettings, asked, "The judge's ") if asked else None
 
 
 def report(
@@ -213,7 +231,10 @@ def setup(
         return
     from planners.critic.weights import CriticWeights
     from planners.models.backbones import SMOLLM2, load_backbone
+    from planners.models.manifest import BUNDLED
+    from stories.alignment import load_aligner
 
     parser.load()
-    for name in (SMOLLM2, CriticWeights.read().reader):
-        load_backbone(name)
+    for name in (SMOLLM2, CriticWeights.read().reader, str(BUNDLED / "starter-prose-sft/story")):
+        load_backbone(name, as_stored=True)
+    load_aligner().check()

@@ -10,6 +10,7 @@ from cluster.hub_datasets import dataset_uri, download_dataset
 from cluster.storage import as_uri, local
 from planners.models.manifest import BUNDLED, FILE, is_plain
 from rl.config import Config, configure, flatten
+from stories import sample
 
 DATA = ("data", "pretraining.data")
 PATHS = (*DATA, "init", "graph")
@@ -26,6 +27,8 @@ def absolute(config: Config) -> Config:
         if uri := dataset_uri(place, is_data=key in DATA):
             return uri
         path = Path(place).expanduser()
+        if key == "data" and sample.or_named(path) != path:
+            return place
         if key == "init" and not path.exists() and (BUNDLED / place).is_dir():
             return place
         is_path = key in PATHS or is_plain(path) or path.is_file()
@@ -45,6 +48,8 @@ def downloaded(config: Config, has_data: bool = False) -> Config:
                 if has_data and key == "data":
                     return place
                 raise
+        if key == "data" and not as_uri(place):
+            return sample.or_named(Path(place))
         return local(place) if as_uri(place) else place
 
     return _mapped(config, download)
@@ -62,7 +67,7 @@ def fetched(config: Config, home: Home) -> Config:
 
 def as_given(config: Config) -> Config:
     """For storing: copies are named by what they were copied from."""
-    return _mapped(config, lambda _, place: origin(place))
+    return _mapped(config, lambda _, at: sample.NAME if at == str(sample.PROSE) else origin(at))
 
 
 def _mapped(config: Config, change: Callable[[str, str], object]) -> Config:

@@ -7,14 +7,9 @@ import torch
 from torch import Tensor
 
 from rl.config import Config
+from stories.alignment.plan import rbf_cost
 
 Solver = Literal["ipot", "sinkhorn", "emd"]
-
-
-def rbf_cost(events: Tensor, sentences: Tensor, beta: float) -> Tensor:
-    """BPOT's eq. 7 for unit vectors: [batch, n, width] and [batch, m, width] to [batch, n, m]."""
-    squared_distance = (2 - 2 * events @ sentences.mT).clamp(min=0)
-    return 1 - torch.exp(-squared_distance / (2 * beta**2))
 
 
 @torch.no_grad()

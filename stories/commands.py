@@ -1,15 +1,18 @@
 """The commands that work on stories alone. Each imports what it needs when it runs."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from basics.batches import batches
 from basics.errors import UserError
 from basics.terminal import warn
 
 if TYPE_CHECKING:
     from stories.readers import Found
+    from stories.story import Story
 
 
 Files = Annotated[
@@ -53,6 +56,51 @@ def annotate(
             f"{len(foreign):,} stories do not look like English, the first at "
             f"{foreign[0].file}:{foreign[0].line}. Their annotations will be poor."
         )
+
+
+def align(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Stories, each with an `outline`.")],
+    outline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The outline, for a text of one story.")
+    ] = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="The sentence encoder.", show_default="MiniLM-L6")
+    ] = None,
+    entailer: Annotated[
+        str | None, typer.Option(help="The model of entailment.", show_default="the bundled one")
+    ] = None,
+    columns: Columns = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line for each story.")] = False,
+) -> None:
+    """Find which event each sentence tells, and how far each event is delivered."""
+    from stories.readers import read_texts
+    from stories.readers.outlines import read_outline
+
+    if outline:
+        events = read_outline(outline)
+        found = _read_all([file], columns or ("story=file" if file.suffix != ".jsonl" else None))
+        stories = [row.story.model_copy(update={"outline": events, "tells": None}) for row in found]
+    else:
+        texts = read_texts(file, columns=columns)
+        for text in (text for text in texts if not text.outline):
+            raise UserError(
+                f"{text.file}, line {text.line} has no outline. Add a column of that name, or give "
+                "--outline FILE."
+            )
+        stories = [text.as_story() for text in texts]
+    from stories.alignment import load_aligner
+
+    aligner = load_aligner(encoder, entailer)
+    for story in (each for few in batches(stories, 64) for each in aligner.aligned(few)):
+        shown = story.model_dump(include={"tells", "delivered"})
+        print(json.dumps(shown) if as_json else _show_alignment(story), flush=True)
+
+
+def _show_alignment(story: "Story") -> str:
+    events = zip(story.outline or (), story.delivered or (), strict=True)
+    lines = [f"{n:>3}. {far:4.0%}  {event}" for n, (event, far) in enumerate(events, start=1)]
+    told = zip(story.tells or (), story.sentences, strict=True)
+    return "\n".join([*lines, "", *(f"{n or '-':>3}  {sentence}" for n, sentence in told), ""])
 
 
 def train_order(

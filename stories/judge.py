@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from basics.endpoint import Endpoint, EndpointSettings, NoAnswer
 from basics.errors import UserError, excerpt
+from stories.story import Story, heading
 
 RUBRIC = """\
 A good story does what its prompt asks, and makes sense: it is clear who does what and why, and \
@@ -75,6 +76,11 @@ class Judge:
             value, fault = None, str(error)
         self._faults.append(fault if value is None else None)
         return value
+
+
+def asked_with(story: Story) -> str:
+    """What a judge is told that a story was written for."""
+    return "\n".join([heading(story), *(f"- {event}" for event in story.outline or ())]).strip()
 
 
 def _tagged(**texts: str) -> str:

@@ -20,6 +20,7 @@ from basics.terminal import progress
 from stories.annotation import Annotator
 from stories.corpus import PARTS, REPORT, Part, part_file, part_named
 from stories.language import looks_english
+from stories.outlining import Summariser, main_events, with_outlines
 from stories.prompt import Prompt, Row, parse_row
 from stories.readers import Found, FoundPrompt, Skipped, read, read_rows
 from stories.readers.records import NO_TEXT
@@ -92,7 +93,11 @@ class Gathered:
             )
 
     def write(
-        self, out: Path, annotator: Annotator, map_chunks: ChunkMap = map
+        self,
+        out: Path,
+        annotator: Annotator,
+        map_chunks: ChunkMap = map,
+        summarise: Summariser | None = main_events,
     ) -> PreparationReport:
         """Annotate and write the corpus. `out` appears only once it is complete."""
         self.spool.seek(0)
@@ -105,7 +110,8 @@ class Gathered:
             }
             show = stack.enter_context(progress(total)) if self.needs_annotation else None
             for stories in map_chunks(annotator, pieces) if show else pieces:
-                for story in stories:
+                is_told = isinstance(stories[0], Story)
+                for story in with_outlines(stories, summarise) if is_told else stories:
                     files[self.parts[done]].write(story.model_dump_json() + "\n")
                     self.report.count_annotations(story)
                     done += 1
@@ -201,10 +207,8 @@ def _select(sources: Sources, report: PreparationReport) -> Iterator[tuple[str, 
         if isinstance(found, FoundPrompt):
             report.preview.add_prompt(found)
             key = str(derive(found.row.model_dump_json(exclude={"id"})))
-            yield (
-                found.row.model_dump_json(),
-                _Entry(key, identity(found.row.text), *place, False, False),
-            )
+            asked = identity(found.row.text or str(found.row.outline))
+            yield found.row.model_dump_json(), _Entry(key, asked, *place, False, False)
             continue
         story, key = found.row, identity(found.story.text)
         if sources.max_words and (words := len(story.text.split())) > sources.max_words:

@@ -18,6 +18,9 @@ class Prompt(BaseModel):
     """Of a conversation, the user's last turn."""
     kind: InputKind = Field("prompt", exclude_if=lambda kind: kind == "prompt")
     messages: list[Message] | None = if_set()
+    outline: list[str] | None = if_set()
+    words: int | None = if_set()
+    """The length of the story that is wanted."""
     columns: dict[str, Any] = {}
     """The other columns of its row, which rewards may read."""
     story: Story | None = if_set()
@@ -30,9 +33,15 @@ class Prompt(BaseModel):
         columns = named | (story.columns or {})
         if kind == "opening":
             return cls(text=story.sentences[0], kind=kind, columns=columns, story=story)
-        kind = "prompt" if story.prompt else "title"
-        text, messages = heading(story), story.messages
-        return cls(text=text, kind=kind, messages=messages, columns=columns, story=story)
+        return cls(
+            text=heading(story),
+            kind="prompt" if story.prompt else "title",
+            messages=story.messages,
+            outline=story.outline,
+            words=(story.words or len(story.text.split())) if story.outline else None,
+            columns=columns,
+            story=story,
+        )
 
     @property
     def first(self) -> int:

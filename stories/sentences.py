@@ -39,6 +39,9 @@ _MONTHS = {name[:3].lower() for name in calendar.month_name[1:]} - {"may"}
 _STARTS = re.compile(r"""(?:^|[.!?]\s)\W{0,4}([^\W\d_])""")
 _LONGEST_TITLE_WORDS = 8
 _PLACEHOLDER = re.compile(r"\[[A-Z]+\]")
+_OPENS_DOUBLE, _CLOSES_DOUBLE = re.compile(r'[(*_]*["“«]\S'), re.compile(r'\S["”»]\W*$')
+# An apostrophe looks the same, so these need a capital and a stop.
+_OPENS_SINGLE, _CLOSES_SINGLE = re.compile("['‘][A-Z]"), re.compile("[.,!?…]['’]$")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
 
 
@@ -58,20 +61,43 @@ class _Case(NamedTuple):
 
 def split(text: str) -> list[str]:
     """The sentences of a text, with white space squeezed. A blank line always ends one."""
-    case, sentences = _Case.of(text), []
-    for paragraph in _BLANK_LINE.split(text):
-        words, start = paragraph.split(), 0
-        has_words = has_speaker = False
-        for end, word in enumerate(words, start=1):
-            has_speaker = has_speaker or (has_words and word[0] in _QUOTES)
-            has_words = has_words or _is_word(word)
-            if word[0] == "." and end > 1 and words[end - 2][-1] == ".":
-                word = ".." + word  # The end of an ellipsis that has spaces in it.
-            following = words[end : end + 3]
-            if not following or (has_words and _breaks(word, following, case, has_speaker)):
-                sentences.append(" ".join(words[start:end]))
-                start, has_words, has_speaker = end, False, False
-    return _attach_marks(sentences)
+    return [sentence for paragraph in paragraphs(text) for sentence in paragraph]
+
+
+def paragraphs(text: str) -> list[list[str]]:
+    """The sentences between each two blank lines. A speech counts as part of one sentence."""
+    case = _Case.of(text)
+    return _attach_marks([_sentences(each.split(), case) for each in _BLANK_LINE.split(text)])
+
+
+def _sentences(words: list[str], case: _Case) -> list[str]:
+    sentences, start, spoken = [], 0, _inside_speech(words)
+    has_words = has_speaker = False
+    for end, word in enumerate(words, start=1):
+        has_speaker = has_speaker or (has_words and word[0] in _QUOTES)
+        has_words = has_words or _is_word(word)
+        if word[0] == "." and end > 1 and words[end - 2][-1] == ".":
+            word = ".." + word  # The end of an ellipsis that has spaces in it.
+        following, may_end = words[end : end + 3], has_words and end not in spoken
+        if not following or (may_end and _breaks(word, following, case, has_speaker)):
+            sentences.append(" ".join(words[start:end]))
+            start, has_words, has_speaker = end, False, False
+    return sentences
+
+
+def _inside_speech(words: list[str]) -> set[int]:
+    """The places between words that lie inside a quotation which its paragraph closes."""
+    places: set[int] = set()
+    start, closing = 0, None
+    for at, word in enumerate(words):
+        if _OPENS_DOUBLE.match(word):
+            start, closing = at, _CLOSES_DOUBLE
+        elif closing is not _CLOSES_DOUBLE and _OPENS_SINGLE.match(word):
+            start, closing = at, _CLOSES_SINGLE
+        if closing and closing.search(word[-8:]):
+            places.update(range(start + 1, at + 1))
+            closing = None
+    return places
 
 
 def has_several(text: str) -> bool:
@@ -165,14 +191,18 @@ def _is_word(text: str) -> bool:
     return any(map(str.isalnum, text))
 
 
-def _attach_marks(sentences: list[str]) -> list[str]:
+def _attach_marks(found: list[list[str]]) -> list[list[str]]:
     """Join what has no word, such as a silent `"..."`, to the sentence before it."""
-    groups: list[list[str]] = []
+    kept: list[list[list[str]]] = []
     seen_word = False
-    for sentence in sentences:
-        is_word = _is_word(sentence)
-        if not groups or (is_word and seen_word):
-            groups.append([])
-        groups[-1].append(sentence)
-        seen_word = seen_word or is_word
-    return [" ".join(group) for group in groups]
+    for paragraph in found:
+        is_first = True
+        for sentence in paragraph:
+            is_word = _is_word(sentence)
+            if not kept or (is_word and seen_word):
+                kept += [[]] * is_first
+                kept[-1].append([])
+                is_first = False
+            kept[-1][-1].append(sentence)
+            seen_word = seen_word or is_word
+    return [[" ".join(pieces) for pieces in paragraph] for paragraph in kept]

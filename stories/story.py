@@ -3,18 +3,28 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 
 from basics.errors import UserError, excerpt
+from stories.outline import flashbacks_of
 
 Order = Literal["before", "after", "vague"]
 """When an event happened relative to the next one told: `after` makes the next a flashback."""
 
 ORDERS: tuple[Order, ...] = get_args(Order)
 
-FinishReason = Literal["stop", "length"]
+FinishReason = Literal["stop", "length", "error"]
 
 Message = dict[str, str]
 """A turn of a chat, with its `role` and its `content`."""
@@ -111,14 +121,14 @@ class Sketch(BaseModel):
         return Sketch(events=events, order=self.order)
 
 
-def if_set() -> Any:
-    return Field(None, exclude_if=lambda value: value is None)
+def if_set(**more: Any) -> Any:
+    return Field(None, exclude_if=lambda value: value is None, **more)
 
 
 class Story(BaseModel):
     """One story record. An annotation that has not been made yet is `None`."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", serialize_by_alias=True)
 
     id: str | None = None
     title: str | None = None
@@ -130,17 +140,31 @@ class Story(BaseModel):
     messages: list[Message] | None = if_set()
     columns: dict[str, Any] | None = if_set()
     """In a corpus, the chat that led up to the story, and the other columns of its row."""
-    verbatim: str | None = if_set()
-    """A chat model's reply, with its line breaks."""
+    verbatim: str | None = if_set(
+        validation_alias=AliasChoices("verbatim", "text"), serialization_alias="text"
+    )
+    """Its text, if that has paragraphs or is a chat model's reply."""
+    outline: list[str] | None = if_set()
+    is_outline_made: bool | None = if_set()
+    """In a corpus, whether `prepare` made the outline."""
+    tells: list[int | None] | None = if_set()
+    """For each sentence, the event of the outline, counted from 1, in whose passage it stands."""
+    delivered: list[float] | None = if_set()
+    """How far the story tells each event of the outline, from 0 to 1."""
+    event_ids: list[str] | None = if_set()
+    """The `identity` of each event that was written, by which an edit of the outline is found."""
+    words: int | None = if_set()
+    """In a written story, the length that was asked for."""
     delivered_order: list[Label] | None = if_set()
     """In a written story, `order` is what was asked for, and this is what our labeller finds. It is
     set if a flashback or `best_of` was asked for."""
     critic: float | None = if_set()
     """The critic's score of a story that was written with `best_of`."""
     unwritten: list[int] | None = if_set()
-    """In a written story, the planned events, counted from 1, that their sentence does not tell."""
+    """In a written story, the planned events, counted from 1, that it does not tell."""
     finish_reason: FinishReason | None = if_set()
-    """In a written story, `length` if it broke off at a limit of tokens."""
+    """In a written story, `length` if it broke off at a limit of tokens, and `error` if its
+    writer failed."""
 
     @model_validator(mode="after")
     def _annotations_match_sentences(self) -> Self:
@@ -149,6 +173,10 @@ class Story(BaseModel):
             _check_count("events", len(self.events), count, count)
         if self.order is not None:
             _check_count("order labels", len(self.order), count - 1, count)
+        if self.tells is not None:
+            _check_count("numbers in tells", len(self.tells), count, count)
+            if not all(1 <= n <= len(self.outline or ()) for n in self.tells if n is not None):
+                raise UserError("tells names an event that the outline lacks.")
         return self
 
     @property
@@ -170,20 +198,53 @@ class Story(BaseModel):
 
     @property
     def flashbacks(self) -> list[int]:
-        """The numbers, counted from 1, of the sentences that go back in time."""
-        return _flashbacks(self.order)
+        """The numbers, counted from 1, of the events that go back in time."""
+        return flashbacks_of(self.outline) if self.outline else _flashbacks(self.order)
 
     @property
     def delivered_flashbacks(self) -> list[int]:
         return _flashbacks(self.delivered_order)
 
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """Where each sentence starts and ends in `text`."""
+        marks = [found.start() for found in re.finditer(r"\S", self.text)] or [0]
+        ends = accumulate((len("".join(each.split())) for each in self.sentences), initial=0)
+        places = [min(end, len(marks)) for end in ends]
+        return [(marks[min(a, len(marks) - 1)], marks[b - 1] + 1) for a, b in pairwise(places)]
+
+    @property
+    def paragraph_starts(self) -> list[bool]:
+        """For each sentence but the first, whether a line break comes before it."""
+        return ["\n" in self.text[a:b] for (_, a), (b, _) in pairwise(self.spans)]
+
+    @property
+    def passages(self) -> dict[int, str]:
+        """The text of each event that has any, by its number. No sentence is left out."""
+        number = next(filter(None, self.tells or ()), 1)
+        places: dict[int, tuple[int, int]] = {}
+        for told, (start, end) in zip(self.tells or (), self.spans, strict=False):
+            number = told if told and told not in places else number
+            places[number] = places.get(number, (start, end))[0], end
+        return {number: self.text[start:end] for number, (start, end) in places.items()}
+
     def beginning(self, length: int) -> Self:
-        """The first `length` sentences, with their events and order."""
+        return self.part(0, length)
+
+    def part(self, start: int, end: int) -> Self:
+        """These sentences, with their text, their annotations and their share of the outline."""
+        if (start, end := min(end, len(self.sentences))) == (0, len(self.sentences)):
+            return self.model_copy()
+        spans = self.spans[start:end] if self.verbatim else []
+        tells = (self.tells or [])[start:end]
+        told = sorted(set(filter(None, tells)))
         cut = {
-            "sentences": self.sentences[:length],
-            "events": self.events and self.events[:length],
-            "order": self.order and self.order[: length - 1],
-            "verbatim": self.verbatim if length >= len(self.sentences) else None,
+            "sentences": self.sentences[start:end],
+            "events": self.events and self.events[start:end],
+            "order": self.order and self.order[start : end - 1],
+            "verbatim": self.text[spans[0][0] : spans[-1][1]] if spans else None,
+            "outline": [e for n, e in enumerate(self.outline or (), start=1) if n in told] or None,
+            "tells": [number and told.index(number) + 1 for number in tells] if told else None,
         }
         return self.model_copy(update=cut)
 

@@ -26,13 +26,12 @@ def windows(story: Story, most_words: int) -> list[Story]:
 
 def _window(story: Story, start: int, end: int) -> Story:
     before = story.sentences[start - 1] if start else None
-    return Story(
-        id=f"{story.id}+from-{start + 1}" if start else story.id,
-        title=story.title and (before or story.title),
-        prompt=story.prompt and (before or story.prompt),
-        sentences=story.sentences[start:end],
-        events=story.events and story.events[start:end],
-        order=story.order and story.order[start : end - 1],
+    own = {
+        "id": f"{story.id}+from-{start + 1}" if start else story.id,
+        "title": story.title and (before or story.title),
+        "prompt": story.prompt and (before or story.prompt),
+        "messages": None if start else story.messages,
         # Phrases do not line up with sentences, so any are found again.
-        phrases=None if story.phrases else story.phrases,
-    )
+        "phrases": None if story.phrases else story.phrases,
+    }
+    return story.part(start, end).model_copy(update=own)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from basics.errors import UserError
 from stories.annotation import Annotator
-from stories.metrics.text import words
 from stories.story import Story
+from stories.words import words
 
 CONTEXT = [f"InputSentence{number}" for number in (1, 2, 3, 4)]
 ENDINGS = [f"RandomFifthSentenceQuiz{number}" for number in (1, 2)]

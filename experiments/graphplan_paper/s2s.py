@@ -14,8 +14,8 @@ from experiments.graphplan_paper.sizes import PlansSize
 from experiments.graphplan_paper.trainer import fit
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import title_of
-from stories.metrics.text import words
 from stories.story import Story
+from stories.words import words
 
 UNKNOWN, RESERVED = 1, 2
 """In both vocabularies, words and phrases are numbered after the start and the unknown one."""

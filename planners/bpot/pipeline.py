@@ -15,10 +15,10 @@ from planners.request import GenerationRequest, check_range, default_length
 from planners.results import Generation
 from planners.writer import Writer
 from stories.annotation import events_of
-from stories.metrics.text import tells, verbs_used
 from stories.prompt import Prompt
 from stories.readers.normalisation import clean
 from stories.story import Sketch, Story
+from stories.words import tells, verbs_used
 
 
 class BpotPipeline(StoryPipeline):

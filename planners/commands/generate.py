@@ -11,7 +11,7 @@ import typer
 from basics.batches import batches
 from basics.errors import UserError, excerpt
 from basics.seeds import fresh_seed
-from basics.terminal import warn
+from basics.terminal import say, warn
 from planners.commands.critic import CriticName
 from stories.commands import Columns
 
@@ -32,6 +32,30 @@ def generate(
         Path | None,
         typer.Option("--input", metavar="FILE", help="A table of prompts, or a TEXT on each line."),
     ] = None,
+    outline_file: Annotated[
+        Path | None,
+        typer.Option("--outline", metavar="FILE", help="The events to tell, one on each line."),
+    ] = None,
+    words: Annotated[
+        int | None, typer.Option(help="The length of the story.", show_default="40 an event")
+    ] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="The OpenAI-compatible API that has MODEL.")
+    ] = None,
+    planner: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="A BPOT or GraphPlan model to plan with.")
+    ] = None,
+    system: Annotated[str | None, typer.Option(help="The writer's instructions.")] = None,
+    revise: Annotated[
+        Path | None,
+        typer.Option(metavar="STORY.json", help="Write again only what an edited outline touches."),
+    ] = None,
+    one_pass: Annotated[
+        bool, typer.Option("--one-pass", help="Show the model's one reply, unchecked.")
+    ] = False,
+    tries: Annotated[
+        int | None, typer.Option(help="How often a passage may be written.", show_default="8")
+    ] = None,
     input_kind: Annotated[
         Literal["opening", "title", "prompt"] | None,
         typer.Option(help="What TEXT is.", show_default="an opening if it ends like a sentence"),
@@ -40,7 +64,7 @@ def generate(
         str | None, typer.Option(help="When each event happens relative to the next: after,vague.")
     ] = None,
     flashback: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Make sentence N a flashback; repeatable.")
+        list[int] | None, typer.Option(metavar="N", help="Make event N a flashback; repeatable.")
     ] = None,
     graph: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="A GraphPlan model to guide the sketch.")
@@ -68,7 +92,7 @@ def generate(
         Literal["coherent", "random"] | None, typer.Option(help="How GraphPlan starts a plan.")
     ] = None,
     walk: Annotated[bool, typer.Option("--walk", help="Walk GraphPlan's graph at random.")] = False,
-    length: Annotated[int | None, typer.Option(help="Sentences, counting the opening.")] = None,
+    length: Annotated[int | None, typer.Option(help="Events to plan, with any opening.")] = None,
     max_tokens: Annotated[int | None, typer.Option(help="A chat model's longest reply.")] = None,
     n: Annotated[int, typer.Option("--n", help="How many stories to write for each input.")] = 1,
     best_of: Annotated[
@@ -92,17 +116,21 @@ def generate(
     precision: Precision = "auto",
     columns: Columns = None,
 ) -> None:
-    """Write stories with a trained model, or with any chat model."""
+    """Write a story that follows an outline, or plan one first."""
     flags = dict(locals())
     from planners.loading import load_writer
-    from planners.models.manifest import Manifest, find_writer
-    from planners.request import GenerationRequest, default_length, option_names
+    from planners.models.manifest import PLAIN, Manifest, find_writer
+    from planners.request import ChatOptions, GenerationRequest, default_length, option_names
+    from planners.results import Unfinished
+    from stories.readers.outlines import read_answer, read_outline
     from stories.readers.prompts import read_inputs
 
-    if (text is None) == (input_file is None):
-        raise UserError("Give either TEXT or --input FILE.")
+    if (text and input_file) or (text, input_file, outline_file, revise, plan_file) == (None,) * 5:
+        raise UserError("Give either TEXT or --input FILE, or else --outline FILE.")
     texts: Sequence[object] = read_inputs(input_file, columns) if input_file else [text or ""]
-    manifest = Manifest.read_writer(find_writer(model))
+    flags["outline"] = read_outline(outline_file) if outline_file else None
+    flags["revise"] = read_answer(revise) if revise else None
+    manifest = Manifest(**PLAIN) if endpoint else Manifest.read_writer(find_writer(model))
     kind, is_bpot = manifest.request_kind, manifest.kind == "bpot"
     plan = _read_plan(plan_file, kind) if plan_file else None
     if plan and plan_only:
@@ -110,9 +138,11 @@ def generate(
     if best_of and plan_only:
         raise UserError("--best-of chooses among stories; leave out --plan-only.")
     others = ("start", "walk") if is_bpot else ("input_kind", "order", "flashback", "graph")
-    for flag in (*others, *["max_tokens"] * (kind != "chat")):
+    of_chat = [name for name in ChatOptions.model_fields if name not in option_names("bpot")]
+    for flag in (*others, *of_chat * (kind != "chat")):
         if flags[flag]:
-            raise UserError(f"--{flag.replace('_', '-')} is not for a {kind} model.")
+            hint = " Give a chat model, such as starter-prose-sft." * (flag in of_chat)
+            raise UserError(f"--{flag.replace('_', '-')} is not for a {kind} model.{hint}")
     if sentences and plan_only and not is_bpot:
         raise UserError("GraphPlan takes --sentence only for a story; with --plan-only, use --pin.")
 
@@ -130,25 +160,40 @@ def generate(
         kinds = (getattr(each, "kind", None) for each in texts)
         requests = [each.replace(input_kind=own) for each, own in zip(requests, kinds, strict=True)]
 
-    pipeline = load_writer(model, device, precision)
+    if kind == "chat":
+        from planners.prose.settling import settled, wants_prose
+
+        for each in requests:  # A mistake shows before the model has loaded.
+            if endpoint or wants_prose(each, manifest.words):
+                settled(each, manifest.words)
+    pipeline = load_writer(model, device, precision, endpoint)
     pipeline.critic = critic
     if warning := pipeline.input_warning(requests):
         warn(warning)
     for batch in batches(requests, INPUTS_AT_ONCE):
-        _print(pipeline.generate(pipeline.prepare(batch)), n, seed, as_json)
+        try:
+            results = pipeline.generate(pipeline.prepare(batch))
+        except Unfinished as error:
+            _print(error.results, 1, seed, as_json)
+            raise
+        _print(results, n, seed, as_json)
 
 
-def _print(results: list[Any], n: int, seed: int, as_json: bool) -> None:
-    from planners.results import json_answer, show_plan, show_story
+def _print(results: Sequence[Any], n: int, seed: int, as_json: bool) -> None:
+    from planners.results import json_answer, show_plan, show_story, show_untold
 
     for warning in dict.fromkeys(result.warning for result in results if result.warning):
         warn(warning)
     if as_json:
         for own in batches(results, n):
-            print(json.dumps(json_answer(own, seed, echo=True)))
-    else:
-        for story, plan in results:
-            print(show_story(story, plan) if story else show_plan(plan), end="\n\n")
+            print(json.dumps(json_answer(own, seed, echo=True)), flush=True)
+        return
+    for story, plan in results:
+        if story and getattr(plan, "is_planned", False):
+            say(f"Outline:\n{show_plan(plan)}\n")
+        print(show_story(story, plan) if story else show_plan(plan), end="\n\n", flush=True)
+        if story and story.outline and story.unwritten:
+            warn(show_untold(story))
 
 
 def _pins(pins: list[str], length: int) -> list[str | None]:
@@ -170,20 +215,16 @@ def _pins(pins: list[str], length: int) -> list[str | None]:
 
 def _read_plan(path: Path, kind: str) -> dict[str, Any]:
     """Read a plan from a file that holds the plan, a story, or the answer of `generate --json`."""
-    from stories.readers.text_files import TextFile
+    from stories.readers.outlines import read_answer
 
-    try:
-        fields = json.loads(TextFile(path).read())
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"{path} must hold one plan as JSON: {error}.") from error
-    match fields:
-        case {"plans": [dict(plan)]} | {"stories": [dict(plan)]}:
-            fields = plan
+    fields = read_answer(path)
     match kind, fields:
         case "graphplan", {"phrases": phrases}:
             return {"phrases": phrases}
         case "bpot", {"events": list(events)}:
             order = fields.get("order") or ["before"] * (len(events) - 1)
             return {"events": events, "order": order}
-    needed = "events" if kind == "bpot" else "phrases"
+        case "chat", {"outline": outline}:
+            return {"outline": outline}
+    needed = {"bpot": "events", "chat": "outline"}.get(kind, "phrases")
     raise UserError(f"{path} must hold one plan, with `{needed}`.")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from planners.critic.reader import Reading
 from stories.metrics.intervals import ngrams
-from stories.metrics.text import stem, words
+from stories.words import stem, words
 
 RECENT, REMEMBERED = 4, 20
 """How many sentences back a repeated word counts, and how many a repeated phrase or sentence."""

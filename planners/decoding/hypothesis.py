@@ -8,9 +8,9 @@ import numpy as np
 from planners.constraints import Actions, Rule, Span, has_stop, rule_after
 from planners.decoding.inputs import DecoderInput
 from planners.sequences import Output
-from stories.metrics.text import main_verb
 from stories.sentences import ends_sentence
 from stories.story import letters
+from stories.words import main_verb
 
 FRESH_SPANS = 4
 LOOK_AHEAD = 4

@@ -1,9 +1,10 @@
 """A chat model's own format: its template, any text in reply, and its own end token."""
 
+import random
 import re
 from bisect import bisect
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 import torch
 from jinja2 import TemplateError
@@ -11,10 +12,13 @@ from jinja2 import TemplateError
 from basics.errors import UserError
 from planners.constraints import Actions, Span
 from planners.draft import Draft
+from planners.formats.briefs import Brief, for_story
 from planners.formats.format import Format, Layout
+from planners.formats.lessons import lesson
 from planners.models.manifest import Manifest
 from planners.models.types import Network, Tokenizer
 from planners.sequences import Output
+from stories.outline import usual_words
 from stories.prompt import Prompt, Row
 from stories.sentences import split
 from stories.story import Message, Sketch, Story, heading, letters
@@ -49,17 +53,41 @@ class ChatFormat(Format):
     def story_layout(self, draft: Draft) -> Layout:
         """The plan has one place beyond the given sentences, unless they are the whole story."""
         prompt, given = draft.prompt, list(filter(None, draft.sentences))
-        asked = [{"role": "user", "content": INSTRUCTIONS[prompt.kind].format(prompt.text)}]
-        turns = [t | {"content": self._as_text(t["content"])} for t in prompt.messages or asked]
+        turns = [turn | {"content": self._as_text(turn["content"])} for turn in asking(prompt)]
         is_whole = len(given) == len(draft.plan.events)
         begun = prompt.first if is_whole else len(given)
         source = self._encode(self._render(turns) + self._as_text(" ".join(given[:begun])))
         room = self.positions - len(source)
-        rest = self._encode(self._as_text(" " * begun + " ".join(given[begun:])))
+        text = " " * begun + " ".join(given[begun:])
+        if is_whole and prompt.story and prompt.story.verbatim:
+            text = prompt.story.text[prompt.story.spans[0][1] * begun :]
+        rest = self._encode(self._as_text(text))
         most = draft.max_tokens or room
         return Layout(
             source, [Span(self._ends[0], 0, rest if is_whole else None, "reply", most)], room
         )
+
+    def lesson(self, prompt: Prompt, plan: Sketch | None, seed: int) -> Output:
+        if prompt.outline:
+            output = self._conversation(lesson(prompt, random.Random(seed)))
+            if len(output.source) + len(output.tokens) <= self.positions:
+                return output
+        return super().lesson(prompt, plan, seed)
+
+    def _conversation(self, turns: list[Message]) -> Output:
+        """Each reply is learned, with its end token. What the user says between them is read."""
+        replies = [self._as_text(t["content"]) for t in turns if t["role"] == "assistant"]
+        masked = [
+            t | {"content": REPLY if t["role"] == "assistant" else self._as_text(t["content"])}
+            for t in turns[:-1]
+        ]
+        source, *cues = map(self._encode, self._render(masked).split(REPLY))
+        spans = []
+        for reply, cue in zip_longest(replies, cues):
+            spans.append(Span(self._ends[0], 0, self._encode(reply)))
+            if cue:
+                spans.append(Span(cue[-1], -1, cue[cue[0] == self._ends[0] : -1]))
+        return Output.given(source, spans)
 
     def read_sentences(self, draft: Draft, output: Output) -> list[str]:
         return [*filter(None, draft.sentences), *(split(self._reply(output)) or [""])]
@@ -70,7 +98,9 @@ class ChatFormat(Format):
         ends = accumulate(len(letters("".join(pieces[t : t + 1]))) for t in output.tokens)
         output.segments = [len(given) + bisect(starts, end - 1) for end in ends]
         return Story(
-            **{} if draft.prompt.first else {draft.prompt.kind: draft.prompt.text},
+            **{} if draft.prompt.first else {draft.prompt.kind: draft.prompt.text or None},
+            outline=draft.prompt.outline,
+            words=draft.prompt.words,
             sentences=sentences,
             verbatim=(" ".join(given) + self._reply(output)).strip(),
             finish_reason="length" if output.cut else "stop",
@@ -79,9 +109,8 @@ class ChatFormat(Format):
     def prompt_for(self, row: Row) -> Prompt:
         if isinstance(row, Prompt):
             return row
-        return Prompt.of(
-            row, "prompt" if heading(row) and self.manifest.input != "opening" else "opening"
-        )
+        is_asked = (heading(row) or row.outline) and self.manifest.input != "opening"
+        return Prompt.of(row, "prompt" if is_asked else "opening")
 
     def blank(self, prompt: Prompt) -> Draft:
         return replace(super().blank(prompt), plan=Sketch.blank(["before"] * prompt.first))
@@ -103,4 +132,12 @@ class ChatFormat(Format):
 
     def _as_text(self, text: str) -> str:
         """A space of no width keeps a user's `<|im_end|>` from ending their turn."""
+        text = text.replace(REPLY, "")
         return self._special.sub(lambda token: f"{token[0][:1]}\u200b{token[0][1:]}", text)
+
+
+def asking(prompt: Prompt) -> list[Message]:
+    if prompt.outline:
+        return for_story(Brief.of(prompt, prompt.words or usual_words(len(prompt.outline))))
+    asked = INSTRUCTIONS[prompt.kind].format(prompt.text)
+    return prompt.messages or [{"role": "user", "content": asked}]

@@ -116,6 +116,10 @@ class Format(ABC):
         """The real story's sentences, given a sketch (eq. 3)."""
         return self.story_layout(self.real(self.prompt_for(row), plan)).output()
 
+    def lesson(self, prompt: Prompt, plan: Sketch | None, seed: int) -> Output:
+        """What supervised training learns of a real story. A format may vary it by the seed."""
+        return self.story_output(prompt, plan)
+
     def sketch_output(self, draft: Draft) -> Output:
         """The real story's sketch, given what the draft knows of it (eq. 2)."""
         return self.sketch_layout(draft, self.real(draft.prompt).plan).output()
@@ -126,15 +130,17 @@ class Format(ABC):
         draft = self.real(prompt) if prompt.story else self.blank(prompt)
         events = [str(event) for event in draft.plan.events if event] * 2
         texts = [prompt.text, str(prompt.messages or ""), *filter(None, draft.sentences), *events]
+        texts += prompt.outline or ()
         size = len(" ".join(texts).encode()) + 50 * (len(draft.plan.events) + 1)
         return size <= self.positions or self.fits(draft)
 
     def can_learn(self, row: Row) -> bool:
         """Whether a row has an input, and a sentence to write for which there is room."""
         if isinstance(row, Prompt):
-            return self.holds(row)
+            return bool(row.text or self.is_free) and self.holds(row)
         prompt = self.prompt_for(row)
-        is_long_enough = len(row.sentences) > prompt.first and bool(prompt.text)
+        is_asked = bool(prompt.text or (self.is_free and prompt.outline))
+        is_long_enough = len(row.sentences) > prompt.first and is_asked
         return is_long_enough and self.holds(row.beginning(prompt.first + 1))
 
     def fitting(self, story: Story) -> int:

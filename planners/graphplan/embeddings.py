@@ -13,11 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from basics.batches import batches
+from basics.downloads import cached_first
 from basics.errors import UserError, first_line
 from planners.graphplan.lexicon import Lexicon, title_of
-from planners.models.backbones import cached_first, load_tokenizer
-from stories.metrics.text import words
+from planners.models.backbones import load_tokenizer
 from stories.story import Story
+from stories.words import words
 
 AT_ONCE = 512
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from basics.errors import UserError, excerpt
-from stories.metrics.text import main_verb, stem, words
 from stories.story import Event, Sketch, Story, squeeze
+from stories.words import main_verb, stem, words
 
 NOT = "(not)"
 NEGATIONS = {"not", "never", "n't"}

@@ -4,10 +4,10 @@ import copy
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import tokenizers
 import torch
@@ -15,6 +15,7 @@ import transformers
 from safetensors import SafetensorError
 from tokenizers import decoders, models, pre_tokenizers
 
+from basics.downloads import cached_first
 from basics.errors import UserError, first_line
 from basics.files import cache_folder
 from basics.gpus import driver_problem, installed_gpus, why_unusable
@@ -25,8 +26,6 @@ from planners.models.packing import can_pack, enable_packing
 from planners.models.precision import keep_narrow
 from planners.models.types import Network, Tokenizer
 from stories import sample
-
-T = TypeVar("T")
 
 SMOLLM2, GPT2, BART = "HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "facebook/bart-base"
 """The defaults: the bundled models' base, GraphPlan's writer, and what pretraining starts from."""
@@ -88,14 +87,6 @@ def _may_vanish(base: str) -> bool:
     path = Path(base)
     is_ours = path.is_dir() and any((each / MANIFEST).is_file() for each in path.parents[:2])
     return base in (TINY, TINY_CAUSAL) or path.is_relative_to(cache_folder()) or is_ours
-
-
-def cached_first(load: Callable[..., T]) -> T:
-    """Load from the local cache, and contact the Hugging Face Hub only if that fails."""
-    try:
-        return load(local_files_only=True)
-    except OSError:
-        return load(local_files_only=False)
 
 
 def _load(name: str, as_stored: bool, revision: str | None = None) -> tuple[Network, Tokenizer]:

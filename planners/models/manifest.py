@@ -38,6 +38,8 @@ class Manifest(BaseModel):
     """The training stories' median number of sentences, capped: the default for new ones."""
     longest: int | None = None
     """The number of sentences that one training story in twenty reaches."""
+    words: int | None = None
+    """For a chat model that learned to follow outlines: its training stories' median length."""
     plan: PlanKind = "sketch"
     mask_unit: MaskUnit = "event"
     """BPOT's variants, as the configuration keys of these names describe them."""

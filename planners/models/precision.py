@@ -13,17 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
+from basics.devices import has_bf16
 from planners.models.types import Network
 
 LEAST_CPU_WIDTH = 512
 """In a narrower network, the casts cost a CPU more than the faster products save."""
-
-
-def has_bf16(device: torch.device) -> bool:
-    """Whether the device has instructions for it. Any device can emulate it, slowly."""
-    if device.type == "cpu":
-        return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def find_dtype(precision: str, device: torch.device, model: nn.Module) -> torch.dtype:

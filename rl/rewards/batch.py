@@ -57,8 +57,9 @@ class RewardBatch:
     @property
     def columns(self) -> dict[str, list[Any]]:
         """The data's other columns. A row that lacks one has `None`."""
-        names = dict.fromkeys(name for prompt in self.prompts for name in prompt.columns)
-        return {name: [prompt.columns.get(name) for prompt in self.prompts] for name in names}
+        rows = [p.columns | p.model_dump(include={"outline", "words"}) for p in self.prompts]
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: [row.get(name) for row in rows] for name in names}
 
     @property
     def completions(self) -> list[str]:

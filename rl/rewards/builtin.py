@@ -15,10 +15,10 @@ from rl.algorithms.advantages import assign_credit
 from rl.config import Config
 from rl.rewards.batch import RewardBatch
 from stories.annotation import order_of
-from stories.judge import Judge, JudgeSettings
+from stories.judge import Judge, JudgeSettings, asked_with
 from stories.metrics.intervals import ngrams
-from stories.metrics.text import verbs_used, words
 from stories.story import Story, obeys
+from stories.words import verbs_used, words
 
 Function = Callable[[RewardBatch], Any]
 LENGTH_TOLERANCE = 0.1
@@ -33,7 +33,7 @@ def judge(config: Config, **options: Any) -> Function:
     model = Judge(validate(JudgeSettings, options, "The judge's "))
 
     async def scores(batch: RewardBatch) -> list[float | None]:
-        asked = ["" if prompt.first else prompt.text for prompt in batch.prompts]
+        asked = list(map(asked_with, batch.stories))
         return await model.scores(asked, [story.text for story in batch.stories])
 
     return scores

@@ -9,8 +9,9 @@ import torch
 import transformers
 
 from basics.batches import batches
+from basics.downloads import cached_first
 from basics.errors import UserError, excerpt, first_line
-from planners.models.backbones import cached_first, find_device, load_tokenizer, positions
+from planners.models.backbones import find_device, load_tokenizer, positions
 from rl.rewards.batch import RewardBatch
 
 MARGIN = 16

@@ -15,10 +15,10 @@ from basics.waiting import awaited
 from planners.critic.weights import CriticWeights
 from planners.evaluation import EvaluationOptions, Outcome, outcome_metrics
 from planners.models.manifest import Manifest, find_writer
-from rl.runs.evaluation import for_input, outcomes_of, rated
+from rl.runs.evaluation import for_input, judged, outcomes_of, rated
 from rl.runs.held_out import Unseen, default_data, held_out
 from stories.annotation import Annotator
-from stories.judge import Judge, JudgeSettings
+from stories.judge import Judge, JudgeSettings, asked_with
 from stories.metrics.comparison import Comparison, Pair, Told, differences
 from stories.metrics.intervals import Metric, mean
 from stories.metrics.measures import Prediction
@@ -41,6 +41,7 @@ class ComparisonOptions:
     seeds: tuple[int, int] = (0, 0)
     critic: str | None = None
     judge: JudgeSettings | None = None
+    one_pass: bool = False
 
 
 def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
@@ -60,7 +61,8 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
             sides.append(list(map(Outcome, inputs, files[path])))
         else:
             say(f"Writing with {path}.")
-            sides.append(outcomes_of(path, inputs, EvaluationOptions(seed, decoding="generate")))
+            how = EvaluationOptions(seed, decoding="generate", one_pass=options.one_pass)
+            sides.append(outcomes_of(path, inputs, how))
     if openings:  # Sentence 1 is given to one of them, so it counts for neither.
         sides = [list(map(_after_opening, side)) for side in sides]
     common = set.intersection(*({outcome.real.id for outcome in side} for side in sides))
@@ -76,7 +78,11 @@ def compare_systems(a: Path, b: Path, options: ComparisonOptions) -> Comparison:
     metrics = {k: metric for k, metric in outcome_metrics(first).items() if k not in left_out}
     others = outcome_metrics(second)
     if options.judge:
-        metrics["judge"], others["judge"] = _judged(Judge(options.judge), first, second)
+        metrics["judge"], others["judge"] = _judged(judge := Judge(options.judge), first, second)
+        if any(each.real.outline for each in first):
+            metrics["judge_score"], others["judge_score"] = (
+                judged(judge, s) for s in (first, second)
+            )
     return Comparison(
         a=str(a),
         b=str(b),
@@ -95,7 +101,7 @@ def _judged(judge: Judge, a: Sequence[Outcome], b: Sequence[Outcome]) -> tuple[M
     )
     if len(first) != len(second) or not first:
         raise UserError("--judge needs stories from both sides.")
-    pairs = [(heading(one), one.text, two.text) for one, two in zip(first, second, strict=True)]
+    pairs = [(asked_with(one), one.text, two.text) for one, two in zip(first, second, strict=True)]
     votes = [vote for vote in awaited(judge.preferences(pairs)) if vote is not None]
     if len(votes) < len(pairs):
         warn(f"The judge's answer could not be read for {len(pairs) - len(votes):,} pairs.")
@@ -104,7 +110,9 @@ def _judged(judge: Judge, a: Sequence[Outcome], b: Sequence[Outcome]) -> tuple[M
 
 def _written(path: Path, openings: bool) -> list[Prediction]:
     texts = read_texts(path)
-    return predictions_of(texts, openings or not any(t.title or t.prompt for t in texts))
+    return predictions_of(
+        texts, openings or not any(t.title or t.prompt or t.outline for t in texts)
+    )
 
 
 def _inputs(
@@ -146,15 +154,15 @@ def _in_step(files: dict[Path, list[Prediction]]) -> dict[Path, list[Prediction]
             f"{a} has {len(first):,} stories and {b} has {len(second):,}. Give one for each input."
         )
     stories = [[each.story for each in own if each.story] for own in (first, second)]
-    has_headings = all(map(heading, chain(*stories)))
-    inputs = [[heading(s) if has_headings else s.sentences[0] for s in own] for own in stories]
+    key = next((key for key in (heading, asked_with) if all(map(key, chain(*stories)))), None)
+    inputs = [[key(s) if key else s.sentences[0] for s in own] for own in stories]
     waiting = defaultdict(list)
     for text, prediction in zip(inputs[1], second, strict=True):
         waiting[identity(text)].append(prediction)
     if Counter(map(identity, inputs[0])) == Counter(map(identity, inputs[1])):
         return {a: first, b: [waiting[identity(text)].pop(0) for text in inputs[0]]}
     lacking = [text for text in inputs[0] if identity(text) not in waiting] or inputs[0]
-    if has_headings:
+    if key:
         raise UserError(f"{a} and {b} have different inputs, such as {excerpt(lacking[0])}.")
     say("The stories do not start alike, and not all name their input. They are paired in order.")
     return files

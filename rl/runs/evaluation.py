@@ -11,6 +11,7 @@ from typing import Any
 from basics.batches import batches
 from basics.errors import UserError
 from basics.terminal import progress, warn
+from basics.waiting import awaited
 from cluster.capacity import launchable, nodes
 from cluster.connection import connect
 from cluster.home import Home
@@ -20,8 +21,10 @@ from planners.evaluation import EVALUATORS, EvaluationOptions, Outcome, outcome_
 from planners.models.manifest import Manifest, find_model, find_writer
 from planners.request import MAX_TEXT
 from stories.annotation import Annotator
-from stories.metrics.intervals import Figure
+from stories.judge import Judge, JudgeSettings, asked_with
+from stories.metrics.intervals import Figure, Metric, mean
 from stories.metrics.measures import figures_of
+from stories.outlining import main_events, with_outlines, without_made_outline
 from stories.prompt import Row
 from stories.story import Story, untitled
 
@@ -32,15 +35,24 @@ def for_input(rows: list[Row], manifests: Sequence[Manifest], kind: str | None) 
     """A model that takes any input gets openings, unless the stories or another model need more."""
     if not (stories := [row for row in rows if isinstance(row, Story)]):
         return [row.model_copy(update={"kind": kind} if kind else {}) for row in rows]
+    is_prose = any(each.words for each in manifests)
+    stories = (
+        with_outlines(stories, main_events) if is_prose else [*map(without_made_outline, stories)]
+    )
+    are_chat = all(each.prompt_format == "chat" for each in manifests)
     takes = {"any" if each.prompt_format == "chat" else each.input for each in manifests}
     if kind is None:
-        needs_prompts = "opening" not in takes and any(story.prompt for story in stories)
+        needs_prompts = "opening" not in takes and any(
+            s.prompt or (s.outline and are_chat) for s in stories
+        )
         kind = "prompt" if needs_prompts or takes - {"any", "opening"} else "opening"
     elif wrong := [own for own in takes - {"any"} if (own == "opening") != (kind == "opening")]:
         raise UserError(f"--input-kind {kind} does not suit a model that writes from {wrong[0]}s.")
     if kind != "opening":
-        return rows
-    return [*map(untitled, stories)]
+        return [*stories]
+    return [
+        untitled(story).model_copy(update={"outline": None, "tells": None}) for story in stories
+    ]
 
 
 def outcomes_of(model: Path, stories: Sequence[Row], options: EvaluationOptions) -> list[Outcome]:
@@ -77,9 +89,19 @@ def rated(
 
 
 def figures_with_critic(
-    outcomes: Sequence[Outcome], critic: str | None, limit: int | None
+    outcomes: Sequence[Outcome], critic: str | None, limit: int | None, judge: JudgeSettings | None
 ) -> dict[str, Figure]:
-    return figures_of(outcome_metrics(rated(outcomes, critic, limit)))
+    metrics = outcome_metrics(rated(outcomes, critic, limit))
+    return figures_of(metrics | ({"judge_score": judged(Judge(judge), outcomes)} if judge else {}))
+
+
+def judged(judge: Judge, outcomes: Sequence[Outcome]) -> Metric:
+    """The judge's score from 1 to 10."""
+    stories = [o.written.story for o in outcomes if o.written and o.written.story]
+    scores = awaited(judge.scores([*map(asked_with, stories)], [story.text for story in stories]))
+    if unread := scores.count(None):
+        warn(f"The judge's score could not be read for {unread:,} stories.")
+    return mean(score and 10 * score for score in scores)
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,9 @@ from rl.trainer.task import Fetch, Run, Task, supervised_only, validation_rows
 from rl.trainer.trajectory import Example, Trajectory, by_token
 from rl.trainer.validation import NO_VALIDATION, Validation
 from stories.corpus import Corpus
-from stories.metrics.text import macro_f1
 from stories.prompt import Prompt
 from stories.story import Sketch, Story, untitled
+from stories.words import macro_f1
 
 Exercise = dict[str, MaskedSketch]
 """One sketch, posed as each of the pretraining tasks."""

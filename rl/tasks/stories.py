@@ -33,9 +33,11 @@ from rl.trainer.task import Fetch, Run, Task, validation_rows
 from rl.trainer.trajectory import POLICY, Example, Trajectory, by_token
 from rl.trainer.validation import NO_VALIDATION, Validation
 from stories.corpus import Corpus
-from stories.metrics.text import verbs_used
-from stories.prompt import Row
+from stories.outline import usual_words
+from stories.outlining import without_made_outline
+from stories.prompt import Prompt, Row
 from stories.story import Sketch, Story, heading, untitled
+from stories.words import verbs_used
 
 NEARLY_ALL = 0.99
 USUAL_LENGTH = 5
@@ -76,7 +78,8 @@ class StoryTask(Task):
         """Beside a policy gradient on the same part, the real one is only an anchor."""
         format, config = self.model.format, self.config
         weights = dict.fromkeys(group.advantages, config.anchor)
-        told = format.story_output(group.prompt, group.samples[0].plan if group.generated else None)
+        plan = group.samples[0].plan if group.generated else None
+        told = format.lesson(group.prompt, plan, group.draft.seed)
         story = Trajectory.real(STORY, told, weights.get(STORY, 1))
         if not format.plans:
             return [story]
@@ -183,11 +186,15 @@ class StoryTask(Task):
     @classmethod
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
         model = cls.build_model(config, manifest)
-        train = list(filter(can_learn := model.format.can_learn, corpus.train))
+        train, valid = (
+            rows if manifest.words else list(map(without_made_outline, rows))
+            for rows in (corpus.train, validation_rows(corpus, fetch))
+        )
+        train = list(filter(can_learn := model.format.can_learn, train))
         pieces = fitted(train, model.format.fitting, config)
         if not (train := train if pieces is train else list(filter(can_learn, pieces))):
             raise UserError(f"No training story can be used: each needs {_needs(model)}.")
-        valid = list(filter(can_learn, validation_rows(corpus, fetch)))
+        valid = list(filter(can_learn, valid))
         return cls(model, config, Epochs(train, config.seed, config.flashback_share), valid)
 
 
@@ -212,8 +219,22 @@ def _manifest(config: Config, corpus: Corpus) -> Manifest:
         plan=config.plan,
         mask_unit=config.mask_unit,
         prompt_format="chat" if is_chat else None,
+        words=_usual_words(config, corpus.train, earlier) if is_chat else None,
         data_fingerprint=corpus.fingerprint,
     )
+
+
+def _usual_words(config: Config, rows: Sequence[Row], earlier: Manifest | None) -> int | None:
+    """The median length of the stories, if the model is to write from outlines.
+
+    RL keeps to the data's own prompts, unless the model has already learned from outlines.
+    """
+    before = earlier.words if earlier else None
+    if config.objective != "supervised" and not before:
+        rows = list(map(without_made_outline, rows))
+    outlined = [Prompt.of(r, "prompt") if isinstance(r, Story) else r for r in rows if r.outline]
+    lengths = [each.words or usual_words(len(each.outline or ())) for each in outlined]
+    return median_low(lengths) if 2 * len(lengths) > len(rows) else before
 
 
 def _needs(model: Writer) -> str:

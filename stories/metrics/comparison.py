@@ -16,9 +16,16 @@ from stories.metrics.intervals import TAIL, Metric, jackknife_error
 FORMAT = 1
 FEWEST = 5
 """With fewer inputs than this, a metric gets no interval and shows no difference."""
-LOWER_IS_BETTER = ("ppl", "repeat_", "labeller_unasked", "faithfulness_shuffled")
+LOWER_IS_BETTER = (
+    "ppl",
+    "repeat",
+    "copied",
+    "length_error",
+    "labeller_unasked",
+    "faithfulness_shuffled",
+)
 NEITHER_IS_BETTER = ("length", "labeller_order_diversity")
-NOT_SHARES = ("critic", "ppl", *NEITHER_IS_BETTER)
+NOT_SHARES = ("critic", "ppl", "judge_score", *NEITHER_IS_BETTER)
 
 
 class Difference(BaseModel):

@@ -8,6 +8,15 @@ from stories.metrics.comparison import Comparison
 from stories.metrics.intervals import Figure, defined
 
 _NAMES = {
+    "events_told": "Events told (%)",
+    "delivery": "Delivery (%)",
+    "events_in_order": "Events in order (%)",
+    "flashbacks_past": "Flashbacks told as the past (%)",
+    "length_error": "Length error (%)",
+    "copied_4": "4-grams copied from the outline (%)",
+    "repeated_4": "4-grams repeated (%)",
+    "judge": "Judge's votes (%)",
+    "judge_score": "Judge's score (1 to 10)",
     "critic": "Critic",
     "critic_real": "Critic, real stories",
     "ppl": "Perplexity",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from scipy.stats import entropy
 
 from stories.metrics.intervals import Distinct, Figure, Metric, Summed, defined, mean, ngrams, share
+from stories.metrics.prose import prose_metrics
 from stories.story import ORDERS, Order, Story, obeys, squeeze
 
 
@@ -40,6 +41,7 @@ def metrics_of(predictions: Sequence[Prediction]) -> dict[str, Metric]:
     texts = [story.text.lower().split() for story in predictions]
     longest = max(map(len, texts), default=0)
     return {
+        **prose_metrics([story.story for story in predictions]),
         "critic": mean(story.critic for story in predictions),
         "critic_real": mean(story.real_critic for story in predictions),
         **_overlap(predictions),

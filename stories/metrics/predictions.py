@@ -62,7 +62,7 @@ def _texts(stories: Sequence[StoryText], skip_opening: bool) -> list[str]:
 def _verbs_used(story: Story | None) -> list[bool] | None:
     if story is None or story.events is None:
         return None
-    from stories.metrics.text import verbs_used  # NLTK takes a second to import.
+    from stories.words import verbs_used  # NLTK takes a second to import.
 
     first = 0 if story.prompt else 1  # An opening is given, not written from its event.
     return verbs_used([event.verb for event in story.events[first:]], story.sentences[first:])

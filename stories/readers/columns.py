@@ -23,6 +23,9 @@ _NAMES = {
     "prompt": ["prompt", "writingprompt", "storyprompt", "prompttext", "wpsource", "instruction"],
     "story": ["story", "text", "storytext", "fullstory", "wptarget"],
     "sentences": ["sentences"],
+    "outline": ["outline", "storyoutline", "beats"],
+    "passages": ["passages"],
+    "tells": ["tells"],
     "events": ["events"],
     "order": ["order", "relations"],
     "phrases": ["phrases"],
@@ -56,6 +59,7 @@ _CHOOSABLE = [
     "story",
     "sentences",
     "section",
+    "outline",
     "events",
     "order",
     "phrases",
@@ -83,7 +87,7 @@ class ReadOptions:
         return self.columns.get("story") == []
 
     def asks(self, fields: Mapping[str, object]) -> bool:
-        return self.prompts and ("prompt" in fields or "title" in fields)
+        return self.prompts and not fields.keys().isdisjoint(("prompt", "title", "outline"))
 
     @property
     def passage(self) -> str | None:
@@ -164,6 +168,8 @@ def layout_by_name(names: tuple[str, ...]) -> Layout:
     for name, known in _LAST_RESORTS:
         if not has_text(layout) and (found := [at for at, k in enumerate(keys) if k in known]):
             layout[name] = found if name == "story" else found[:1]
+    if "passages" in layout and "outline" in layout and not has_text(layout):
+        layout["story"] = layout["passages"][:]
     numbering = [at for at, key in enumerate(keys) if _SECTION.fullmatch(key)]
     numbering = [at for at in numbering if at not in layout.get("story", ())]
     numbering.sort(key=lambda at: keys[at].startswith("sent"))  # The smaller unit is last.
@@ -190,7 +196,7 @@ def pick(layout: Layout, cells: Sequence[object], names: Sequence[str] = ()) -> 
     }
     if isinstance(prompt := fields.get("prompt"), tuple):
         fields["prompt"] = " ".join(map(scalar_text, prompt)).strip()
-    read = layout.keys() - _PASSED_ON if has_text(layout) else {"prompt"}
+    read = layout.keys() - _PASSED_ON if has_text(layout) else {"prompt", "outline"}
     taken = {at for name in read for at in layout.get(name, ())}
     others = {name: cells[at] for at, name in enumerate(names) if name and at not in taken}
     return fields | {"columns": others} if others else fields
@@ -200,7 +206,8 @@ def unread_prose(layout: Layout, names: Sequence[str], cells: Sequence[object]) 
     """What to tell a user whose row has no prompt, and has text that may have been meant as one."""
     read = {at for positions in layout.values() for at in positions}
     for at, (name, cell) in enumerate(zip(names, cells, strict=False)):
-        if name and at not in read and "prompt" not in layout and is_prose(scalar_text(cell)):
+        is_asked = "prompt" in layout or "outline" in layout
+        if name and at not in read and not is_asked and is_prose(scalar_text(cell)):
             option = shlex.quote(f"prompt={name}")
             return f"{excerpt(name)} is not read. If it holds prompts, give --columns {option}."
     return None

@@ -21,6 +21,8 @@ from stories.readers.normalisation import (
     normalise,
     unglue,
 )
+from stories.readers.outlines import outline_in, tells_in
+from stories.readers.paragraphs import in_paragraphs, with_blank_lines
 from stories.readers.prompts import context_of, to_prompt
 from stories.readers.records import (
     BAD_ANNOTATION,
@@ -127,6 +129,9 @@ def _story(record: RawRecord) -> Story:
         phrases = phrases or []
     pieces = [cell_text(text)] if isinstance(text, str) else _given_sentences(text)
     is_running = isinstance(text, str) or _is_running_text(pieces, fields, expected)
+    pieces = pieces if is_running else list(map(squeeze, pieces))
+    # A row with sentences may have its paragraphs in a text beside them.
+    laid_out = normalise(scalar_text(fields.get("story")))
     # Sentences that come with their annotations are kept as they were annotated.
     if is_running or expected is None:
         is_penn = record.tokenised or mostly(pieces, is_tokenised)
@@ -137,7 +142,8 @@ def _story(record: RawRecord) -> Story:
         title, body = title or headline, without_scene_marks(body)
         pieces = [body] if is_running else body.split("\n\n")
     if is_running:
-        sentences = _split(unglue(pieces[0]), expected)
+        laid_out = unglue(with_blank_lines(pieces[0]))
+        sentences = _split(laid_out, expected)
     else:
         sentences = list(filter(None, map(squeeze, pieces)))
     if not any(character.isalpha() for sentence in sentences for character in sentence):
@@ -151,6 +157,7 @@ def _story(record: RawRecord) -> Story:
         raise BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(events)} events.")
     if order and len(order) != count - 1:
         raise BadRecord(BAD_ANNOTATION, f"{count} sentences have {len(order)} order labels.")
+    outline = outline_in(fields)
     return Story(
         id=clean(scalar_text(fields.get("id"))) or None,
         title=clean(title) or None,
@@ -159,6 +166,9 @@ def _story(record: RawRecord) -> Story:
         events=events or None,
         order=order if order or count == 1 else None,
         phrases=phrases,
+        verbatim=in_paragraphs(sentences, laid_out),
+        outline=outline,
+        tells=tells_in(fields, len(outline), sentences) if outline else None,
     )
 
 
@@ -182,7 +192,11 @@ def _is_running_text(pieces: list[str], fields: Mapping[str, object], expected: 
     """Whether a list holds paragraphs. One that is named as sentences is taken at its word."""
     if fields.get("sentences") or expected == len(pieces):
         return False
-    return "parts" in fields or 2 * sum(map(has_several, pieces)) >= len(pieces)
+    return (
+        "parts" in fields
+        or "passages" in fields
+        or 2 * sum(map(has_several, pieces)) >= len(pieces)
+    )
 
 
 def _split(text: str, expected: int | None) -> list[str]:
@@ -199,7 +213,7 @@ def _given_sentences(value: object) -> list[str]:
         return []
     if not isinstance(value, list | tuple) or any(isinstance(item, list | dict) for item in value):
         raise BadRecord(NOT_A_STORY, f"{excerpt(value)} is neither text nor a list of sentences.")
-    sentences = [clean(cell_text(item)) for item in value]
+    sentences = [normalise(cell_text(item)).strip() for item in value]
     present = [sentence for sentence in sentences if sentence]
     if isinstance(value, tuple) and sentences[: len(present)] != present:
         raise BadRecord(MISSING_SENTENCE, f"Sentence {sentences.index('') + 1} is empty.")

@@ -13,7 +13,8 @@ from stories.readers.chats import as_prompt
 from stories.readers.columns import ReadOptions, parse_columns
 from stories.readers.formats import read_records
 from stories.readers.limits import STORY_CHARACTERS
-from stories.readers.records import NO_TEXT, FoundPrompt, RawRecord, Skipped
+from stories.readers.outlines import outline_in, words_in
+from stories.readers.records import NO_TEXT, BadRecord, FoundPrompt, RawRecord, Skipped
 from stories.readers.text_files import TextFile
 
 
@@ -25,9 +26,14 @@ def to_prompt(record: RawRecord) -> FoundPrompt | Skipped:
     prompt = prompt or Prompt(text=text or title, kind="prompt" if text else "title")
     size = len(prompt.text) + len(str(prompt.messages))
     STORY_CHARACTERS.check(size, f"{record.file}, line {record.line}")
-    if not prompt.text.strip():
+    try:
+        outline = outline_in(fields)
+    except BadRecord as bad:
+        return Skipped(bad.args[0], bad.args[1], record.file, record.line)
+    if not (prompt.text.strip() or outline):
         return Skipped(NO_TEXT, "The prompt is empty.", record.file, record.line)
-    prompt = prompt.model_copy(update={"id": id or None, "columns": columns})
+    own = {"id": id or None, "outline": outline, "words": words_in(fields), "columns": columns}
+    prompt = prompt.model_copy(update=own)
     split = scalar_text(fields.get("split"))
     return FoundPrompt(prompt, record.file, record.line, record.assumed, split)
 

@@ -74,7 +74,10 @@ def _joined(rows: list[RawRecord], assumed: str) -> Iterator[RawRecord]:
     runs = groupby(ordered, lambda row: (_place(row) or has_several(_text(row)) or row, _text(row)))
     story = "\n\n".join(text for (_, text), _ in runs)
     JOINED_ROWS.check(len(story), f"{rows[0].file}, line {rows[0].line}")
-    inputs = {name: _first(ordered, name) for name in ("id", "title", "prompt", "split")}
+    inputs: dict[str, object] = {
+        name: _first(ordered, name) for name in ("id", "title", "prompt", "split")
+    }
+    inputs["outline"] = next(filter(None, (row.fields.get("outline") for row in ordered)), None)
     yield replace(
         rows[0],
         fields={**inputs, "story": story, "columns": rows[0].fields.get("columns")},

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from basics.errors import UserError, excerpt
 from basics.terminal import warn
@@ -17,11 +18,14 @@ from stories.readers.columns import ReadOptions, parse_columns
 from stories.readers.corpora import check_size, story_field, to_story, with_habits
 from stories.readers.formats import read_records
 from stories.readers.limits import STORY_SENTENCES
+from stories.readers.outlines import outline_in, words_in
+from stories.readers.paragraphs import in_paragraphs, with_blank_lines
 from stories.readers.records import (
     FRONT_MATTER,
     NO_TEXT,
     NOT_A_CORPUS,
     TRAILING_BLANK,
+    BadRecord,
     Found,
     RawRecord,
     Skipped,
@@ -44,6 +48,11 @@ class StoryText:
     annotated: Story | None = None
     """The story with its events and order, if the file gives either."""
     reference: "StoryText | None" = None
+    outline: list[str] | None = None
+    words: int | None = None
+    """The length that was asked for."""
+    laid_out: str = ""
+    """The text with its line breaks, if the file has that."""
 
     @property
     def text(self) -> str:
@@ -53,11 +62,17 @@ class StoryText:
     def sentences(self) -> list[str]:
         if self.annotated:
             return self.annotated.sentences
-        return split(self.content) if isinstance(self.content, str) else self.content
+        is_text = isinstance(self.content, str)
+        return split(with_blank_lines(self.text)) if is_text else list(self.content)
 
     def as_story(self) -> Story:
         """An empty story has one empty sentence."""
-        return Story(title=self.title, prompt=self.prompt, sentences=self.sentences or [""])
+        sentences = self.sentences or [""]
+        text = all(sentences) and in_paragraphs(sentences, with_blank_lines(self.laid_out))
+        asked: dict[str, Any] = {
+            k: getattr(self, k) for k in ("title", "prompt", "outline", "words")
+        }
+        return Story(sentences=sentences, verbatim=text or None, **asked)
 
     @property
     def after_opening(self) -> str:
@@ -129,7 +144,7 @@ def _verbatim(record: RawRecord) -> StoryText:
     fields, where = record.fields, f"{record.file}, line {record.line}"
     if "plans" in fields:
         raise UserError(f"{where} holds plans, not stories. Run generate without --plan-only.")
-    if "endings" in fields:
+    if "endings" in fields or isinstance(fields.get("passages"), list):
         return replace(_cleaned(record), annotated=None)
     given, annotated = story_field(record), None
     title, prompt = scalar_text(fields.get("title")), scalar_text(fields.get("prompt"))
@@ -145,13 +160,21 @@ def _verbatim(record: RawRecord) -> StoryText:
         if annotated and is_split:
             annotated.sentences = parts
     content = parts if is_split else parts[0]
-    return StoryText(content, record.file, record.line, title or None, prompt or None, annotated)
+    found = StoryText(content, record.file, record.line, title or None, prompt or None, annotated)
+    try:
+        outline = outline_in(fields)
+    except BadRecord as bad:
+        raise UserError(f"{where}: {bad.args[1]}") from None
+    laid_out = scalar_text(fields.get("story"))
+    return replace(found, outline=outline, words=words_in(fields), laid_out=laid_out)
 
 
 def _cleaned(record: RawRecord) -> StoryText:
     match to_story(record):
         case Found(story, file, line):
-            return StoryText(story.sentences, file, line, story.title, story.prompt, story)
+            found = StoryText(story.sentences, file, line, story.title, story.prompt, story)
+            words = words_in(record.fields)
+            return replace(found, outline=story.outline, words=words, laid_out=story.text)
         case Skipped() as skipped if skipped.reason != NO_TEXT:
             raise _refusal(skipped)
     return StoryText("", record.file, record.line)

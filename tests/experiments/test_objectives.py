@@ -24,8 +24,10 @@ def test_a_difference_is_held_against_the_spread_of_all_repeated_rows():
 def test_both_commands_run_and_do_nothing_twice(
     trained_run, graph_run, tiny_critic, tmp_path, monkeypatch
 ):
-    small = {"steps": 1, "batch_size": 2, "samples": 2}
-    rows = {name: {"objective": name} | small for name in ("supervised", "grpo")}
+    rows = {
+        name: {"objective": name, "steps": 1, "batch_size": 2} for name in ("supervised", "grpo")
+    }
+    rows["grpo"]["samples"] = 2
     changes = {"START": str(trained_run), "OPENINGS": 2, "ROWS": rows}
     changes["CRITICS"] = dict.fromkeys(objectives.CRITICS, str(tiny_critic))
     for name, value in changes.items():

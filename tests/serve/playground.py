@@ -86,7 +86,12 @@ class Playground:
 
     @property
     def events(self):
-        return self.texts("#sheet .event")
+        return [each.removesuffix(" (not written)") for each in self.texts("#sheet .event")]
+
+    @property
+    def unwritten(self):
+        events = enumerate(self.texts("#sheet .event"), start=1)
+        return [number for number, each in events if each.endswith(" (not written)")]
 
     @property
     def versions(self):

@@ -47,7 +47,7 @@ def test_it_gets_and_streams_the_story_routes_stories(client, server, model, kin
     chunks = list(client.chat.completions.create(**ask, stream=True))
     assert all(openai.types.chat.ChatCompletionChunk.model_validate(c.to_dict()) for c in chunks)
     with client.chat.completions.stream(**ask) as stream:
-        gathered = stream.get_final_completion()
+        gathered = stream.until_done().current_completion_snapshot
 
     for index, story in enumerate(stories):
         whole = answer.choices[index]
@@ -55,7 +55,8 @@ def test_it_gets_and_streams_the_story_routes_stories(client, server, model, kin
         assert whole.message.content == gathered.choices[index].message.content == story["text"]
         assert "".join(choice.delta.content for choice in middle) == story["text"]
         assert whole.plan == first.plan == last.plan == {name: story[name] for name in plan}
-        assert (first.delta.role, len(middle), last.finish_reason) == ("assistant", 3, "stop")
+        assert (first.delta.role, len(middle)) == ("assistant", 3)
+        assert whole.finish_reason == last.finish_reason == story["finish_reason"]
         assert whole.to_dict().get("critic") == last.to_dict().get("critic") == story.get("critic")
 
 

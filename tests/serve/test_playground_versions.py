@@ -78,6 +78,7 @@ def test_a_story_is_copied_and_downloaded_with_its_plan_and_seed(writer, analeps
     file = writer.downloaded("JSON")
     assert json.loads(file.read_text()).items() >= writer.curl().items()
     printed = analepsis("generate", trained_run, OPENING, "--plan", file, "--json").out
+    assert writer.unwritten == json.loads(printed)["stories"][0]["unwritten"] != []
     assert json.loads(printed)["stories"][0]["sentences"] == sentences
 
 

@@ -6,9 +6,9 @@ import pytest
 from basics.errors import UserError
 from stories.annotation import Annotator
 from stories.corpus import PARTS, Corpus
-from stories.metrics.text import verbs_used
 from stories.preparation import Sources, gather
 from stories.sentences import split
+from stories.words import verbs_used
 
 HEADER = "storyid,storytitle,sentence1,sentence2\n"
 KEYS = "Mia could not open her door.,She had left her keys at work."

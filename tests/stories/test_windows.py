@@ -68,7 +68,7 @@ def test_the_window_that_training_suggests_leaves_nothing_cut(analepsis, quick, 
     (tmp_path / "valid.jsonl").write_text(story_of([3, 3]).model_dump_json())
     analepsis("prepare", tmp_path, "--out", data := tmp_path / "data")
     settings = quick | {"steps": 1, "objective": "supervised", "generated_share": 0}
-    cut = api.train(data, tmp_path / "cut", **settings)
+    cut = api.train(data, tmp_path / "cut", long_stories="cut", **settings)
     window = re.search(r"training text is cut.*window=(\d+)", capsys.readouterr().err)[1]
     whole = api.train(data, tmp_path / "whole", window=int(window), **settings)
     assert "is cut" not in capsys.readouterr().err

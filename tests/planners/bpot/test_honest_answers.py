@@ -10,8 +10,8 @@ from planners.models.manifest import Manifest
 from planners.results import json_answer
 from planners.writer import Writer
 from serve.chat import ChatAnswer
-from stories.metrics.text import tells
 from stories.story import Event, Sketch
+from stories.words import tells
 
 
 def test_a_sentence_that_reaches_the_token_limit_gets_no_full_stop(tiny, monkeypatch):

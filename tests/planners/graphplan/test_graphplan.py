@@ -212,11 +212,10 @@ def test_the_graph_reward_reaches_the_policy_and_follows_lambda(graph_run, quick
         return read_lines(run / "metrics.jsonl")[0]
 
     plain, graph = first_step("plain"), first_step("graph", graph=graph_run)
-    muted = first_step(
-        "muted", graph=graph_run, extra_rewards=[{"name": "graph", "weight": 0}], **{"lambda": 0}
-    )
-    assert plain["loss/policy"] == muted["loss/policy"] != graph["loss/policy"]
-    assert "reward/graph" not in plain and muted["reward/graph"] != graph["reward/graph"]
+    muted = first_step("muted", graph=graph_run, extra_rewards=[{"name": "graph", "weight": 0}])
+    forgetful = first_step("forgetful", graph=graph_run, **{"lambda": 0})
+    assert plain["gradient_norm"] == muted["gradient_norm"] != graph["gradient_norm"]
+    assert "reward/graph" not in plain and forgetful["reward/graph"] != graph["reward/graph"]
     with pytest.raises(api.UserError, match="needs grpo or policy_gradient"):
         first_step("refused", graph=graph_run, objective="weighted")
 

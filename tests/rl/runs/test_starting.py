@@ -98,7 +98,10 @@ def test_a_corrected_command_trains_on_the_data_that_it_names(
     else:
         shorter = [story for story in before if len(story.text.split()) < longest]
         expected = {"data": before[:3], "max_words": shorter, "own data": before}[correction]
-        assert Corpus(run / "data").train == expected
+        # So few stories still give up some to validation and test.
+        corpus = Corpus(run / "data")
+        found = corpus.train + (corpus.valid + corpus.test) * (correction == "data")
+        assert sorted(found, key=str) == sorted(expected, key=str)
 
 
 @pytest.mark.parametrize("names", [["data/notes.txt", "train.log"], ["run.json"]])

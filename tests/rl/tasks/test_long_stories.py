@@ -68,6 +68,7 @@ def test_a_story_past_the_positions_is_cut_at_a_sentence_and_counted(quick, stor
     (tmp_path / "train.jsonl").write_text(f"{long.model_dump_json()}\n{short.model_dump_json()}\n")
     (tmp_path / "valid.jsonl").write_text(short.model_dump_json())
     settings = quick | {"steps": 1, "objective": "weighted", "flashback_share": 0}
+    settings["long_stories"] = "cut"
     run = Run(api.train(data=tmp_path, out=tmp_path.with_name("long-run"), **settings))
     assert read_lines(run.metrics)[0]["data/cut"] == 1
     story = api.load(run.model).write("A door opens.", length=20)

@@ -63,6 +63,10 @@ def tells(sentence: str, event: Event) -> bool:
     return bool(places or not verb) and (things[-1] or 2 * sum(things) > len(things))
 
 
+def content_roots(text: str) -> set[str]:
+    return {_root(word) for word in words(text) if word not in _FUNCTION_WORDS}
+
+
 def _root(word: str) -> str:
     return stem(_lemmas().get(word, word))
 

@@ -1,0 +1,1 @@
+"""Prose that follows an outline, by any chat model."""

@@ -1,0 +1,101 @@
+"""Chat models as a writer of prose uses them: messages in, and text out."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from basics.endpoint import Endpoint, EndpointSettings, NoAnswer
+from basics.errors import UserError
+from basics.waiting import awaited
+from planners.decoding import Engine, LocalEngine, SamplingParams
+from planners.draft import Draft
+from planners.writer import Writer
+from planners.writing import plan_then_write
+from stories.prompt import Prompt
+from stories.story import Message, Sketch
+
+_SPECIAL = re.compile(r"(?<=<)(?=[|｜]|/?[\w▁]+>)|(?<=\[)(?=/?[A-Z_]+\])")
+
+
+@dataclass(frozen=True)
+class Ask:
+    messages: list[Message]
+    max_tokens: int
+    sampling: SamplingParams
+    seed: int
+    banned_words: Sequence[str] = ()
+
+
+class Reply(NamedTuple):
+    text: str
+    is_cut: bool
+
+
+class ChatModel(Protocol):
+    at_once: int
+    """How many tries at one passage cost little more than one."""
+
+    def fits(self, ask: Ask) -> bool: ...
+
+    def reply(self, asks: Sequence[Ask]) -> list[Reply]: ...
+
+
+class LocalChat:
+    at_once = 4
+
+    def __init__(self, model: Writer, engine: Engine | None = None) -> None:
+        self.format, self.engine = model.format, engine or LocalEngine(model)
+
+    def fits(self, ask: Ask) -> bool:
+        return self.format.story_layout(_draft(ask)).room > ask.max_tokens
+
+    def reply(self, asks: Sequence[Ask]) -> list[Reply]:
+        drafts = list(map(_draft, asks))
+        if not all(map(self.format.fits, drafts)):
+            room = f"the model's {self.format.positions:,} tokens"
+            raise UserError(f"The premise and the outline do not fit {room}.", "outline")
+        stories = (sample.story for sample in plan_then_write(self.format, self.engine, drafts))
+        return [Reply(story.text, story.finish_reason == "length") for story in stories if story]
+
+
+class ServedChat:
+    at_once = 1
+
+    def __init__(self, settings: EndpointSettings) -> None:
+        self.endpoint = Endpoint(settings)
+
+    def fits(self, ask: Ask) -> bool:
+        return True
+
+    def reply(self, asks: Sequence[Ask]) -> list[Reply]:
+        async def all_of_them() -> list[Reply]:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._reply(ask)) for ask in asks]
+            return [task.result() for task in tasks]
+
+        try:
+            return awaited(all_of_them())
+        except* (NoAnswer, UserError) as errors:
+            raise UserError(str(errors.exceptions[0]), "endpoint") from None
+
+    async def _reply(self, ask: Ask) -> Reply:
+        """Servers read special tokens in a message, so a space of no width disarms each."""
+        turns = [t | {"content": _SPECIAL.sub("\u200b", t["content"])} for t in ask.messages]
+        options = {"temperature": ask.sampling.temperature, "top_p": ask.sampling.top_p}
+        text, reason = await self.endpoint.ask(
+            turns, max_tokens=ask.max_tokens, seed=ask.seed % 2**31, **options
+        )
+        return Reply(text, reason == "length")
+
+
+def _draft(ask: Ask) -> Draft:
+    return Draft(
+        Prompt(text=ask.messages[-1]["content"], messages=ask.messages),
+        Sketch.blank([]),
+        seed=ask.seed,
+        writing=ask.sampling,
+        max_tokens=ask.max_tokens,
+        banned_words=ask.banned_words,
+    )

@@ -1,0 +1,139 @@
+"""Prose for some requests at once: plan, write each passage, check it, and write it again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+from basics.errors import UserError
+from planners.decoding import SamplingParams
+from planners.formats.briefs import Brief, for_story
+from planners.pipeline import MAX_TEMPERATURE
+from planners.prose.chat_models import Ask, ChatModel
+from planners.prose.manuscript import Manuscript, tokens_for
+from planners.prose.planning import planned_by, planned_by_writer
+from planners.prose.revision import standing, with_old_gaps
+from planners.request import GenerationRequest
+from planners.results import Generation, Outline, Unfinished
+from stories.alignment import load_aligner
+from stories.outline import TOLD, usual_events
+from stories.prompt import Prompt
+from stories.sentences import split
+from stories.story import Story, identity
+
+
+def compose(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Generation]:
+    """The requests have been settled, so each has its words, its temperature and its own seed."""
+    briefs = _briefs(chat, requests)
+    writing = {at: each for at, each in enumerate(requests) if not each.plan_only}
+    if writing:
+        load_aligner().check()
+    manuscripts = {
+        at: _manuscript(briefs[at], each) for at, each in writing.items() if not each.one_pass
+    }
+    stories: dict[int, Story] = {}
+
+    def results() -> list[Generation]:
+        return [
+            Generation(
+                _finished(stories[at], each) if at in stories else None,
+                Outline.of(brief.outline, is_planned=not each.outline),
+            )
+            for at, (each, brief) in enumerate(zip(requests, briefs, strict=True))
+        ]
+
+    try:
+        raw = [at for at in writing if at not in manuscripts]
+        stories |= zip(
+            raw, _in_one_pass(chat, [(briefs[n], requests[n]) for n in raw]), strict=True
+        )
+        _in_passages(chat, list(manuscripts.values()))
+    except UserError as error:
+        for at, own in manuscripts.items():
+            stories |= {at: own.story("error" if own.cue else "stop")} if any(own.pieces) else {}
+        raise Unfinished(error, [each for each in results() if each.story]) from None
+    stories |= {at: own.story() for at, own in manuscripts.items()}
+    return results()
+
+
+def _in_passages(chat: ChatModel, manuscripts: Sequence[Manuscript]) -> None:
+    """All the stories advance together, so the writer and the aligner both work in batches."""
+    align = load_aligner().align
+    kept = [(own, place) for own in manuscripts for place in own.kept]
+    for (own, place), each in zip(kept, align([m.passage(p) for m, p in kept]), strict=True):
+        [own.delivered[place]] = each.delivered
+    while unfinished := [(own, own.cue.event) for own in manuscripts if own.cue]:
+        asks = [own.asks(chat) for own, _ in unfinished]
+        replies = iter(chat.reply(list(chain(*asks))))
+        tried = [
+            (own, place, own.read(list(islice(replies, len(asked)))))
+            for (own, place), asked in zip(unfinished, asks, strict=True)
+        ]
+        found = iter(align([own.passage(at, each) for own, at, new in tried for each in new]))
+        for own, _, new in tried:
+            own.take([replace(one, delivered=next(found).delivered[0]) for one in new])
+
+
+def _in_one_pass(chat: ChatModel, wanted: Sequence[tuple[Brief, GenerationRequest]]) -> list[Story]:
+    asks = [
+        replace(
+            _how(request),
+            messages=for_story(brief),
+            max_tokens=request.max_tokens or tokens_for(3 * brief.words),
+        )
+        for brief, request in wanted
+    ]
+    stories = [
+        Story(
+            sentences=split(reply.text) or [""],
+            verbatim=reply.text,
+            outline=list(brief.outline),
+            finish_reason="length" if reply.is_cut else "stop",
+        )
+        for (brief, _), reply in zip(wanted, chat.reply(asks), strict=True)
+    ]
+    if not all(story.text for story in stories):
+        raise UserError("The model's reply is empty.")
+    return load_aligner().aligned(stories)
+
+
+def _briefs(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Brief]:
+    briefs, unplanned = [], {}
+    for at, request in enumerate(requests):
+        assert request.words
+        outline, back = request.outline, request.flashbacks or []
+        count = request.length or max([usual_events(request.words), *(n + 1 for n in back)])
+        if request.planner and not outline:
+            outline = planned_by(request.planner, request.text, count, back, request.seed)
+        asked = request.model_dump(include={"text", "messages"})
+        prompt = Prompt(**asked, kind=request.input_kind or "prompt", outline=outline)
+        briefs.append(Brief.of(prompt, request.words, request.system))
+        if not outline:
+            unplanned[at] = briefs[at], _how(request, request.temperature), count, back
+    for at, outline in zip(unplanned, planned_by_writer(chat, [*unplanned.values()]), strict=True):
+        briefs[at] = replace(briefs[at], outline=outline)
+    return briefs
+
+
+def _manuscript(brief: Brief, request: GenerationRequest) -> Manuscript:
+    kept = standing(request.revise, brief.outline) if request.revise else {}
+    tries = request.tries if request.story_temperature else 1
+    return Manuscript(brief, _how(request), tries, kept)
+
+
+def _how(request: GenerationRequest, temperature: float | None = None) -> Ask:
+    heat = (request.story_temperature or 0) if temperature is None else temperature
+    sampling = SamplingParams(min(heat, MAX_TEMPERATURE), request.top_k, request.top_p)
+    return Ask([], 0, sampling, request.seed, request.banned_words)
+
+
+def _finished(story: Story, request: GenerationRequest) -> Story:
+    delivered = [round(each, 3) for each in story.delivered or ()]
+    facts = {
+        "title" if request.input_kind == "title" else "prompt": request.text or None,
+        "verbatim": with_old_gaps(story.text, request.revise) if request.revise else story.text,
+        "words": request.words,
+        "delivered": delivered,
+        "unwritten": [number for number, each in enumerate(delivered, start=1) if each < TOLD],
+        "event_ids": list(map(identity, story.outline or ())),
+    }
+    return story.model_copy(update=facts)
