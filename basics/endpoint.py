@@ -19,7 +19,7 @@ class EndpointSettings(Section):
     """The environment variable that holds the key, if the endpoint needs one."""
     concurrency: int = Field(8, ge=1, le=1024)
     retries: int = Field(4, ge=0)
-    timeout: float = Field(120, gt=0)
+    timeout: float = Field(100, gt=0)
 
     @field_validator("endpoint")
     @classmethod

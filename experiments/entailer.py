@@ -21,6 +21,9 @@ from stories.story import squeeze
 
 RANK, LEARNING_RATE, BATCH = 8, 5e-4, 16
 
+KEPT = 0.5
+"""The share of the change that is kept. All of it suits the sample, and real stories less."""
+
 Example = tuple[str, str, float]
 
 
@@ -79,6 +82,7 @@ def main() -> None:
         for name, value in network.state_dict().items()
         if "lora_" in name
     }
+    factors |= {name: KEPT * value for name, value in factors.items() if name.endswith(".up")}
     save_file({name: value.half() for name, value in factors.items()}, TUNING)
 
 

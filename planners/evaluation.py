@@ -122,6 +122,11 @@ class Evaluator:
         if asked.outline:
             least = FEWEST_WORDS * len(asked.outline)
             options |= {"one_pass": self.one_pass, "words": asked.words and max(asked.words, least)}
+        elif (
+            format.is_free and not manifest.words
+        ):  # A reply that loops would fill the whole context.
+            real = 2 * len(prompt.story.text.split()) if prompt.story else 0
+            options["max_tokens"] = max(manifest.config.get("max_tokens", 512), real)
         request = GenerationRequest.parse(manifest.request_kind, asked, plan, False, **options)
         [[(request, own)]] = self.pipeline.prepare([request])
         return prompt, [Candidate(request, own and replace(own, vary_verbs=not self.is_papers))]

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from planners.bpot.pretrained import Pretrained
     from planners.pipeline import StoryPipeline
 
+PATIENCE = {"retries": 2, "timeout": 600}
+"""A server on a CPU may need minutes for a long reply."""
+
 
 def load(
     path: str | Path, device: str = "auto", precision: str = "auto", endpoint: str | None = None
@@ -46,7 +49,7 @@ def load_writer(
 
 
 def _served(name: str, endpoint: str) -> "StoryPipeline":
-    settings = validate(EndpointSettings, {"endpoint": endpoint, "model": name, "retries": 2}, "")
+    settings = validate(EndpointSettings, {"endpoint": endpoint, "model": name} | PATIENCE, "")
     from planners.chat import EndpointPipeline
 
     return EndpointPipeline(settings)

@@ -195,12 +195,16 @@ def compare(
 
 def _judge(endpoint: str | None, model: str | None, rubric: str | None) -> "JudgeSettings | None":
     from basics.settings import validate
-    from stories.judge import JudgeSettings
+    from basics.waiting import awaited
+    from stories.judge import Judge, JudgeSettings
 
     asked = {k: v for k, v in {"endpoint": endpoint, "model": model, "rubric": rubric}.items() if v}
     if asked and not (endpoint and model):
         raise UserError("A judge needs both --judge URL and --judge-model NAME.")
-    return validate(JudgeSettings, asked, "The judge's ") if asked else None
+    if not asked:
+        return None
+    awaited(Judge(settings := validate(JudgeSettings, asked, "The judge's ")).check())
+    return settings
 
 
 def report(

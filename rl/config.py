@@ -35,7 +35,11 @@ BUNDLED_REWARDS = (
 OF_EVENTS = ("graph", "likelihood")
 """These judge the sketch and not the words, so only the planner answers for them."""
 NEED_STORIES = ("length", "likelihood")
-_SECRET = re.compile(r"api_?key|secret|password|(access|auth|bearer|hf)_?token|^key$", re.I)
+_SECRET = re.compile(
+    r"""['"](?:(?:[\w-]*(?:api|openai|secret|access|auth|bearer|hf)[_-]?)?(?:key|token)"""
+    r"""|[\w-]*(?:secret|password|authorization))['"]:""",
+    re.I,
+)
 
 
 def _as_list(value: object) -> object:
@@ -61,12 +65,12 @@ class RewardEntry(Section):
 
     @model_validator(mode="after")
     def _known_options(self) -> Self:
-        for option in self.options:
-            if _SECRET.search(option):
+        for option, value in self.options.items():
+            if _SECRET.search(str({option: value})):
                 raise UserError(
                     f"{option} would be stored with the run. Keep it in the environment."
                 )
-            is_ours = "/" in self.name or self.name in BUNDLED_REWARDS
+            is_ours = ("/" in self.name and ":" not in self.name) or self.name in BUNDLED_REWARDS
             if is_ours and self.name != "judge" and (option != "label" or "/" not in self.name):
                 raise UserError(f"{option} can have no effect on {self.name}.")
         if self.key == "mean":
@@ -268,6 +272,9 @@ class Config(Section):
         for key, entries in lists.items():
             if len({entry.key for entry in entries}) < len(entries):
                 raise UserError(f"{key} names a reward twice. Give one of them a log_as.")
+        listed = {entry.key: entry.options for entry in self.rewards or ()}
+        for entry in (e for e in self.extra_rewards if listed.get(e.key, e.options) != e.options):
+            raise UserError(f"rewards has {entry.key} with other options. Give one a log_as.")
         names = [entry.name for entry in self.reward_entries]
         if "graph" in names and self.graph is None:
             raise UserError("The graph reward needs graph=MODEL, from `analepsis graphplan`.")

@@ -89,6 +89,9 @@ def export(
         bool, typer.Option("--merged", help="Merge each adapter into its base model.")
     ] = False,
     half: Annotated[bool, typer.Option("--half", help="Store the weights in 16 bits.")] = False,
+    strength: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of what an adapter learned to keep.")
+    ] = 1.0,
 ) -> None:
     """Copy a model out of its run, perhaps with its adapter merged or at half the size."""
     from basics.files import check_vacant
@@ -100,5 +103,5 @@ def export(
 
     from serve.exporting import export_model
 
-    export_model(source, manifest, out, merged, half)
+    export_model(source, manifest, out, merged, half, strength)
     print(out)

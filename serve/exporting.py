@@ -19,12 +19,18 @@ TOLERANCES = {False: 1e-3, True: 5e-2}
 """How far a logit may move, as a share of their range: in 32 bits, and in 16."""
 
 
-def export_model(source: Path, manifest: Manifest, out: Path, merged: bool, half: bool) -> None:
+def export_model(
+    source: Path, manifest: Manifest, out: Path, merged: bool, half: bool, strength: float = 1
+) -> None:
+    if strength != 1 and not manifest.base_model:
+        raise UserError(f"--strength scales an adapter, and {source} has none.")
     was_adapter, base = bool(manifest.base_model), manifest.base_model
     with new_folder(out) as folder:
         for part in sorted(source.iterdir()):
             if (part / lora.CONFIG).is_file() or (part / "config.json").is_file():
-                manifest = manifest.describing(_export(part, folder / part.name, merged, half))
+                manifest = manifest.describing(
+                    _export(part, folder / part.name, merged, half, strength)
+                )
             elif part.is_dir():
                 shutil.copytree(part, folder / part.name, copy_function=shutil.copyfile)
             elif part.name not in (FILE, "merit.json"):
@@ -36,9 +42,11 @@ def export_model(source: Path, manifest: Manifest, out: Path, merged: bool, half
         manifest.write(folder)
 
 
-def _export(source: Path, to: Path, merged: bool, half: bool) -> Network:
+def _export(source: Path, to: Path, merged: bool, half: bool, strength: float) -> Network:
     """Write one network, and return it as it loads from there."""
     network, tokenizer = backbones.load_backbone(str(source))
+    if strength != 1:
+        lora.scale_adapter(network, strength)
     tokens = torch.tensor([tokenizer.encode("Mia could not open her door. She had lost her key.")])
     expected = _logits(network, tokens)
     network = lora.without_adapter(network, merge=True) if merged else network

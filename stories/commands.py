@@ -76,18 +76,18 @@ def align(
     from stories.readers import read_texts
     from stories.readers.outlines import read_outline
 
-    if outline:
-        events = read_outline(outline)
-        found = _read_all([file], columns or ("story=file" if file.suffix != ".jsonl" else None))
-        stories = [row.story.model_copy(update={"outline": events, "tells": None}) for row in found]
+    events = read_outline(outline) if outline else None
+    if events and file.suffix.lower() in ("", ".txt", ".md"):
+        stories = [row.story for row in _read_all([file], columns or "story=file")]
     else:
         texts = read_texts(file, columns=columns)
-        for text in (text for text in texts if not text.outline):
+        for text in (text for text in texts if not (events or text.outline)):
             raise UserError(
                 f"{text.file}, line {text.line} has no outline. Add a column of that name, or give "
                 "--outline FILE."
             )
         stories = [text.as_story() for text in texts]
+    stories = [story.model_copy(update={"outline": events or story.outline}) for story in stories]
     from stories.alignment import load_aligner
 
     aligner = load_aligner(encoder, entailer)

@@ -6,6 +6,8 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from pydantic import Field
+
 from basics.endpoint import Endpoint, EndpointSettings, NoAnswer
 from basics.errors import UserError, excerpt
 from stories.story import Story, heading
@@ -25,20 +27,34 @@ SCORING = 'Give your reasons in two sentences. End with "Score: N", from 1 (wors
 CHOOSING = 'Give your reasons in two sentences. End with "Winner: A", "Winner: B" or "Winner: tie".'
 
 _NUMBER = re.compile(r"\**(\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?[.*]*")
-_SCORE = re.compile(rf'\b(?:score|rating)[\s:=*"]*(?:is |of )?{_NUMBER.pattern}', re.I)
-_WINNER = re.compile(r"(?:winner\W*(?:is )?|^(?=.{1,8}$))(?:story.)?(a|b|tie)\b", re.I)
+_SCORE = re.compile(
+    rf'\b(?:score|rating)(?: \(1.+?10\))?([\s:=*"]*)(?:is |of )?{_NUMBER.pattern}', re.I
+)
+_WINNER = re.compile(
+    r"(?i:winner(\W*)(?:is\W+)?|^(?=.{1,8}$))(?i:story.)?(A|B|(?i:tie)|[ab](?=\W*$))\b"
+)
 REMEMBERED, ENOUGH = 64, 16
 """A judge has failed if most of its latest answers are unreadable, once there are enough."""
 
 
 class JudgeSettings(EndpointSettings):
     rubric: str = RUBRIC
+    temperature: float | None = Field(0, ge=0)
+    """`null` sends none, for a model that takes none."""
 
 
 class Judge:
     def __init__(self, settings: JudgeSettings) -> None:
         self._endpoint, self._role = Endpoint(settings), ROLE.format(rubric=settings.rubric)
+        self._options = settings.model_dump(include={"temperature"}, exclude_none=True)
         self._faults: deque[str | None] = deque(maxlen=REMEMBERED)
+
+    async def check(self) -> None:
+        """Find a wrong address, name or key before any story is written."""
+        try:
+            await self._endpoint.ask([{"role": "user", "content": "Say yes."}], **self._options)
+        except NoAnswer as error:
+            raise UserError(str(error)) from None
 
     async def scores(self, prompts: Sequence[str], stories: Sequence[str]) -> list[float | None]:
         """From 0.1 to 1 for each story, or `None` where the answer cannot be read."""
@@ -61,7 +77,7 @@ class Judge:
     ) -> list[float | None]:
         answers = await asyncio.gather(*(self._one(question, read) for question in questions))
         faults, asked = list(filter(None, self._faults)), len(self._faults)
-        if len(faults) == asked or (asked >= ENOUGH and 2 * len(faults) > asked):
+        if 0 < len(faults) == asked or (asked >= ENOUGH and 2 * len(faults) > asked):
             raise UserError(
                 f"{len(faults)} of the judge's last {asked} answers failed. {faults[-1]}"
             )
@@ -70,7 +86,7 @@ class Judge:
     async def _one(self, question: str, read: Callable[[str], float | None]) -> float | None:
         turns = [{"role": "system", "content": self._role}, {"role": "user", "content": question}]
         try:
-            answer, _ = await self._endpoint.ask(turns)
+            answer, _ = await self._endpoint.ask(turns, **self._options)
             value, fault = read(answer), f"One was {excerpt(answer, 200)}."
         except NoAnswer as error:
             value, fault = None, str(error)
@@ -93,12 +109,17 @@ def _tagged(**texts: str) -> str:
 
 
 def _score(answer: str) -> float | None:
-    """The last one counts, since a judge may quote the story or think aloud first."""
-    found = _SCORE.findall(answer if _NUMBER.fullmatch(answer) is None else f"score {answer}")
-    score, top = (float(found[-1][0]), float(found[-1][1] or 10)) if found else (0, 10)
+    found = _verdict(_SCORE, f"score {answer}" if _NUMBER.fullmatch(answer) else answer)
+    score, top = (float(found[0]), float(found[1] or 10)) if found else (0, 10)
     return score / 10 if top == 10 and 1 <= score <= 10 else None
 
 
 def _winner(answer: str) -> float | None:
-    found = _WINNER.findall(answer)
-    return {"a": 0.0, "tie": 0.5, "b": 1.0}[found[-1].lower()] if found else None
+    found = _verdict(_WINNER, answer)
+    return {"a": 0.0, "tie": 0.5, "b": 1.0}[found[0].lower()] if found else None
+
+
+def _verdict(pattern: re.Pattern[str], answer: str) -> list[str]:
+    """The last one with a colon, or else the last: a judge may quote the story or think aloud."""
+    found = sorted(pattern.findall(answer), key=lambda parts: ":" in parts[0])
+    return list(found[-1][1:]) if found else []

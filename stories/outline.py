@@ -17,9 +17,20 @@ MAX_WORDS = 20_000
 TOLD = 0.5
 """An event counts as told if it is delivered this far."""
 
-_NUMBER = r"(?:(?:event|scene|beat|step) )?\(?\d{1,3}(?:[.):]|\s-)"
-LIST_MARK = re.compile(rf"(?:[-*+•‣◦–—](?: \[[ x]\])?|{_NUMBER}|\(?[a-z]\))(?:\s+|$)", re.I)
-_LABEL = re.compile(r"[*_]*(?:flashback[*_]* ?[:–—-]|[(\[]flashback[)\]]:?)[*_]* ?", re.I)
+_NUMBER = (
+    r"(?i:event|scene|beat|step|chapter|part) \d{1,3}(?:[.):]| -)|\(?\d{1,3}(?:[.):](?!\d)| -(?= ))"
+    r"|\d\.\d\.?(?= [A-Z])|\(?[a-z]\)|(?:[IVX]{1,4}|[A-H])\.(?= )"
+)
+LIST_MARK = re.compile(
+    rf"(?:[-*+–—](?: \[[ x]\]|(?=\s|$|[^\W\d][^*]*$))|[•‣◦●○▪■·\uf0b7]|\**(?:{_NUMBER})\**)\s*"
+)
+_LABEL = re.compile(
+    r"[*_]*(?:flashback(?:,? (?:to )?\(?([^:()]{1,40}?)\)?(?=[*_]*:))?[*_]* ?[:–—-]"
+    r"|[(\[]flashback[)\]]:?)[*_]* ?",
+    re.IGNORECASE,
+)
+_LABEL_AT_END = re.compile(r" ?[(\[]flashback[)\]](?=\.?$)", re.IGNORECASE)
+_HEADING = re.compile(r"#+ .*|\*\*[^*]*\*\*:?|(?i:title): .*|.{1,40}(?<!(?i:flashback)):\**")
 _NEXT_NUMBER = re.compile(r" (?=\d{1,2}[.)] )")
 
 
@@ -85,22 +96,31 @@ def _lines(text: str) -> list[str]:
         if re.match(r"1[.)] ", line):
             return _NEXT_NUMBER.split(line)
         return line.split("; ") if line.count("; ") > 1 else split(_event(line))
-    marks = [LIST_MARK.match(line.strip()) for line in lines]
+    lines = [line for line in lines[: 20 * MAX_EVENTS] if any(map(str.isalnum, line))]
+    is_list = sum(bool(LIST_MARK.match(line.strip())) for line in lines) > 1
     events: list[str] = []
-    for line, mark in zip(lines, marks, strict=True):
-        if re.match(r"#+ ", line) or (not mark and line.rstrip("* ").endswith(":") and not events):
+    margin = 0
+    for line in lines:
+        text, indent = line.strip(), len(line) - len(line.lstrip())
+        is_item = bool(LIST_MARK.match(text))
+        if not is_item and _HEADING.fullmatch(text):
             continue
-        # An editor wraps a long item of a list, and indents its further lines.
-        if events and not mark and line[0].isspace() and LIST_MARK.match(events[-1].strip()):
-            events[-1] += line
-        else:
-            events.append(line)
-    return events
+        # A list's item may be wrapped, or have items under it. What stands above it is a title.
+        is_more = is_list and not _LABEL.match(text) and (not is_item or indent > margin + 1)
+        if events and (is_more or _LABEL.fullmatch(events[-1])):
+            events[-1] += f"; {_unmarked(text)}" if is_item else f" {text}"
+        elif is_item or not is_list or _LABEL.match(text):
+            events, margin = [*events, text], indent
+    return events or [line.strip("#* ") for line in lines if line.startswith(("#", "**"))]
+
+
+def _unmarked(text: str) -> str:
+    return text[mark.end() :] if (mark := LIST_MARK.match(text)) else text
 
 
 def _event(line: str) -> str:
-    text = " ".join(line.split())
-    text = text[mark.end() :] if (mark := LIST_MARK.match(text)) else text
-    label = _LABEL.match(text)
-    text = text[label.end() :] if label else text
-    return FLASHBACK * bool(label) + text if any(map(str.isalnum, text)) else ""
+    text, labels = _LABEL_AT_END.subn("", _unmarked(" ".join(line.split())))
+    if label := _LABEL.match(text):
+        when = f" ({label[1]})" if label[1] else ""
+        text = text[label.end() :].removesuffix("." if when else "") + when
+    return FLASHBACK * bool(label or labels) + text if any(map(str.isalnum, text)) else ""

@@ -154,7 +154,8 @@ class Story(BaseModel):
     event_ids: list[str] | None = if_set()
     """The `identity` of each event that was written, by which an edit of the outline is found."""
     words: int | None = if_set()
-    """In a written story, the length that was asked for."""
+    system: str | None = if_set()
+    """In a written story, the length that was asked for, and the writer's instructions."""
     delivered_order: list[Label] | None = if_set()
     """In a written story, `order` is what was asked for, and this is what our labeller finds. It is
     set if a flashback or `best_of` was asked for."""

@@ -47,6 +47,7 @@ SHARED = (
     "columns",
     "max_words",
     "model",
+    "format",
     "init",
     "input",
     "plan",

@@ -10,6 +10,7 @@ import typer
 
 from basics.batches import batches
 from basics.errors import UserError, excerpt
+from basics.files import cache_folder, private_folder, write_text
 from basics.seeds import fresh_seed
 from basics.terminal import say, warn
 from planners.commands.critic import CriticName
@@ -108,7 +109,7 @@ def generate(
         typer.Option(help="How freely sentences are worded.", show_default="0; 0.7 with no plan"),
     ] = None,
     top_k: Annotated[int | None, typer.Option(help="Sample among this many tokens.")] = None,
-    top_p: Annotated[float, typer.Option(help="Sample within this much probability.")] = 1.0,
+    top_p: Annotated[float | None, typer.Option(help="Sample within this probability.")] = None,
     beams: Beams = 1,
     plan_only: Annotated[bool, typer.Option("--plan-only", help="Stop at the plan.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print each answer as JSON.")] = False,
@@ -160,6 +161,8 @@ def generate(
         kinds = (getattr(each, "kind", None) for each in texts)
         requests = [each.replace(input_kind=own) for each, own in zip(requests, kinds, strict=True)]
 
+    if planner:
+        Manifest.read_writer(find_writer(planner))
     if kind == "chat":
         from planners.prose.settling import settled, wants_prose
 
@@ -175,8 +178,19 @@ def generate(
             results = pipeline.generate(pipeline.prepare(batch))
         except Unfinished as error:
             _print(error.results, 1, seed, as_json)
-            raise
+            raise UserError(f"{error}{_keep(error.results, seed)}") from None
         _print(results, n, seed, as_json)
+
+
+def _keep(results: Sequence[Any], seed: int) -> str:
+    """Save each unfinished story, and say where."""
+    from planners.results import json_answer
+
+    places = []
+    for result in (result for result in results if result.story.finish_reason == "error"):
+        places.append(private_folder(cache_folder() / "unfinished") / f"{fresh_seed()}.json")
+        write_text(places[-1], json.dumps(json_answer([result], seed, echo=True)))
+    return "".join(f" To go on, give --revise {place}." for place in places[:3])
 
 
 def _print(results: Sequence[Any], n: int, seed: int, as_json: bool) -> None:

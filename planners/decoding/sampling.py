@@ -13,6 +13,7 @@ from planners.decoding.inputs import SamplingParams
 from planners.sequences import on_device
 
 BLOCK = 256
+USUAL_NUCLEUS = 256
 
 
 def policy(actions: Actions, logits: Tensor, rows: Sequence[Hypothesis]) -> Tensor:
@@ -107,8 +108,11 @@ def _truncated(log_probs: Tensor, rows: Sequence[Hypothesis]) -> Tensor:
     log_probs = log_probs.clone() if limits else log_probs
     for index, sampling in limits.items():
         row = log_probs[index]
-        best, places = row.topk(min(sampling.top_k or len(row), len(row)))
-        shares = best.softmax(0)
+        best, places = row.topk(min(sampling.top_k or USUAL_NUCLEUS, len(row)))
+        # Sorting every token takes longer than the network does, and is seldom needed.
+        if not sampling.top_k and best.exp().sum() < sampling.top_p:
+            best, places = row.sort(descending=True)
+        shares = best.softmax(0) if sampling.top_k else best.exp()
         is_beyond = shares.cumsum(0) - shares >= sampling.top_p
         row.fill_(-torch.inf).scatter_(
             0, places, best.log_softmax(0).masked_fill(is_beyond, -torch.inf)

@@ -42,6 +42,7 @@ class ChatFormat(Format):
         self._special = re.compile("|".join(map(re.escape, special)))
         turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": REPLY}]
         after = self._encode(self._render(turns, asks=False).partition(REPLY)[2].lstrip())
+        self._tried: set[tuple[str, ...]] = {()}
         own = network.generation_config.eos_token_id
         ends = [token for token in after[:1] if token in self.vocabulary.reserved]
         ends += [tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
@@ -105,6 +106,13 @@ class ChatFormat(Format):
             verbatim=(" ".join(given) + self._reply(output)).strip(),
             finish_reason="length" if output.cut else "stop",
         )
+
+    def holds(self, row: Row) -> bool:
+        """Each sequence of roles is tried on the template now, and not in the middle of a run."""
+        if (roles := tuple(turn["role"] for turn in row.messages or ())) not in self._tried:
+            self._render([{"role": role, "content": "Go."} for role in roles])
+            self._tried.add(roles)
+        return super().holds(row)
 
     def prompt_for(self, row: Row) -> Prompt:
         if isinstance(row, Prompt):

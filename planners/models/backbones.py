@@ -52,7 +52,7 @@ def load_backbone(
     """The network and tokenizer of a Hugging Face name or folder, which may hold an adapter.
 
     With `causal`, any model of the other kind is refused. With `as_stored`, matrices that are
-    stored in 16 bits stay so, until the network is given a precision that needs more.
+    stored in bf16 stay so, until the network is given a precision that needs more.
     """
     if name in (TINY, TINY_CAUSAL):
         network, tokenizer = _tiny(causal or name == TINY_CAUSAL)
@@ -109,7 +109,8 @@ def _from_pretrained(name: str, as_stored: bool, **source: Any) -> tuple[Network
     is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     if is_masked and not (is_seq2seq or getattr(config, "is_decoder", False)):
         raise ValueError("It is an encoder, which cannot write text.")
-    dtype = "auto" if as_stored and can_pack(config) else torch.float32
+    is_narrow = as_stored and can_pack(config) and config.dtype == torch.bfloat16
+    dtype = torch.bfloat16 if is_narrow else torch.float32
     network = kind.from_pretrained(name, dtype=dtype, **source)
     if network.dtype != torch.float32:
         keep_narrow(network)

@@ -90,6 +90,14 @@ def _add_adapter(network: Network, settings: LoraSettings, new_tokens: Sequence[
         raise UserError(f"lora.targets does not suit this model: {error}") from error
 
 
+@torch.no_grad()
+def scale_adapter(network: Network, strength: float) -> None:
+    """Keep this share of what the adapter has learned. Any new tokens stay as they are."""
+    for name, value in network.named_parameters():
+        if ".lora_B." in name:
+            value.mul_(strength)
+
+
 def load_adapter(network: Network, folder: Path) -> None:
     import peft
 

@@ -32,6 +32,11 @@ class Reply(NamedTuple):
     text: str
     is_cut: bool
 
+    @property
+    def is_thought(self) -> bool:
+        """Whether a model that reasons first has used up its tokens on that."""
+        return self.is_cut and (not self.text or self.text.startswith("<think>"))
+
 
 class ChatModel(Protocol):
     at_once: int

@@ -11,7 +11,7 @@ from planners.pipeline import MAX_TEMPERATURE
 from planners.prose.chat_models import Ask, ChatModel
 from planners.prose.manuscript import Manuscript, tokens_for
 from planners.prose.planning import planned_by, planned_by_writer
-from planners.prose.revision import standing, with_old_gaps
+from planners.prose.revision import standing, with_old_gaps, with_passages
 from planners.request import GenerationRequest
 from planners.results import Generation, Outline, Unfinished
 from stories.alignment import load_aligner
@@ -23,6 +23,9 @@ from stories.story import Story, identity
 
 def compose(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Generation]:
     """The requests have been settled, so each has its words, its temperature and its own seed."""
+    requests = [
+        each.replace(revise=each.revise and with_passages(each.revise)) for each in requests
+    ]
     briefs = _briefs(chat, requests)
     writing = {at: each for at, each in enumerate(requests) if not each.plan_only}
     if writing:
@@ -134,6 +137,7 @@ def _finished(story: Story, request: GenerationRequest) -> Story:
         "words": request.words,
         "delivered": delivered,
         "unwritten": [number for number, each in enumerate(delivered, start=1) if each < TOLD],
-        "event_ids": list(map(identity, story.outline or ())),
+        "event_ids": story.event_ids or list(map(identity, story.outline or ())),
+        "system": request.system,
     }
     return story.model_copy(update=facts)

@@ -3,21 +3,24 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.formats.briefs import Brief, Cue, Turn, for_passage
 from planners.prose.chat_models import Ask, ChatModel, Reply
-from planners.prose.tidying import story_text
-from stories.metrics.prose import grams, is_told_as_past, share_of
+from planners.prose.tidying import is_finished, story_text
+from stories.metrics.prose import grams, is_told_as_past, repeats, share_of
 from stories.outline import FEWEST_WORDS, TOLD, is_flashback
 from stories.sentences import split
-from stories.story import FinishReason, Story, letters
+from stories.story import FinishReason, Story, identity, letters
 
 PIECE_WORDS = 110
 """A longer passage is written in pieces, since a small model loses its way."""
 LONGEST = 1.5
 """A piece is cut at the end of a sentence before it is this many times as long as was asked."""
+THINKING_TOKENS = 4000
+"""What a model gets besides, once it has used up its tokens before its story began."""
 REMEMBERED_WORDS = 450
 """The writer reads no more of its story than this, so time grows in line with the length."""
 
@@ -48,7 +51,7 @@ class Manuscript:
         self.delivered = [0.0] * len(brief.outline)
         self._turns: list[Turn] = []
         self._attempts: list[Attempt] = []
-        self._asked = self._tried = self._failures = 0
+        self._asked = self._tried = self._failures = self._thinking = 0
         self._last_reply = ""
         self._begin(0)
 
@@ -63,6 +66,7 @@ class Manuscript:
             if not self._turns or chat.fits(ask):
                 break
             del self._turns[0]
+        ask = replace(ask, max_tokens=ask.max_tokens + self._thinking)
         count = min(chat.at_once, self.tries - self._tried)
         self._asked, self._tried = self._asked + count, self._tried + count
         return [replace(ask, seed=derive(ask.seed, self._asked - k)) for k in range(count)]
@@ -70,6 +74,8 @@ class Manuscript:
     def read(self, replies: Sequence[Reply]) -> list[Attempt]:
         """Those of the replies that hold any new and whole sentence."""
         self._last_reply = replies[-1].text
+        if all(reply.is_thought for reply in replies):
+            self._thinking = THINKING_TOKENS
         return [attempt for attempt in map(self._attempt, replies) if attempt.text]
 
     def passage(self, place: int, more: Attempt | None = None) -> Story:
@@ -96,10 +102,14 @@ class Manuscript:
         is_last = cue.event == len(self.pieces) - 1
         if self._failures > 1 or (is_last and not any(self.pieces)):
             reply = excerpt(self._last_reply, 200)
-            raise UserError(f"The model writes nothing that is new story text. It said {reply}.")
+            raise UserError(
+                f"For the event {excerpt(self.brief.outline[cue.event])}, the model writes nothing "
+                f"that is new story text. It said {reply}."
+            )
         # What is missing is made up later, but after the last event nothing comes.
         slack = 0.1 * self.brief.words * cue.ends if is_last else 0.35 * self._share
-        if best and self._missing() > max(slack, FEWEST_WORDS):
+        may_go_on = len(self.pieces[cue.event]) < 2 * self._share / PIECE_WORDS + 2
+        if best and may_go_on and self._missing() > max(slack, FEWEST_WORDS):
             self._ask_for(cue.event)
         else:
             self._begin(cue.event + 1)
@@ -112,6 +122,11 @@ class Manuscript:
             tells=[at + 1 for at, passage in passages.items() for _ in passage.sentences],
             outline=list(self.brief.outline),
             delivered=self.delivered,
+            # A passage that was broken off matches no event, so a revision writes it again.
+            event_ids=[
+                "" if self.cue and at == self.cue.event else identity(event)
+                for at, event in enumerate(self.brief.outline)
+            ],
             finish_reason=finish_reason,
         )
 
@@ -138,35 +153,38 @@ class Manuscript:
     def _attempt(self, reply: Reply) -> Attempt:
         cue = self.cue
         assert cue
-        earlier = " ".join(each for own in self.pieces for each in own)
-        said, seen = letters(earlier), grams(earlier)
+        earlier = "\n\n".join(each for own in self.pieces for each in own)
+        said, seen = set(map(letters, split(earlier))), grams(earlier)
         kept: list[list[str]] = []
-        size, dropped, is_cut = 0, 0, reply.is_cut
-        for paragraph in story_text(reply.text):
+        size, dropped, is_full = 0, 0, False
+        for paragraph in story_text(reply.text, self.brief.outline):
             kept.append([])
             for sentence in paragraph:
                 own = grams(sentence)
-                if own and (letters(sentence) in said or share_of(own, seen) > 0.5):
+                # A few words, such as "No," may well be said twice, but not as a whole passage.
+                is_said = bool(own or not size) and letters(sentence) in said
+                if is_said or share_of(own, seen) > 0.5:
                     dropped += 1
-                elif size and size + _words(sentence) > LONGEST * cue.words:
-                    size, is_cut = 10**9, True
+                elif is_full or (size and size + _words(sentence) > LONGEST * cue.words):
+                    is_full = True
                 else:
                     kept[-1].append(sentence)
-                    size, said, seen = size + _words(sentence), said + letters(sentence), seen | own
-            if "".join(kept[-1]).count('"') % 2:
-                kept.pop()
+                    size, seen = size + _words(sentence), seen | own
+                    said.add(letters(sentence))
+        while kept and not (kept[-1] and is_finished(kept[-1])):
+            kept.pop()
         text = "\n\n".join(" ".join(paragraph) for paragraph in kept if paragraph)
         event, own = self.brief.outline[cue.event], grams(text)
         is_past = cue.goes_on or not is_flashback(event) or is_told_as_past(text)
         faults = (
             0.5 * (not is_past)
             + 0.15 * min(dropped, 3)
-            + (0.3 if cue.ends else 0.05) * is_cut
-            + 2 * share_of(own, grams(earlier))
+            + (0.3 if cue.ends else 0.05) * (is_full or reply.is_cut)
+            + 1.5 * fmean(repeats(f"{earlier} {text}", 3)[-max(_words(text), 1) :] or [0])
             + 0.6 * share_of(own, grams(" ".join(self.brief.outline)))
             + 0.2 * abs(math.log(max(_words(text), 1) / cue.words))
         )
-        return Attempt(text, faults)
+        return Attempt(text if own else "", faults)
 
 
 def tokens_for(words: float) -> int:

@@ -11,7 +11,7 @@ from planners.draft import GREEDY
 from planners.formats.briefs import Brief, for_outline, for_summary
 from planners.pipeline import StoryPipeline
 from planners.prose.chat_models import Ask, ChatModel
-from planners.prose.manuscript import tokens_for
+from planners.prose.manuscript import THINKING_TOKENS, tokens_for
 from planners.prose.tidying import story_text
 from planners.results import Plan
 from stories.outline import LIST_MARK, MAX_EVENT_CHARACTERS, action, parse_outline
@@ -26,13 +26,13 @@ def planned_by_writer(
 ) -> list[list[str]]:
     """An outline for each brief, of this many events and with these flashbacks."""
     found: list[list[str]] = [[] for _ in wanted]
-    said = ""
+    said, thinking = "", 0
     for attempt in range(TRIES):
         asks = {
             at: replace(
                 how,
                 messages=for_outline(brief, count, back),
-                max_tokens=tokens_for(EVENT_WORDS * count),
+                max_tokens=tokens_for(EVENT_WORDS * count) + thinking,
                 seed=derive(how.seed, "outline", attempt),
             )
             for at, (brief, how, count, back) in enumerate(wanted)
@@ -40,9 +40,10 @@ def planned_by_writer(
         }
         for at, reply in zip(asks, chat.reply(list(asks.values())), strict=True):
             events, said = _events(reply.text, reply.is_cut), reply.text
+            thinking = THINKING_TOKENS if reply.is_thought else thinking
             found[at] = max(found[at], events[: wanted[at][2]], key=len)
     for events, (_, _, count, back) in zip(found, wanted, strict=True):
-        if len(events) < max([count // 2, 1, *back]):
+        if len(events) < max([count - count // 4, *back]):
             problem = f"The model did not plan {count} events. It said {excerpt(said, 200)}."
             raise UserError(f"{problem} Give an outline.", "outline")
     return [parse_outline(own, back) for own, (*_, back) in zip(found, wanted, strict=True)]

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
 from basics.errors import UserError
 from basics.settings import validate
 from stories.outline import parse_outline
+from stories.outlining import with_outlines
 from stories.readers.limits import STORY_CHARACTERS
 from stories.sentences import split
 from stories.story import Story, identity
@@ -22,29 +24,33 @@ def earlier_story(given: Story | Mapping[str, Any]) -> Story:
     if not (fields.get("outline") and (sentences := split(text))):
         raise UserError("The story to revise needs a text and its `outline`.", "revise")
     outline = parse_outline(fields["outline"])
-    kept = {name: fields.get(name) for name in ("title", "prompt", "words", "event_ids")}
-    ids = kept["event_ids"] = kept["event_ids"] or list(map(identity, outline))
-    tells = fields.get("tells")
-    if not (isinstance(tells, list) and len(tells) == len(sentences)):
-        if ids != list(map(identity, outline)):
-            raise UserError(
-                "Both the text and the outline were edited, so its passages cannot be "
-                "found. Put its outline back, and give the new one apart from it.",
-                "revise",
-            )
-        tells = None
+    kept = {name: fields.get(name) for name in ("title", "prompt", "words", "system", "event_ids")}
+    kept["event_ids"] = kept["event_ids"] or list(map(identity, outline))
+    tells = _carried(fields.get("tells"), fields.get("sentences"), sentences)
     story = validate(Story, kept | {"sentences": sentences, "text": text}, "The story to revise: ")
     # Its numbers count the events that were written, which an edited outline may lack.
     return story.model_copy(update={"outline": outline, "tells": tells})
 
 
+def _carried(tells: object, old: object, new: list[str]) -> list[int | None] | None:
+    """The events of a text's sentences, from those of the sentences before it was edited."""
+    if not (isinstance(tells, list) and isinstance(old, list) and len(tells) == len(old) > 0):
+        return None
+    carried: list[int | None] = []
+    edits = SequenceMatcher(None, list(map(str, old)), new, autojunk=False).get_opcodes()
+    for _, start, end, first, last in edits:
+        own = [n if type(n) is int else None for n in tells[start:end]] or [None]
+        carried += [own[at * len(own) // (last - first)] for at in range(last - first)]
+    return carried
+
+
+def with_passages(earlier: Story) -> Story:
+    """A story from another source does not say where its passages are."""
+    return with_outlines([earlier], None)[0]
+
+
 def standing(earlier: Story, outline: Sequence[str]) -> dict[int, str]:
     """The passages whose events are unchanged, by their place in the new outline."""
-    if not earlier.tells:
-        from stories.alignment import load_aligner
-
-        [plan] = load_aligner().plans([earlier])
-        earlier = earlier.model_copy(update={"tells": (plan.argmax(0) + 1).tolist()})
     written: dict[str, list[str]] = defaultdict(list)
     passages = earlier.passages
     for number, id in enumerate(earlier.event_ids or (), start=1):

@@ -7,7 +7,7 @@ from planners.results import Outline
 from stories.outline import FEWEST_WORDS, MAX_EVENTS, usual_words, with_flashbacks
 from stories.readers.outlines import outline_of
 
-TEMPERATURE, TOP_P = 0.7, 0.9
+TEMPERATURE, TOP_P = 0.6, 0.9
 USUAL_WORDS, TITLE_WORDS, MAX_PREMISE = 200, 8, 10 * MAX_TEXT
 NOT_FOR_PROSE = ("sentences", "order", "events", "graph", "best_of")
 
@@ -23,6 +23,7 @@ def wants_prose(request: GenerationRequest, usual: int | None) -> bool:
 def settled(request: GenerationRequest, usual: int | None) -> GenerationRequest:
     unused = [name for name in NOT_FOR_PROSE if getattr(request, name)]
     unused += ["beams"] * (request.beams > 1)
+    unused += ["tries"] * (request.one_pass and "tries" in request.model_fields_set)
     unused += ["max_tokens"] * bool(request.max_tokens and not request.one_pass)
     for name in unused:
         raise UserError(f"Prose from an outline takes no {name}.", name)
@@ -47,7 +48,8 @@ def settled(request: GenerationRequest, usual: int | None) -> GenerationRequest:
             "words",
         )
     is_title = len(request.text.split()) <= TITLE_WORDS and not request.text.rstrip().endswith(".")
-    heat = TEMPERATURE if request.story_temperature is None else request.story_temperature
+    heats = request.story_temperature, request.temperature, TEMPERATURE
+    heat = next(each for each in heats if each is not None)
     request = request.replace(story_temperature=heat)
     request.check_sampling(heat, request.temperature)
     return request.replace(
@@ -69,6 +71,7 @@ def _revising(request: GenerationRequest) -> GenerationRequest:
     words = round(max(FEWEST_WORDS, a_passage) * len(outline))
     return request.replace(
         revise=story,
+        system=request.system or story.system,
         outline=outline,
         words=request.words or (words if is_whole or not story.words else max(words, story.words)),
         text=request.text or story.prompt or story.title or "",

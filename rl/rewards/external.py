@@ -18,7 +18,7 @@ def imported(path: str) -> Callable[..., Any]:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     try:
-        function = getattr(import_module(module.removesuffix(".py")), name)
+        function = getattr(import_module(module.removesuffix(".py").replace("/", ".")), name)
     except (Exception, SystemExit) as error:  # A user's code can raise anything.
         raise UserError(
             f"Cannot import the reward {path}: {type(error).__name__}: {error}. "
@@ -33,7 +33,7 @@ def call(function: Callable[..., Any], options: Mapping[str, Any], batch: Reward
     """Give a function the batch, or else the arguments that TRL would give it, by name."""
     taken, columns = _parameters(function), batch.columns
     by_position = [name for name, each in taken.items() if each.kind < each.KEYWORD_ONLY]
-    is_named = by_position[:1] != ["batch"] and {*by_position[:1]} <= columns.keys()
+    is_named = by_position[:1] != ["batch"] and {*by_position[:1]} <= {*columns, "stories"}
     if not (taken and (is_named or taken.keys() & {"prompts", "completions", "completion_ids"})):
         return function(batch, **options)
     told = list(zip(batch.prompts, batch.completions, strict=True))

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -58,12 +58,12 @@ class RewardFunction:
     function: builtin.Function
     timeout: float = math.inf
     is_async: bool = False
-    _turn: threading.Lock = field(default_factory=threading.Lock)
+    turn: threading.Lock = field(default_factory=threading.Lock)
     """A plain function need not be safe to run twice at once."""
 
     def __call__(self, batch: RewardBatch) -> Reward:
         try:
-            with nullcontext() if self.is_async else self._turn:
+            with nullcontext() if self.is_async else self.turn:
                 values = within(self.timeout, partial(self._values, batch))
         except Overdue:
             raise RewardError(
@@ -104,7 +104,8 @@ class RewardFunction:
 
 
 def reward_functions(config: Config) -> list[RewardFunction]:
-    return [_function(entry, config) for entry in config.reward_entries]
+    turns = {entry.name: threading.Lock() for entry in config.reward_entries}
+    return [replace(_function(e, config), turn=turns[e.name]) for e in config.reward_entries]
 
 
 def call_rewards(functions: Sequence[RewardFunction], batch: RewardBatch) -> dict[str, Reward]:
@@ -145,7 +146,7 @@ def _function(entry: RewardEntry, config: Config) -> RewardFunction:
         function = own = builtin.MADE[name](config, **options)
     elif name in builtin.PLAIN:
         function = own = builtin.PLAIN[name]
-    elif "/" in name:
+    elif "/" in name and ":" not in name:
         function = own = Classifier(name, options.get("label"), config.device)
     elif name not in PASSED and name.isidentifier():
         raise UserError(

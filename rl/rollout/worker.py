@@ -100,6 +100,7 @@ class RolloutWorker:
             groups = [
                 replace(g, coupling=own) for g, own in zip(groups, reading.couplings(), strict=True)
             ]
+        self.rewards()  # They are made here, since two jobs may be rewarded at once.
         return partial(self._reward, groups, reading)
 
     def metrics(self) -> dict[str, float]:

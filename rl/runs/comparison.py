@@ -190,6 +190,14 @@ def _pair(a: Outcome, b: Outcome) -> Pair | None:
         return None
     return Pair(
         input=a.written.story.prompt or a.written.story.title,
-        a=Told(sentences=a.written.story.sentences, critic=a.written.critic),
-        b=Told(sentences=b.written.story.sentences, critic=b.written.critic),
+        a=Told(
+            sentences=a.written.story.sentences,
+            text=a.written.story.verbatim,
+            critic=a.written.critic,
+        ),
+        b=Told(
+            sentences=b.written.story.sentences,
+            text=b.written.story.verbatim,
+            critic=b.written.critic,
+        ),
     )

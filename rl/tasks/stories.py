@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean, median_low
 from typing import Any, Self
@@ -114,9 +115,16 @@ class StoryTask(Task):
 
     def _draft(self, row: Row) -> Draft:
         format = self.model.format
-        return replace(
-            format.blank(format.prompt_for(format.cut(row))), max_tokens=self.config.max_tokens
-        )
+        prompt = format.prompt_for(format.cut(row))
+        prompt = prompt.model_copy(update={"columns": self._no_columns | prompt.columns})
+        return replace(format.blank(prompt), max_tokens=self.config.max_tokens)
+
+    @cached_property
+    def _no_columns(self) -> dict[str, None]:
+        """A reward may read any column of the corpus, though no row of its batch has it."""
+        rows = [*self.epochs.stories, *self.valid]
+        named = (name for name in ("title", "outline") if any(getattr(r, name, 0) for r in rows))
+        return dict.fromkeys([*named, *(name for row in rows for name in row.columns or ())])
 
     def _sampling(self, is_rewarded: bool) -> dict[str, Any]:
         """Stories are written only if something will read them."""

@@ -69,9 +69,9 @@ class Aligner:
         with self._lock:
             found = self.entailer(*zip(*distinct, strict=True)).tolist()
         log_odds = dict(zip(distinct, found, strict=True))
-        scores = torch.tensor([log_odds[pair] for pair in pairs]).view(-1, 2).mean(1).sigmoid()
-        scores *= torch.tensor([bool(letters(span)) for span, _ in pairs[::2]])
-        return list(map(_alignment, plans, scores.split([len(plan) for plan in plans]), problems))
+        scores = [log_odds[pair] if letters(pair[0]) else -torch.inf for pair in pairs]
+        by_story = torch.tensor(scores).view(-1, 2).mean(1).split([len(plan) for plan in plans])
+        return list(map(_alignment, plans, by_story, problems))
 
     def aligned(self, stories: Sequence[Story]) -> list[Story]:
         """The stories, with their `tells` and `delivered`."""
@@ -134,8 +134,10 @@ def _evidence(sentences: Sequence[str], shares: Tensor, likeness: Tensor) -> tup
     return " ".join(sentences[at] for at in kept), " ".join(sentences[max(0, best - 1) : best + 2])
 
 
-def _alignment(plan: Tensor, delivered: Tensor, problem: Problem) -> Alignment:
+def _alignment(plan: Tensor, log_odds: Tensor, problem: Problem) -> Alignment:
+    """Likeness settles what entailment leaves in doubt. A copy gains no more than a paraphrase."""
     likeness = (_likeness(problem) * (plan > OWN_SHARE)).amax(1)
+    delivered = (log_odds + 2 * (likeness.clamp(max=0.7) - LEAST_LIKENESS)).sigmoid()
     is_related = (delivered >= LEAST_DELIVERY) | (likeness >= LEAST_LIKENESS)
     tells = [event + 1 if is_related[event] else None for event in plan.argmax(0).tolist()]
     return Alignment(plan, delivered.tolist(), tells)

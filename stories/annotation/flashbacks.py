@@ -94,7 +94,8 @@ def _retold(story: Story, parses: list[Doc]) -> Story | None:
         if order[at] != "after" or order.count("after") > 1:
             return None
         return story.model_copy(
-            update={
+            update=dict.fromkeys(("verbatim", "outline", "tells", "is_outline_made"))
+            | {
                 "id": f"{story.id}{MADE_FLASHBACK}",
                 "sentences": [*story.sentences[:at], *told, *story.sentences[at + 2 :]],
                 "events": list(map(event_of, parses)),

@@ -12,6 +12,7 @@ from scipy import stats
 from basics.files import read_versioned
 from basics.settings import validate
 from stories.metrics.intervals import TAIL, Metric, jackknife_error
+from stories.story import if_set
 
 FORMAT = 1
 FEWEST = 5
@@ -48,6 +49,8 @@ class Difference(BaseModel):
 
 class Told(BaseModel):
     sentences: list[str]
+    text: str | None = if_set()
+    """If it has paragraphs."""
     critic: float | None = None
 
 

@@ -15,11 +15,12 @@ _PAST_PERFECT = re.compile(
     r"|been|gone|done|made|left|lost|told|said|found|met|come|run|won|kept|held|put|set|sat|stood"
     r"|had|paid|sent|spent|built|sold|heard|begun|sworn|torn|worn|let|cut|hit|felt|fed|led|dug)\b"
 )
+_SPAN = r"(?:year|month|week|day|night|spring|summer|autumn|winter)"
 _EARLIER_TIME = re.compile(
-    r"\b(?:ago|earlier|back (?:then|in|when)|remember(?:s|ed)|recall(?:s|ed)|thought back|as a"
-    r" (?:child|boy|girl|young)|(?:year|month|week|day|night|spring|summer|autumn|winter)s? before"
-    r"|last (?:year|month|week|spring|summer|autumn|winter)|when \w+ (?:was|were) "
-    r"(?:a |young|little|small|\w+,)|childhood|once|at the age of)"
+    r"\b(?:ago|earlier|back (?:then|in|when)|remember(?:s|ed)|recall(?:s|ed)|thought back|childhood"
+    rf"|as a (?:child|boy|girl|young)|(?:{_SPAN}s?|long) before|last {_SPAN}|at the age of|in 1\d+"
+    r"|when \w+ (?:was|were|had been) (?:a |just |only )?(?:young|little|small|child|boy|girl|baby"
+    r"|five|six|seven|eight|nine|ten|twelve|\w+teen|twenty|\d+)|had once|once,? when)\b"
 )
 
 
@@ -55,7 +56,7 @@ def prose_metrics(stories: Sequence[Story | None]) -> dict[str, Metric]:
             100 * abs(len(s.text.split()) / s.words - 1) if s and s.words else None for s in told
         ),
         "copied_4": share(_copied(s) if s else () for s in told),
-        "repeated_4": share(_repeated(s) if s else () for s in told),
+        "repeated_4": share(repeats(s.text) if s else () for s in told),
     }
 
 
@@ -75,10 +76,11 @@ def _copied(story: Story) -> list[bool]:
     return [gram in given for gram in _grams(story.text)]
 
 
-def _repeated(story: Story) -> list[bool]:
+def repeats(text: str, size: int = 4) -> list[bool]:
+    """For each run of this many words, whether the text has had it before."""
     first: dict[Gram, int] = {}
-    return [first.setdefault(gram, at) < at for at, gram in enumerate(_grams(story.text))]
+    return [first.setdefault(gram, at) < at for at, gram in enumerate(_grams(text, size))]
 
 
-def _grams(text: str) -> list[Gram]:
-    return ngrams(re.findall(r"[\w']+", text.lower()), 4)
+def _grams(text: str, size: int = 4) -> list[Gram]:
+    return ngrams(re.findall(r"[\w']+", text.lower()), size)

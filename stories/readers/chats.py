@@ -87,18 +87,19 @@ def _stories(record: RawRecord, turns: list[Turn], options: ReadOptions) -> Reco
     if options.prompts and (options.skips_stories or _only_asks(record, turns)):
         yield replace(record, fields=others | {"prompt": messages})
         return
-    for role, text in turns:
+    for at, (role, text) in enumerate(turns):
         if role == "user":
             prompt = text
         elif role == "assistant":
-            replies.append((prompt, text))
+            replies.append((prompt, text, at))
     if not replies:
         yield Skipped(NO_TEXT, "The chat has no turn by the assistant.", record.file, record.line)
-    longest = max((len(text) for _, text in replies), default=0)
-    system = [message for message in messages if message["role"] == "system"][:1]
-    for prompt, text in replies[-1:] if options.verbatim else replies:
+    longest = max((len(text) for _, text, _ in replies), default=0)
+    for prompt, text, at in replies[-1:] if options.verbatim else replies:
         if options.verbatim or 2 * len(text) >= longest or len(text.split()) > _SMALL_TALK_WORDS:
-            chat = [*system, {"role": "user", "content": prompt}] if prompt else None
+            asked = as_prompt(messages[:at])
+            asked = asked or as_prompt([*messages[:at], {"role": "user", "content": prompt}])
+            chat = asked.messages if prompt and asked else None
             yield replace(record, fields=others | {"prompt": prompt, "story": text, "chat": chat})
         else:
             detail = "The reply is short, and under half as long as the chat's longest."

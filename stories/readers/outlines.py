@@ -9,6 +9,7 @@ from typing import Any
 from basics.errors import UserError, excerpt
 from stories.outline import parse_outline
 from stories.readers.cells import listed, scalar_text, typed, whole_number
+from stories.readers.columns import name_key
 from stories.readers.json_files import is_json
 from stories.readers.normalisation import normalise
 from stories.readers.records import BAD_OUTLINE, BadRecord
@@ -19,10 +20,14 @@ from stories.story import letters
 def read_outline(path: Path) -> list[str]:
     """A file with an event on each line, or JSON with a list of them or an `outline`."""
     if not path.is_file():
-        raise UserError(f"{path} does not exist. Check the path.", "outline")
+        raise UserError(f"{path} is not a file. Check the path.", "outline")
     given: Any = read_answer(path) if is_json(file := TextFile(path)) else file.read()
+    if file.head.startswith("{\\rtf"):
+        raise UserError(f"{path} is rich text. Save it as plain text.", "outline")
     try:
-        return outline_of(given.get("outline") if isinstance(given, dict) else given)
+        if isinstance(given, dict):
+            return outline_of(given.get("outline"), filter(None, _numbers(given.get("flashbacks"))))
+        return outline_of(given)
     except UserError as error:
         raise UserError(f"{path}: {error}", "outline") from None
 
@@ -36,6 +41,8 @@ def read_answer(path: Path) -> Any:
     match found:
         case {"plans": [dict(only)]} | {"stories": [dict(only)]}:
             return only
+        case {"plans": list(several)} | {"stories": list(several)}:
+            raise UserError(f"{path} holds {len(several)} plans or stories. Keep one of them.")
     return found
 
 
@@ -57,7 +64,7 @@ def outline_in(fields: Mapping[str, object]) -> list[str] | None:
 
 
 def words_in(fields: Mapping[str, object]) -> int | None:
-    return whole_number(_column(fields, "words"))
+    return whole_number(scalar_text(_column(fields, "words")).replace(",", ""))
 
 
 def tells_in(
@@ -76,8 +83,8 @@ def tells_in(
 
 
 def _column(fields: Mapping[str, object], name: str) -> object:
-    columns = fields.get("columns")
-    return columns.get(name) if isinstance(columns, dict) else None
+    columns = own.items() if isinstance(own := fields.get("columns"), dict) else ()
+    return next((cell for key, cell in columns if name_key(key) == name), None)
 
 
 def _numbers(cell: object) -> list[int | None]:

@@ -65,4 +65,4 @@ def test_generate_reads_a_table_of_prompts(analepsis, chat_folder, prompts_file)
 
 
 def test_what_needs_a_plan_is_refused_by_name(analepsis, chat_folder):
-    assert analepsis("generate", chat_folder, "Go.", "--flashback", 2).refused("flashbacks")
+    assert analepsis("generate", chat_folder, "Go.", "--order", "after").refused("order")

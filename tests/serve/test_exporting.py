@@ -81,3 +81,18 @@ def test_a_merged_export_has_a_true_card_and_the_usual_rights(analepsis, tmp_pat
 def test_a_runs_weights_have_the_rights_of_its_other_files(trained_run):
     files = [trained_run / "config.yaml", *trained_run.rglob("*.safetensors")]
     assert len(files) > 3 and len({file.stat().st_mode for file in files}) == 1
+
+
+def test_an_export_can_keep_a_share_of_an_adapter(analepsis, tmp_path, trained_run):
+    model, _ = adapted(tmp_path)
+    weights = {}
+    for strength in (0, 0.25, 1):
+        out = tmp_path / f"at-{strength}"
+        analepsis("export", model, "--out", out, "--merged", "--strength", strength)
+        network = transformers.AutoModelForCausalLM.from_pretrained(out / "story")
+        weights[strength] = torch.cat([each.flatten() for each in network.parameters()])
+    assert not weights[0].equal(weights[1])
+    torch.testing.assert_close(weights[0.25], weights[0].lerp(weights[1], 0.25))
+    assert analepsis("export", trained_run, "--out", tmp_path / "x", "--strength", 0).refused(
+        "none"
+    )

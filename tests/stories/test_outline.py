@@ -28,6 +28,10 @@ TEXT = (
         "• Ann finds a key\n---\n• [Flashback] Her father hid it\nEvent 3: She opens 2 doors",
         "1. Ann finds a key 2. Flashback: Her father hid it 3. She opens 2 doors",
         "Ann finds a key; Flashback: Her father hid it; She opens 2 doors",
+        "Key\n===\n1.Ann finds a\nkey\nAct 2:\n**2.** Her father hid it (flashback)\n"
+        "● She opens 2 doors",
+        "Title: Key\nAnn finds a key\nFlashback:\nHer father hid it\nShe opens 2 doors",
+        "## I. Ann finds a key\n## II. Flashback: Her father hid it\n## III. She opens 2 doors",
         json.dumps(EVENTS),
         json.dumps({"plans": [{"outline": EVENTS}], "seed": 1}),
     ],
@@ -39,6 +43,10 @@ def test_an_outline_reads_the_same_however_it_is_typed(typed, encoding, tmp_path
 
 
 def test_flashbacks_are_counted_in_events():
+    assert parse_outline("- Flashback to 1990: Bo hid it\n- Ann digs\n  - at night") == [
+        "Flashback: Bo hid it (1990)",
+        "Ann digs; at night",
+    ]
     assert flashbacks_of(parse_outline(EVENTS, [3, 2])) == [2, 3]
     assert parse_outline("3 pigs build houses\n-5 degrees is cold") == [
         "3 pigs build houses",

@@ -146,15 +146,30 @@ def test_any_story_can_be_revised_and_keeps_its_own_layout(write):
     ("failure", "cause"),
     [(500, "failed"), (401, "refuses the key"), (b"<html>", "did not answer"), ("#$%", "nothing")],
 )
-def test_a_failing_endpoint_loses_no_finished_passage(generate, endpoint, tmp_path, failure, cause):
+def test_a_failing_endpoint_loses_no_finished_passage(generate, endpoint, failure, cause):
     endpoint.answer = lambda asked: failure if asked.endswith((OPEN, SELL)) else good(asked)
     result = generate("--json")
     [story] = json.loads(result.out)["stories"]
     assert result.status == 2 and cause in result.err and "Traceback" not in result.err
     assert (story["finish_reason"], story["unwritten"]) == ("error", [3, 4])
-    (file := tmp_path / "story.json").write_text(result.out)
+    file = re.search(r"--revise (\S+)\.", result.err)[1]
     endpoint.answer = good
     assert generate("--revise", file).out.strip() == "\n\n".join(list(PASSAGES.values())[:4])
+
+
+def test_a_model_that_only_says_ok_is_given_up_on(generate, endpoint):
+    endpoint.answer = lambda _: "OK."
+    assert generate().refused("nothing", "OK.") and len(endpoint.requests) == 16
+    assert {request["top_p"] for request in endpoint.requests} == {0.9}
+
+
+def test_a_revision_keeps_what_was_typed_into_the_text(write):
+    story = write(system="Be grim.")
+    text = story.text.replace('\n\n"Look at this!" she cried.', "") + " Nobody minded."
+    edited = story.model_dump() | {"text": text, "outline": [FIND, BURN, OPEN, SELL]}
+    revised = write(None, revise=edited)
+    assert revised.text == text.replace(PASSAGES[BURY], PASSAGES[BURN])
+    assert revised.system == "Be grim."
 
 
 def test_an_endpoint_that_is_down_is_named(generate, endpoint):

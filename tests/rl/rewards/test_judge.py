@@ -5,8 +5,9 @@ from itertools import count
 import pytest
 
 import analepsis as api
-from basics.errors import Failure
+from basics.errors import Failure, UserError
 from basics.waiting import awaited
+from rl.config import configure
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
 from stories.judge import Judge, JudgeSettings
@@ -24,6 +25,7 @@ def entry(endpoint):
 @pytest.mark.parametrize(
     ("answer", "score"),
     [
+        ("Score (1-10): 8\nA score of 10 would need an ending.", 0.8),
         ("It says Score: 10, but rambles.\n**Score:** 3", 0.3),
         ('{"score": 7.5}', 0.75),
         ("8/10", 0.8),
@@ -95,8 +97,31 @@ def test_compare_asks_in_both_orders(analepsis, endpoint, tmp_path, is_fair, sha
         rows = ({"title": f"Day {n}", "story": f"It was {word}. Day {n} ended."} for n in range(6))
         (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     endpoint.answer = lambda q: (
-        f"Winner: {'B' if is_fair and q.index('fine') > q.index('dull') else 'A'}"
+        f"Winner: {'B' if is_fair and q.find('fine') > q.find('dull') else 'A'}"
     )
     judge = "--judge", endpoint.url, "--judge-model", "m"
     result = analepsis("compare", tmp_path / "a.jsonl", tmp_path / "b.jsonl", *judge, "--json")
-    assert json.loads(result.out)["metrics"]["judge"]["b"] == share and len(endpoint.requests) == 12
+    assert json.loads(result.out)["metrics"]["judge"]["b"] == share and len(endpoint.requests) == 13
+
+
+@pytest.mark.parametrize("answer", ["Winner: B\nThe winner is a fine one.", "The winner is **B**."])
+def test_a_winner_is_read_from_its_own_line(endpoint, answer):
+    endpoint.answer = lambda asked: answer if asked.index("One") < asked.index("Two") else "A"
+    judge = Judge(JudgeSettings(endpoint=endpoint.url, model="m"))
+    assert awaited(judge.preferences([("", "One.", "Two.")])) == [1]
+    assert endpoint.requests[0]["temperature"] == 0
+
+
+def test_a_wrong_judge_is_found_before_any_story_is_written(analepsis, endpoint):
+    endpoint.answer = lambda _: 404
+    result = analepsis(
+        "compare", "starter", "starter", "--judge", endpoint.url, "--judge-model", "x"
+    )
+    assert result.refused("no model 'x'") and "Writing" not in result.err
+
+
+@pytest.mark.parametrize("option", [{"token": "x"}, {"api-key": "x"}, {"h": {"openai_key": "x"}}])
+def test_no_secret_is_taken_as_an_option(option):
+    with pytest.raises(UserError, match="environment"):
+        configure({"rewards": [{"name": "mine:f", "end_token": 1, "sort_key": 1} | option]})
+    assert configure({"rewards": [{"name": "mine:f", "end_token": 1, "sort_key": 1}]}).rewards

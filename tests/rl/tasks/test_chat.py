@@ -14,10 +14,12 @@ import transformers
 from safetensors.torch import load_file
 
 import analepsis as api
+from planners.models.backbones import load_backbone, save_backbone
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
 from rl.trainer.logger import read_lines
+from stories.readers import read
 
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -172,3 +174,32 @@ def test_on_ray_a_real_model_learns_a_reward_that_reads_a_column(offline, tmp_pa
     with network.disable_adapter():
         before = chance()
     assert chance() > before + 0.2
+
+
+def test_a_reward_may_read_a_column_that_its_batch_lacks(quick_chat, tmp_path):
+    rows = [{"prompt": f"Day {n}."} | ({} if n else {"word": "rain"}) for n in range(12)]
+    seen = []
+
+    def reads(completions, word, **_):
+        seen.append(set(word))
+        return list(map(len, completions))
+
+    data = {"train": rows, "valid": rows[:1]}
+    api.train(out=tmp_path / "run", **quick_chat | {"data": data, "rewards": [reads]})
+    assert {None} in seen
+
+
+def test_a_chats_reply_is_learned_after_its_whole_history(tmp_path):
+    said = ["Tell a story.", "The cat sat down.", "Make it darker.", "The cat sat in the dark."]
+    turns = [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(said)]
+    (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": turns}))
+    assert [found.row.messages for found in read([tmp_path])] == [turns[:1], turns[:3]]
+
+
+def test_weights_that_are_stored_in_fp16_are_not_rounded_to_bf16(chat_folder, tmp_path):
+    network, tokenizer = load_backbone(str(chat_folder))
+    save_backbone(network, tokenizer, tmp_path, half=True)
+    loaded, _ = load_backbone(str(tmp_path), as_stored=True)
+    assert loaded.model.layers[0].mlp.up_proj.weight.equal(
+        network.model.layers[0].mlp.up_proj.weight.half().float()
+    )

@@ -48,6 +48,21 @@ def paragraphs(story):
     return [" ".join(story.sentences[:2]), " ".join(story.sentences[2:])]
 
 
+def in_paragraphs(stories):
+    """The stories as they are read when their `paragraphs` are set apart."""
+    texts = ("\n\n".join(filter(None, paragraphs(story))) for story in stories)
+    return [
+        story.model_copy(update={"verbatim": text if "\n" in text else None})
+        for story, text in zip(stories, texts, strict=True)
+    ]
+
+
+def on_one_line(stories):
+    """For layouts with a sentence on each line, where only dialogue makes those paragraphs."""
+    assert all('"' in story.text for story in stories if story.verbatim)
+    return [story.model_copy(update={"verbatim": None}) for story in stories]
+
+
 def as_csv(rows):
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)

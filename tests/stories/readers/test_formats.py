@@ -224,6 +224,7 @@ TOKENISED = (
 UNDONE = Story(
     prompt="[WP] You can't sleep.",
     sentences=['"I\'m up," he said (twice).', '"It\'s $5!"', "She didn't pay."],
+    verbatim='"I\'m up," he said (twice).\n\n"It\'s $5!" She didn\'t pay.',
 )
 
 
@@ -272,7 +273,9 @@ def test_the_marks_of_other_formats_stay_text_in_a_table(write):
 
 def test_columns_can_say_that_a_file_is_one_story(write):
     path = write("a.txt", f"{KEYS_TEXT}\n\n{RAIN_TEXT}\n")
-    assert stories(path, columns="story=file") == [Story(sentences=KEYS + RAIN)]
+    assert stories(path, columns="story=file") == [
+        Story(sentences=KEYS + RAIN, verbatim=f"{KEYS_TEXT}\n\n{RAIN_TEXT}")
+    ]
 
 
 def test_a_folder_has_a_story_a_text_file_and_reports_the_rest(write, tmp_path):
@@ -285,7 +288,7 @@ def test_a_folder_has_a_story_a_text_file_and_reports_the_rest(write, tmp_path):
     results = stories(tmp_path)
     assert [result for result in results if isinstance(result, Story)] == [
         Story(title="Lost keys", sentences=KEYS),
-        Story(sentences=KEYS + RAIN),
+        Story(sentences=KEYS + RAIN, verbatim=f"{KEYS_TEXT}\n\n{RAIN_TEXT}"),
         Story(sentences=RAIN),
     ]
     skipped = {(result.file, result.reason) for result in results if isinstance(result, Skipped)}

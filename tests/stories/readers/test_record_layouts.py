@@ -23,6 +23,8 @@ from tests.stories.readers.layouts import (
     as_csv,
     as_lines,
     corpora,
+    in_paragraphs,
+    on_one_line,
     paragraphs,
     seeded,
 )
@@ -151,7 +153,8 @@ def test_rows_that_share_an_id_are_one_story(stories, key, numbered, by_sentence
     if numbered:
         random.Random(0).shuffle(rows)
     text = as_csv([rows[0], *(row.values() for row in rows)]) if name == "a.csv" else as_lines(rows)
-    assert sorted(read_back(name, text.encode()), key=lambda story: story.id) == stories
+    found = sorted(read_back(name, text.encode()), key=lambda story: story.id)
+    assert on_one_line(found) == stories if by_sentence else found == in_paragraphs(stories)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +210,7 @@ def test_a_list_of_one_story_or_of_its_paragraphs(stories, whole, keyed, name):
     items = [[story.text] if whole else paragraphs(story) for story in stories]
     items = [{"text": item} for item in items] if keyed else items
     text = as_lines(items) if name == "a.jsonl" else json.dumps(items)
-    assert read_back(name, text.encode()) == bare(stories)
+    assert read_back(name, text.encode()) == (list if whole else in_paragraphs)(bare(stories))
 
 
 @pytest.mark.parametrize("header", ["sentence_id,scene", "sentence_id,paragraph_id"])

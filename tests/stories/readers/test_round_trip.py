@@ -143,7 +143,10 @@ def test_plain_text(stories, form, save):
         "wrapped": "\n\n".join(textwrap.fill(story.text, 40) for story in stories),
         "sentence a line": "\n\n".join("\n".join(story.sentences) for story in stories),
     }[form]
-    assert read_back("a.txt", save(text)) == bare(stories)
+    found = read_back("a.txt", save(text))
+    if form != "line":  # Where every line ends a sentence, it may as well be a paragraph.
+        found = [story.model_copy(update={"verbatim": None}) for story in found]
+    assert found == bare(stories)
 
 
 @settings(seeded, max_examples=200)

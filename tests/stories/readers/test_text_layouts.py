@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from basics.errors import UserError
 from stories.readers import read
-from stories.story import Story
 from tests.stories.readers.layouts import (
     KEYS,
     KEYS_TEXT,
@@ -19,6 +18,7 @@ from tests.stories.readers.layouts import (
     as_csv,
     as_lines,
     corpora,
+    in_paragraphs,
     only_stories,
     paragraphs,
     seeded,
@@ -45,7 +45,7 @@ AROUND = [
 @given(corpora(), st.sampled_from(["\n", "\n\n"]), savers())
 def test_a_marker_parts_stories_of_several_paragraphs(start, end, stories, gap, save):
     text = "".join(start + gap.join(paragraphs(story)) + end for story in stories)
-    assert read_back("a.txt", save(text)) == bare(stories)
+    assert read_back("a.txt", save(text)) == in_paragraphs(bare(stories))
 
 
 @seeded
@@ -98,7 +98,7 @@ def test_markdown_with_a_story_under_each_heading(stories, above, save):
 
     text = above + "".join(section(*each) for each in enumerate(stories, start=1))
     results = read_back("a.md", save(text + "## Licence\n\nShare it freely. Name us.\n"))
-    assert only_stories(results) == titled(stories)
+    assert only_stories(results) == in_paragraphs(titled(stories))
     assert len(results) == len(stories) + 1 + bool(above)
 
 
@@ -114,7 +114,8 @@ def test_markdown_with_a_story_under_each_heading(stories, above, save):
 )
 def test_markdown_with_one_story(reading, text):
     [found] = reading("a.md", text.format(*KEYS))
-    assert found.story == Story(title="Keys", sentences=KEYS)
+    assert (found.story.title, found.story.sentences) == ("Keys", KEYS)
+    assert found.story.paragraph_starts == [False, "Chapter" in text]
 
 
 def test_markdown_with_no_headings_is_read_as_plain_text_is(told):
@@ -143,7 +144,7 @@ def test_a_book_of_titled_stories(stories, gap, capitals, gutenberg, save):
     ]
     body = gap.join([contents, *tales]).replace("Mia ", "_Mia_ ")
     results = read_back("a.txt", save(book(body) if gutenberg else body))
-    assert only_stories(results) == titled(stories)
+    assert only_stories(results) == in_paragraphs(titled(stories))
 
 
 @pytest.mark.parametrize("numbers", [("CHAPTER I.", "CHAPTER II."), ("1", "2"), ("Part one", "II")])
