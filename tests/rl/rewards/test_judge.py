@@ -39,7 +39,7 @@ def entry(endpoint):
     ],
 )
 def test_an_answer_gives_its_last_score_or_none(endpoint, answer, score):
-    endpoint.answer = lambda asked: answer if "First" in asked else "Score: 5"
+    endpoint.answer = lambda asked: "Score: 5" if "Second" in asked else answer
     assert scores(endpoint, "First.", "Second.") == [score, 0.5]
 
 
@@ -62,7 +62,9 @@ def test_a_run_counts_nonsense_and_never_stores_the_key(
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret")
     calls = count()
-    endpoint.answer = lambda _: "Bananas." if (n := next(calls)) % 4 == 3 else f"Score: {1 + n % 9}"
+    endpoint.answer = lambda asked: (
+        f"Score: {1 + n % 9}" if "<story>" in asked and (n := next(calls)) % 4 < 3 else "Bananas."
+    )
     run = Run(api.train(out=tmp_path / "run", rewards=entry(endpoint), **quick_chat))
     assert [line["reward_none/judge"] for line in read_lines(run.metrics)] == [2, 2]
     assert endpoint.keys == {"Bearer sk-very-secret"} and "Be kind." in str(endpoint.requests[0])
@@ -125,3 +127,9 @@ def test_no_secret_is_taken_as_an_option(option):
     with pytest.raises(UserError, match="environment"):
         configure({"rewards": [{"name": "mine:f", "end_token": 1, "sort_key": 1} | option]})
     assert configure({"rewards": [{"name": "mine:f", "end_token": 1, "sort_key": 1}]}).rewards
+
+
+def test_a_judge_that_forgets_its_score_is_reminded(endpoint):
+    endpoint.answer = lambda asked: "It is dull." if "<story>" in asked else "Score: 2"
+    assert scores(endpoint, "Go.") == [0.2]
+    assert endpoint.requests[1]["messages"][2]["content"] == "It is dull."
