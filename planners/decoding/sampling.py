@@ -13,7 +13,8 @@ from planners.decoding.inputs import SamplingParams
 from planners.sequences import on_device
 
 BLOCK = 256
-USUAL_NUCLEUS = 256
+USUAL_NUCLEUS = {"cpu": 256}
+"""A CPU sorts all tokens only if these hold too little. A GPU would have to wait to find out."""
 
 
 def policy(actions: Actions, logits: Tensor, rows: Sequence[Hypothesis]) -> Tensor:
@@ -108,9 +109,9 @@ def _truncated(log_probs: Tensor, rows: Sequence[Hypothesis]) -> Tensor:
     log_probs = log_probs.clone() if limits else log_probs
     for index, sampling in limits.items():
         row = log_probs[index]
-        best, places = row.topk(min(sampling.top_k or USUAL_NUCLEUS, len(row)))
-        # Sorting every token takes longer than the network does, and is seldom needed.
-        if not sampling.top_k and best.exp().sum() < sampling.top_p:
+        most = sampling.top_k or USUAL_NUCLEUS.get(row.device.type, len(row))
+        best, places = row.topk(min(most, len(row)))
+        if not sampling.top_k and most < len(row) and best.exp().sum() < sampling.top_p:
             best, places = row.sort(descending=True)
         shares = best.softmax(0) if sampling.top_k else best.exp()
         is_beyond = shares.cumsum(0) - shares >= sampling.top_p
