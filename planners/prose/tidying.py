@@ -44,7 +44,7 @@ def story_text(reply: str, events: Sequence[str] = ()) -> list[list[str]]:
     text = re.sub(r"(?<=[\w,;]) *\n(?=[a-z])", " ", normalise(_THOUGHT.sub("", reply))).strip()
     text = text[preamble.end() :] if (preamble := _PREAMBLE.match(text)) else text
     headings = {letters(action(event)) for event in events}
-    lines = [own for line in text.splitlines() if (own := _prose(line, headings))]
+    lines = list(filter(None, (_prose(line, headings) for line in text.splitlines())))
     found = paragraphs("\n\n".join(lines))
     while found and _OPENING_REMARK.match(found[0][0]):
         found = list(filter(None, [found[0][1:], *found[1:]]))

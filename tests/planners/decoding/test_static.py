@@ -90,9 +90,7 @@ def test_every_step_has_the_same_operations_and_shapes_and_one_host_wait(
 
 @pytest.mark.parametrize("options", [{"temperature": 1, "top_p": 0.9}, {"beams": 4}], ids=str)
 @torch.no_grad()
-def test_a_step_of_the_usual_decoder_also_waits_once(
-    model, stories, monkeypatch, options, monkeypatch
-):
+def test_a_step_of_the_usual_decoder_also_waits_once(model, stories, monkeypatch, options):
     monkeypatch.setattr("planners.decoding.sampling.USUAL_NUCLEUS", {})  # As on a GPU.
     batch = Batch(model.sketch_model, model.actions)
     batch.add(inputs(model, stories, **options))
