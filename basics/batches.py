@@ -8,7 +8,11 @@ T = TypeVar("T")
 
 
 def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+    return [items[part] for part in slices(len(items), size)]
+
+
+def slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
 
 
 def even_slices(size: int, count: int) -> list[slice]:

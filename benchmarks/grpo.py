@@ -1,123 +1,138 @@
-"""Our GRPO step against that of TRL's `GRPOTrainer`.
+"""Our GRPO step against that of TRL's `GRPOTrainer`, on an ordinary job.
 
-Both train a rank-8 adapter on SmolLM2-135M, with a KL penalty, a reward on length and the same
-precision. TRL samples our mean number of tokens in every completion. The cues that our decoder
-forces cost us time, and are not counted.
+Both train a rank-8 adapter on SmolLM2-135M-Instruct, from the same outlines through its chat
+template, with a reward on length. Each run has a process of its own, whose memory is measured.
 """
 
+import json
 import tempfile
 import time
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-import torch
-import transformers
+from benchmarks.materials import Materials, outline_prompts
+from benchmarks.measuring import Result, in_own_process, result
 
-from basics.errors import UserError
-from benchmarks.decoding import sketch_drafts
-from benchmarks.materials import Materials, write_corpus
-from benchmarks.measuring import Result, peak_memory, result
-from planners.models.lora import adapter_config
-from planners.models.manifest import Manifest, find_model
-from planners.writer import Writer
-from rl.api import train
-from rl.runs.folder import Run
-from rl.trainer.logger import read_lines
+MODEL, RANK, RATE = "HuggingFaceTB/SmolLM2-135M-Instruct", 8, 1e-6
+PROMPTS, SAMPLES, MAX_TOKENS, TEMPERATURE, KL = 4, 8, 256, 0.8, 0.04
+TRL_ROWS = 8
+"""In one pass. Of 4, 8 and 32, TRL is fastest with this many."""
 
-START, INPUTS, SAMPLES, KL, TEMPERATURE = "starter-sft", 4, 6, 0.04, 0.8
-SETTINGS = {
-    **{"init": START, "objective": "grpo", "rewards": ["length"], "anchor": 0, "kl": KL},
-    **{"batch_size": INPUTS, "samples": SAMPLES, "temperature": TEMPERATURE, "valid_size": 1},
-    **{"prompt_share": 0, "reveal": 0, "learning_rate": 1e-6, "ray": False},
-}
+
+class Job(NamedTuple):
+    kl: float
+    steps: int
+    prompts: int = PROMPTS
+    max_tokens: int = MAX_TOKENS
+    model: str = MODEL
+
+
+Steps = list[tuple[float, float]]
+"""The sampled tokens and the seconds of each step."""
+
+
+def length(completions: Sequence[Any], **_: Any) -> list[float]:
+    return [-abs(len(each[0]["content"].split()) - 100) / 100 for each in completions]
 
 
 def grpo(materials: Materials) -> Result:
-    """Each side has one process, and its first step is a warm-up."""
-    stories, steps = materials.stories[: len(materials.stories) // 2], 1 + materials.runs
-    with tempfile.TemporaryDirectory() as name, peak_memory() as memory:
-        data = write_corpus(Path(name, "stories"), stories)
-        run = Run(train(data, Path(name, "run"), steps=steps, **SETTINGS))
-        lines, is_bf16 = read_lines(run.metrics)[1:], run.checkpoints.last().precision == "bf16"
-    tokens = median(line["rollout/tokens"] for line in lines)
-
-    model = Writer.load(find_model(START), Manifest.read(find_model(START)))
-    spell = model.format.vocabulary.tokenizer.decode
-    prompts = [
-        spell(model.format.sketch_layout(d).source) for d in sketch_drafts(model, stories, 1)
-    ]
-    length = round(tokens / (INPUTS * SAMPLES))
-    # Which of these suits TRL best depends on the machine.
-    weights = (torch.bfloat16, torch.float32) if is_bf16 else (torch.float32,)
-    theirs = min(median(_trl_steps(model, prompts, length, steps, is_bf16, w)) for w in weights)
-    return result(
-        "sampled tokens/s",
-        median(line["rollout/tokens"] / line["time/step"] for line in lines),
-        length * INPUTS * SAMPLES / theirs,
-        seconds=median(line["time/step"] for line in lines),
-        rollouts=median(line["time/rollouts"] for line in lines),
-        tokens=tokens,
-        peak_gb=memory(),
-    )
+    """The first step of each run is a warm-up."""
+    found = {}
+    for kl in (0, KL):
+        job = Job(kl, 1 + materials.runs)
+        theirs, their_peak = in_own_process(trl_steps, job)
+        for ray in (False, True):
+            ours, peak = in_own_process(our_steps, job, ray=ray)
+            found[f"kl={kl} ray={ray}"] = result(
+                "sampled tokens/s",
+                _rate(ours[1:]),
+                _rate(theirs[1:]),
+                seconds=sum(seconds for _, seconds in ours[1:]) / materials.runs,
+                tokens=sum(tokens for tokens, _ in ours[1:]) / materials.runs,
+                peak_gb=peak,
+                peer_gb=their_peak,
+            )
+    return found
 
 
-def _trl_steps(
-    ours: Writer,
-    prompts: Sequence[str],
-    length: int,
-    steps: int,
-    is_bf16: bool,
-    weights: torch.dtype,
-) -> list[float]:
-    try:
-        import datasets
-        import peft
-        import trl
-    except ImportError as error:
-        raise UserError("The grpo benchmark's peer is missing: pip install trl.") from error
+def _rate(steps: Steps) -> float:
+    return sum(tokens for tokens, _ in steps) / sum(seconds for _, seconds in steps)
 
-    ends: list[float] = []
+
+def our_settings(job: Job, folder: Path) -> dict[str, Any]:
+    *train, valid = outline_prompts(job.prompts * job.steps + 1)
+    for part, rows in {"train": train, "valid": [valid]}.items():
+        lines = (json.dumps({"prompt": row}) + "\n" for row in rows)
+        (folder / f"{part}.jsonl").write_text("".join(lines))
+    settings = {"data": folder, "model": job.model, "rewards": [length], "kl": job.kl}
+    settings |= {"steps": job.steps, "batch_size": job.prompts, "samples": SAMPLES}
+    settings |= {"max_tokens": job.max_tokens, "temperature": TEMPERATURE}
+    return settings | {"lora": {"rank": RANK}, "learning_rate": RATE, "valid_size": 1}
+
+
+def our_steps(job: Job, **settings: Any) -> Steps:
+    from rl.api import train
+    from rl.trainer.logger import read_lines
+
+    with tempfile.TemporaryDirectory() as data, tempfile.TemporaryDirectory() as out:
+        run = train(out=Path(out, "run"), **our_settings(job, Path(data)) | settings)
+        lines = read_lines(Path(run, "metrics.jsonl"))
+    return [(line["rollout/tokens"], line["time/step"]) for line in lines]
+
+
+def trl_steps(job: Job, rows: int = TRL_ROWS, **settings: Any) -> Steps:
+    import datasets
+    import peft
+    import torch
+    import transformers
+    import trl
+
+    from basics.devices import has_bf16
+    from planners.models.backbones import find_device
+
+    device, tokens, times = find_device(), [], []
 
     class Clock(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            ends.append(time.perf_counter())
+        def on_train_begin(self, *_: Any, **__: Any) -> None:
+            times.append(time.perf_counter())
 
-    adapter = adapter_config(ours.story_model)
-    base = transformers.AutoModelForCausalLM.from_pretrained(
-        adapter.base_model_name_or_path, dtype=weights
-    )
-    tokenizer = transformers.AutoTokenizer.from_pretrained(adapter.base_model_name_or_path)
+        on_step_end = on_train_begin
+
+    def counted(completion_ids: Sequence[Sequence[int]], **given: Any) -> list[float]:
+        tokens.append(sum(map(len, completion_ids)))
+        return length(**given)
+
+    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    usual = {"bf16": has_bf16(device), "gradient_checkpointing": False}
     with tempfile.TemporaryDirectory() as out:
-        settings = trl.GRPOConfig(
+        arguments = trl.GRPOConfig(
             out,
-            per_device_train_batch_size=INPUTS * SAMPLES,
+            per_device_train_batch_size=rows,
+            gradient_accumulation_steps=job.prompts * SAMPLES // rows,
             num_generations=SAMPLES,
-            max_completion_length=length,
-            generation_kwargs={"min_new_tokens": length},
+            max_completion_length=job.max_tokens,
             temperature=TEMPERATURE,
-            beta=KL,
-            loss_type="dr_grpo",
-            max_steps=steps,
-            bf16=is_bf16,
-            use_cpu=not torch.cuda.is_available(),
-            gradient_checkpointing=False,
+            beta=job.kl,
+            learning_rate=RATE,
+            max_steps=job.steps,
+            use_cpu=device.type == "cpu",
             save_strategy="no",
             logging_strategy="no",
             report_to="none",
             disable_tqdm=True,
+            **usual | settings,
         )
+        prompts = outline_prompts(job.prompts * job.steps)
         trainer = trl.GRPOTrainer(
-            base,
-            reward_funcs=lambda completions, **_: [-abs(len(c.split()) - 40) for c in completions],
-            args=settings,
+            transformers.AutoModelForCausalLM.from_pretrained(job.model, dtype=dtype),
+            reward_funcs=counted,
+            args=arguments,
             train_dataset=datasets.Dataset.from_dict({"prompt": prompts}),
-            processing_class=tokenizer,
-            peft_config=peft.LoraConfig(r=adapter.r, target_modules=adapter.target_modules),
+            peft_config=peft.LoraConfig(r=RANK, target_modules="all-linear"),
             callbacks=[Clock()],
         )
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
-    return [end - start for start, end in pairwise(ends)]
+    return [(n, end - start) for n, (start, end) in zip(tokens, pairwise(times), strict=True)]

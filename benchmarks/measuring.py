@@ -3,7 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing import get_context
 from statistics import median
 from typing import Any
 
@@ -54,13 +56,14 @@ def flops(network: Network, outputs: Sequence[Output]) -> int:
 
 
 @contextmanager
-def peak_memory() -> Iterator[Callable[[], float]]:
+def peak_memory(own: bool = True) -> Iterator[Callable[[], float]]:
     """Yields a reader of the most gigabytes resident in this process and its children together."""
     me, done, seen = psutil.Process(), threading.Event(), [0]
 
     def look() -> None:
         with suppress(psutil.Error):
-            seen.append(sum(each.memory_info().rss for each in (me, *me.children(recursive=True))))
+            processes = [me] * own + me.children(recursive=True)
+            seen.append(sum(each.memory_info().rss for each in processes))
 
     def watch() -> None:
         while not done.wait(0.25):
@@ -74,3 +77,9 @@ def peak_memory() -> Iterator[Callable[[], float]]:
         look()
         done.set()
         watcher.join()
+
+
+def in_own_process(work: Callable[..., Any], *given: Any, **options: Any) -> tuple[Any, float]:
+    """What the work returns, and the most gigabytes that its processes held together."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool, peak_memory(own=False) as memory:
+        return pool.submit(work, *given, **options).result(), memory()

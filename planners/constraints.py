@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Literal, Self
 
 import torch
@@ -83,6 +84,8 @@ class Actions:
     end: int
     """The token that stands for that action."""
     pieces: Sequence[str]
+    stops: Sequence[Sequence[int]] = ()
+    """Stops, each with the tokens that are it and a line break. Those count as the stop alone."""
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, size: int, device: torch.device) -> Self:
@@ -102,9 +105,8 @@ class Actions:
             Rule.AFTER_QUOTED_STOP: text & (attached | lower) | end,
         }
         enders = torch.tensor([vocabulary.eos, *vocabulary.markup.values()], device=device)
-        return cls(
-            torch.stack([allowed[r] for r in Rule]).to(device), enders, vocabulary.eos, pieces
-        )
+        by_rule = torch.stack([allowed[rule] for rule in Rule]).to(device)
+        return cls(by_rule, enders, vocabulary.eos, pieces, vocabulary.stops_with_breaks)
 
     @classmethod
     def free(
@@ -125,9 +127,32 @@ class Actions:
 
     def log_probs(self, logits: Tensor, rules: Tensor, temperature: Tensor | float) -> Tensor:
         """Turn logits [position, token] into each action's log-probability under its rule."""
-        scores = logits.float() / temperature
-        scores[:, self.end] = scores[:, self.enders].logsumexp(-1)
-        return scores.where(self.allowed[rules], -torch.inf).log_softmax(-1)
+        scores, (tokens, padding) = logits.float() / temperature, self._merged
+        scores[:, tokens[:, 0]] = (scores[:, tokens] + padding).logsumexp(-1)
+        if self._forbids:
+            scores = scores.where(self.allowed[rules], -torch.inf)
+        return scores.log_softmax(-1)
+
+    def spread(self, slopes: Tensor, logits: Tensor, temperature: float) -> Tensor:
+        """Turn a gradient by action into one by token, in place."""
+        tokens, padding = self._merged
+        shares = (logits[:, tokens].float() / temperature + padding).softmax(-1)
+        shares *= slopes[:, tokens[:, :1]]
+        slopes[:, tokens[:, 0]] = 0
+        return slopes.index_add_(1, tokens.flatten(), shares.flatten(1))
+
+    @cached_property
+    def _merged(self) -> tuple[Tensor, Tensor]:
+        """[action, token] for the actions of several tokens, and -inf where that is padded."""
+        rows, device = [self.enders.tolist(), *self.stops], self.enders.device
+        width = max(map(len, rows))
+        tokens = torch.tensor([[*row, *[0] * (width - len(row))] for row in rows], device=device)
+        padding = [[0.0] * len(row) + [-torch.inf] * (width - len(row)) for row in rows]
+        return tokens, torch.tensor(padding, device=device)
+
+    @cached_property
+    def _forbids(self) -> bool:
+        return not self.allowed.all()
 
 
 def finished_sentence(text: str, is_cut: bool = False) -> str:

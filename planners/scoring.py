@@ -1,7 +1,6 @@
 """Teacher forcing: how likely a network finds given outputs, token by token and by segment."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -11,13 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from planners.action_log_probs import action_log_probs
+from planners.action_log_probs import Policy, action_log_probs, log_probs_of_states
 from planners.constraints import Actions, Rule
 from planners.models.backbones import is_causal
 from planners.models.bart import Bart, is_bart
-from planners.models.output_layer import mixed_backward
+from planners.models.output_layer import frozen_head, mixed_backward
 from planners.models.packing import is_packable, tree_states
-from planners.models.precision import autocast
+from planners.models.precision import own_forward
 from planners.models.types import Network
 from planners.sequences import Output, padded, present
 
@@ -44,8 +43,11 @@ class Scores:
     scored: Tensor
     """[row, position]: which of the outputs' tokens were scored."""
     logits: Tensor
+    """These have no rows if they were not wanted, or if there is a `head`."""
     states: Tensor
     """[token, width]: the decoder's last hidden states."""
+    head: Tensor | None = None
+    """The matrix of a frozen output layer, whose logits are made a few at a time when needed."""
 
     def split(self, counts: Sequence[int]) -> list["Scores"]:
         """The scores of consecutive runs of this many outputs."""
@@ -53,7 +55,10 @@ class Scores:
         sizes = [sum(len(output.scored) for output in self.outputs[part]) for part in parts]
         logits = self.logits.split(sizes) if len(self.logits) else [self.logits] * len(sizes)
         runs = zip(parts, logits, self.states.split(sizes), strict=True)
-        return [Scores(self.outputs[part], self.scored[part], *own) for part, *own in runs]
+        return [
+            Scores(self.outputs[part], self.scored[part], logits, states, self.head)
+            for part, logits, states in runs
+        ]
 
     def flat(self, field: Callable[[Output], Sequence[float]]) -> Tensor:
         """A per-token field of the outputs, packed as the logits are."""
@@ -71,7 +76,13 @@ class Scores:
 
     @cached_property
     def losses(self) -> Tensor:
-        return functional.cross_entropy(self.logits.float(), self.tokens, reduction="none")
+        return -self._log_probs(Policy(), self.tokens)[0]
+
+    def _log_probs(self, policy: Policy, rules: Tensor) -> tuple[Tensor, Tensor]:
+        if self.head is None:
+            return action_log_probs(policy, self.logits, rules, self.tokens)
+        states = self.states if torch.is_grad_enabled() else self.states.detach()
+        return log_probs_of_states(policy, states, self.head, rules, self.tokens)
 
     @cached_property
     def mask(self) -> Tensor:
@@ -102,7 +113,7 @@ class Scores:
         """Score sampled outputs under the mask and the temperature that the sampler used."""
         rules = self.flat(lambda output: output.rules)
         chosen = rules != Rule.NO_CHOICE
-        log_probs, entropy = action_log_probs(actions, self.logits, rules, self.tokens, temperature)
+        log_probs, entropy = self._log_probs(Policy(actions, temperature), rules)
         return ActionScores(
             log_probs=log_probs[chosen],
             old_log_probs=self.flat(lambda output: output.log_probs)[chosen],
@@ -129,6 +140,8 @@ def score(network: Network, outputs: Sequence[Output], logits: bool = True) -> S
         states, paths = tree_states(network, [[*o.source, *o.tokens[:-1]] for o in outputs])
         before = [path[len(o.source) - 1 :] for path, o in zip(paths, outputs, strict=True)]
         states = states.index_select(0, padded(before, device)[scored])
+        if (frozen := frozen_head(network)) is not None:
+            return Scores(outputs, scored, states[:0], states, frozen)
         head = network.get_output_embeddings()
     elif is_bart(network):
         start = network.config.decoder_start_token_id
@@ -158,17 +171,15 @@ def _score_padded(
         predicting = scored
         inputs = {"decoder_input_ids": padded([[start, *o.tokens[:-1]] for o in outputs], device)}
     states: list[Tensor] = []
+    frozen = frozen_head(network)
 
-    def keep_scored(_: torch.nn.Module, hidden: tuple[Tensor]) -> Tensor:
-        blocks.enter_context(autocast(network, enabled=False))
-        states.append(hidden[0][predicting].to(network.dtype))
-        return states[0] if logits else states[0][:0]
+    def keep_scored(hidden: Tensor) -> Tensor:
+        states.append(hidden[predicting])
+        return states[0] if logits and frozen is None else states[0][:0]
 
     # The head is a third of the work. A hook spares it the padding, whatever the architecture.
-    with ExitStack() as blocks:
-        blocks.enter_context(network.get_output_embeddings().register_forward_pre_hook(keep_scored))
-        blocks.enter_context(autocast(network))
+    with own_forward(network, keep_scored):
         result = network(
             padded(rows, device), attention_mask=present(rows, device), use_cache=False, **inputs
         )
-    return Scores(outputs, scored, result.logits, states[0])
+    return Scores(outputs, scored, result.logits, states[0], frozen)

@@ -13,6 +13,7 @@ from planners.models.backbones import is_causal
 from planners.models.bart import is_bart
 from planners.models.inference import for_decoding
 from planners.models.packing import is_packable
+from planners.models.precision import autocast, own_forward
 from planners.models.types import Network
 from planners.sequences import on_device, padded, present
 
@@ -58,7 +59,8 @@ class TransformersRunner:
             first = network.config.decoder_start_token_id
             self.tokens = torch.full((len(sources), 1), first, device=device)
             self.mask = present(sources, device)
-            self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
+            with autocast(network):
+                self.encoded = network.get_encoder()(padded(sources, device), self.mask)[0]
         return range(len(sources))
 
     def logits(self, feeds: Sequence[StepInput], idle: Sequence[int] = ()) -> Tensor:
@@ -69,7 +71,9 @@ class TransformersRunner:
             inputs = {"input_ids": self.tokens, "position_ids": places, "logits_to_keep": 1}
         else:
             inputs = {"decoder_input_ids": self.tokens, "encoder_outputs": (self.encoded,)}
-        result = self.network(**inputs, attention_mask=self.mask, cache=self.cache, use_cache=True)
+        inputs |= {"attention_mask": self.mask, "cache": self.cache, "use_cache": True}
+        with own_forward(self.network, lambda states: states):
+            result = self.network(**inputs)
         self.cache = result.cache
         return result.logits[:, -1]
 

@@ -6,10 +6,9 @@ from typing import Self
 import torch
 
 from planners.models import int8
-from planners.models.bart import is_bart
 from planners.models.copies import with_weights
+from planners.models.int8_llama import Int8Llama, is_llama
 from planners.models.lora import without_adapter
-from planners.models.packing import is_packable
 from planners.models.precision import as_computed, compute_in, find_dtype, is_mixed
 from planners.models.types import Network
 
@@ -27,8 +26,12 @@ class _Held:
 def optimise(network: Network, quantise: bool) -> None:
     """Decode with the present weights from now on. Call this again when they have changed."""
     network.optimised = _Held()  # The old copy goes before the new one is made.
-    merged = without_adapter(network, merge=True)
-    network.optimised = _Held(_cast_once(int8.quantised(merged) if quantise else merged))
+    if not (quantise and int8.is_faster(network)):
+        network.optimised = _Held(_cast_once(without_adapter(network, merge=True)))
+    elif is_llama(network):
+        network.optimised = _Held(Int8Llama(network))
+    else:
+        network.optimised = _Held(int8.quantised(without_adapter(network, merge=True)))
 
 
 def optimise_for_serving(network: Network, precision: str, quantise: bool = True) -> None:
@@ -49,7 +52,7 @@ def for_decoding(network: Network) -> Network:
 
 
 def _cast_once(network: Network) -> Network:
-    """Spare autocast its casts of the weights. Other architectures decode without it, in fp32."""
-    if not is_mixed(network) or not (is_packable(network) or is_bart(network)):
+    """Spare autocast its casts of the weights."""
+    if not is_mixed(network):
         return network
     return with_weights(network, as_computed(network, dict(network.named_parameters())))

@@ -4,21 +4,21 @@ Each token's activations have a scale of their own and the products are exact in
 result does not depend on its batch.
 """
 
-import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
 import torch
-from scipy.linalg import hadamard
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from planners.models import kernels
 from planners.models.bart import Bart, is_bart, projections
 from planners.models.copies import with_layers
 from planners.models.packing import is_packable
-from planners.models.precision import compute_in
+from planners.models.precision import compute_in, has_experts
 from planners.models.types import Network
 
 LEAST_WIDTH = 512
@@ -28,30 +28,25 @@ MOST_WEIGHT = 63
 MOST_ROTATED_WEIGHT = 100
 """Rotated values are bell-shaped, so two that are large enough to overflow almost never meet."""
 MOST_ACTIVATION, ZERO = 127, 128
-ROTATION = 64
-MOST_EXACT = 2**24 // ROTATION
-"""fp32 adds whole numbers up to this size exactly, so a rotation does not depend on the batch."""
 
-Rounded = tuple[Tensor, Tensor]
-"""Whole numbers, and for each row of them the scale that they are to be multiplied by."""
+
+def is_faster(network: Network) -> bool:
+    is_able = network.device.type == "cpu" and torch.backends.quantized.engine in ("x86", "fbgemm")
+    is_able &= is_bart(network) or (is_packable(network) and not has_experts(network))
+    return is_able and network.config.hidden_size >= LEAST_WIDTH
 
 
 def quantised(network: Network) -> Network:
     """A copy of the network that has int8 weights, or itself if that would not be faster here."""
-    is_able = network.device.type == "cpu" and network.dtype == torch.float32
-    is_able &= torch.backends.quantized.engine in ("x86", "fbgemm")
-    if not is_able or network.get_input_embeddings().embedding_dim < LEAST_WIDTH:
+    if not is_faster(network):
         return network
     if is_bart(network):
         copy = with_layers(network, {})
         groups = list(projections(copy))
-        copy.int8 = dict(zip(groups, _in_parallel(Int8Linear.fused, groups), strict=True))
-    elif is_packable(network):
-        layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | Conv1D)]
-        packed = _in_parallel(RotatedInt8Linear, layers)
-        copy = with_layers(network, dict(zip(layers, packed, strict=True)))
+        copy.int8 = dict(zip(groups, _in_parallel(Int8Linear, groups), strict=True))
     else:
-        return network
+        layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | Conv1D)]
+        copy = with_layers(network, {layer: RotatedInt8Linear([layer]) for layer in layers})
     compute_in(copy, torch.float32)
     return copy
 
@@ -69,58 +64,76 @@ def bart_of(network: Network) -> Bart:
 
 
 class Int8Linear(nn.Module):
-    """A matrix [output, input] in int8, with a scale for each output."""
+    """Linear layers that read the same states, as one matrix with a scale for each output."""
 
-    def __init__(self, matrix: Tensor, bias: Tensor | None, most: int = MOST_WEIGHT) -> None:
+    def __init__(self, layers: Sequence[Any]) -> None:
         super().__init__()
         # In pieces that stay in the cache through all the passes over them.
-        pieces = (_round(piece, most) for piece in matrix.split(128))
+        pieces = (_round(own, MOST_WEIGHT) for each in layers for own in each.weight.split(128))
         rounded, scales = zip(*((each.to(torch.int8), own) for each, own in pieces), strict=True)
-        scale = torch.cat(scales).flatten().double()
-        weights = torch._make_per_channel_quantized_tensor(
-            torch.cat(rounded).contiguous(), scale, torch.zeros(len(scale), dtype=torch.long), 0
-        )
-        self.packed, self.bias = torch.ops.quantized.linear_prepack(weights, None), bias
-
-    @classmethod
-    def fused(cls, layers: Sequence[Any]) -> "Int8Linear":
-        """Layers that read the same states, as one."""
-        bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
-        return cls(torch.cat([each.weight for each in layers]), bias)
+        self.multiply = _packed(torch.cat(rounded), torch.cat(scales).flatten())
+        self.bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
 
     def forward(self, states: Tensor) -> Tensor:
-        rounded, scale = self.round_input(states)
-        product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32(
-            rounded, 1.0, ZERO, self.packed
-        ).mul_(scale)
+        rounded, scale = _round(states, MOST_ACTIVATION)
+        product = self.multiply(rounded).mul_(scale)
         return product if self.bias is None else product.add_(self.bias)
 
-    def round_input(self, states: Tensor) -> Rounded:
-        return _round(states, MOST_ACTIVATION)
 
-
-class RotatedInt8Linear(Int8Linear):
+class RotatedInt8Linear(nn.Module):
     """Causal models have a few huge activations, beside which the others would round to zero.
 
     A Hadamard rotation of inputs and weights spreads them out (QuaRot, Ashkboos et al. 2024).
     """
 
-    def __init__(self, layer: Any) -> None:
-        matrix = (layer.weight.T if isinstance(layer, Conv1D) else layer.weight).float()
-        size = math.gcd(ROTATION, matrix.shape[1])
-        rotation = torch.from_numpy(hadamard(size)).float()
-        rotated = matrix.reshape(-1, size) @ (rotation / size)
-        super().__init__(rotated.view(matrix.shape), layer.bias, MOST_ROTATED_WEIGHT)
-        self.rotation = rotation
+    def __init__(self, layers: Sequence[Any]) -> None:
+        super().__init__()
+        kernels.use_torch_threads()
+        matrices = (each.weight.T if isinstance(each, Conv1D) else each.weight for each in layers)
+        pieces = [
+            kernels.rotated_and_rounded(as_array(piece), MOST_ROTATED_WEIGHT)
+            for matrix in matrices
+            for piece in matrix.split(1024)
+        ]
+        whole, self.scales = map(np.concatenate, zip(*pieces, strict=True))
+        biases = [as_array(each.bias) for each in layers if each.bias is not None]
+        self.bias = np.concatenate(biases) if biases else np.zeros_like(self.scales)
+        self.multiply = _multiplier(torch.from_numpy(whole))
 
-    def round_input(self, states: Any) -> Rounded:
-        """The result is kept on the tensor, since up to three layers read the same one."""
-        if not hasattr(states, "rotated"):
-            whole, unit = _round(states, MOST_EXACT)
-            rotated = whole.reshape(-1, len(self.rotation)) @ self.rotation
-            rounded, scale = super().round_input(rotated.view(states.shape))
-            states.rotated = rounded, scale.mul_(unit)
-        return states.rotated
+    def forward(self, states: Tensor) -> Tensor:
+        kernels.use_torch_threads()
+        return torch.from_numpy(self.of(as_array(states.flatten(0, -2)))).unflatten(
+            0, states.shape[:-1]
+        )
+
+    def of(self, states: np.ndarray) -> np.ndarray:
+        whole, scales = kernels.rotated_and_rounded(states, MOST_ACTIVATION)
+        product = self.multiply(torch.from_numpy(whole)).numpy()
+        return kernels.scaled(product, scales, self.scales, self.bias)
+
+
+def as_array(values: Tensor) -> np.ndarray:
+    return values.detach().float().contiguous().numpy()
+
+
+def _multiplier(weights: Tensor) -> Callable[[Tensor], Tensor]:
+    """With VNNI, oneDNN needs no packing and takes half the time for one token. Without, torch
+    would fall back on a plain loop."""
+    if torch.cpu.get_capabilities().get("avx512_vnni"):
+        columns = weights.T
+        return lambda whole: torch._int_mm(whole, columns)
+    with warnings.catch_warnings(action="ignore"):
+        multiply = _packed(weights, torch.ones(len(weights)))
+    return lambda whole: multiply(whole.float())
+
+
+def _packed(weights: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    """FBGEMM's product, which takes whole numbers in fp32."""
+    zeros, operations = torch.zeros(len(scales), dtype=torch.long), torch.ops.quantized
+    quantised = torch._make_per_channel_quantized_tensor(weights, scales.double(), zeros, 0)
+    packed = operations.linear_prepack(quantised, None)
+    multiply = operations.linear_with_input_q_dq_qweight_dq_output_fp32
+    return lambda whole: multiply(whole, 1.0, ZERO, packed)
 
 
 def _in_parallel(quantise: Callable[[Any], Int8Linear], layers: Iterable[Any]) -> list[Int8Linear]:
@@ -132,6 +145,7 @@ def _in_parallel(quantise: Callable[[Any], Int8Linear], layers: Iterable[Any]) -
         return list(pool.map(torch.no_grad()(quantise), layers))
 
 
-def _round(values: Tensor, most: int) -> Rounded:
+def _round(values: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """Whole numbers, and for each row of them the scale that they are to be multiplied by."""
     scale = values.abs().amax(-1, keepdim=True).clamp_(min=1e-12).div_(most)
     return (values / scale).round_(), scale

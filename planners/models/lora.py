@@ -4,11 +4,12 @@ import json
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from basics.errors import UserError, excerpt, suggest
 from planners.models.copies import with_layers
@@ -125,25 +126,12 @@ def without_adapter(network: Network, merge: bool) -> Network:
     """
     if not has_adapter(network):
         return network
-    from peft.tuners.tuners_utils import BaseTunerLayer
-    from peft.utils.other import ModulesToSaveWrapper, TrainableTokensWrapper
-
     plain: dict[nn.Module, nn.Module] = {}
     inside: set[nn.Module] = set()
     for layer in network.modules():
-        if layer in inside:
-            continue
-        if isinstance(layer, ModulesToSaveWrapper):
-            kept = layer.modules_to_save[ADAPTER] if merge else layer.original_module
-            plain[layer] = with_layers(kept, {})
-        elif isinstance(layer, TrainableTokensWrapper):
-            plain[layer] = own = with_layers(layer.token_adapter.get_base_layer(), {})
-            own.weight = nn.Parameter(layer.weight if merge else own.weight, requires_grad=False)
-        elif isinstance(layer, BaseTunerLayer):
-            plain[layer] = _merged(layer) if merge else with_layers(layer.get_base_layer(), {})
-        else:
-            continue
-        inside.update(layer.modules())
+        if layer not in inside and (own := plain_layer(layer, merge)) is not layer:
+            plain[layer] = own
+            inside.update(layer.modules())
     copy = with_layers(network, plain)
     del copy.peft_config
     # An adapter may part the two embeddings, of which a tied model would store only one.
@@ -151,6 +139,55 @@ def without_adapter(network: Network, merge: bool) -> Network:
     if first is not last and not first.equal(last):
         copy.config.tie_word_embeddings = False
     return copy
+
+
+def fuse_adapter(network: Network) -> None:
+    """Under bf16, spare each adapted layer peft's casts and its two passes over the output."""
+    for layer in filter(is_plain_lora, network.modules()):
+        layer.forward = MethodType(_fused_forward, layer)
+
+
+def _fused_forward(layer: Any, states: Any) -> Tensor:
+    if not torch.is_autocast_enabled(states.device.type):
+        return type(layer).forward(layer, states)
+    if not hasattr(states, "as_rows"):  # Up to three layers read the same states.
+        states.as_rows = states.flatten(0, -2).to(torch.bfloat16, copy=True)
+    narrow = layer.lora_A[ADAPTER](layer.lora_dropout[ADAPTER](states.as_rows))
+    widening, scale = layer.lora_B[ADAPTER].weight.bfloat16(), layer.scaling[ADAPTER]
+    result = layer.base_layer(states.as_rows).addmm_(narrow, widening.T, alpha=scale)
+    return result.unflatten(0, states.shape[:-1])
+
+
+def drop_unused_adapter(network: Network) -> None:
+    """Take out the layers of an adapter that still add exactly nothing, as a new one's do."""
+    for name, layer in list(network.named_modules()):
+        if is_plain_lora(layer) and not layer.lora_B[ADAPTER].weight.any():
+            network.set_submodule(name, layer.get_base_layer())
+
+
+def is_plain_lora(layer: Any) -> bool:
+    """Whether this is a linear layer with two matrices added, and no variant such as DoRA."""
+    is_lora = ADAPTER in getattr(layer, "lora_B", ()) and not layer.lora_variant
+    return is_lora and type(layer.base_layer) is nn.Linear and not layer.lora_bias[ADAPTER]
+
+
+@torch.no_grad()
+def plain_layer(layer: Any, merge: bool = True) -> nn.Module:
+    """What `without_adapter` makes of one layer. It is the same layer if no adapter wraps it."""
+    if not type(layer).__module__.startswith("peft."):
+        return layer
+    from peft.tuners.tuners_utils import BaseTunerLayer
+    from peft.utils.other import ModulesToSaveWrapper, TrainableTokensWrapper
+
+    if isinstance(layer, ModulesToSaveWrapper):
+        return with_layers(layer.modules_to_save[ADAPTER] if merge else layer.original_module, {})
+    if isinstance(layer, TrainableTokensWrapper):
+        own = with_layers(layer.token_adapter.get_base_layer(), {})
+        own.weight = nn.Parameter(layer.weight if merge else own.weight, requires_grad=False)
+        return own
+    if isinstance(layer, BaseTunerLayer):
+        return _merged(layer) if merge else with_layers(layer.get_base_layer(), {})
+    return layer
 
 
 def _merged(layer: Any) -> nn.Module:

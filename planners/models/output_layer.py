@@ -1,4 +1,4 @@
-"""The output layer under mixed precision: logits in fp32, and their gradient's products in bf16."""
+"""The output layer: when its logits can wait, and how it is trained under mixed precision."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,12 +9,25 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from planners.models.packing import is_packable
 from planners.models.precision import is_mixed
 from planners.models.types import Network
 
 
+def frozen_head(network: Network) -> Tensor | None:
+    """The output layer's matrix in the type of products, if it is frozen and all that there is."""
+    head, config = network.get_output_embeddings(), network.config.get_text_config()
+    is_known = is_packable(network) or config.model_type == "gemma3_text"
+    if not is_known or getattr(config, "final_logit_softcapping", None):
+        return None
+    is_plain = type(head) is torch.nn.Linear and head.bias is None
+    if not is_plain or head.weight.requires_grad or hasattr(head.weight, "ds_id"):  # ZeRO-3's.
+        return None
+    return head.weight.detach().to(torch.bfloat16 if is_mixed(network) else head.weight.dtype)
+
+
 def mixed_backward(network: Network) -> AbstractContextManager[object]:
-    """The block for a network's output layer."""
+    """The block for an output layer: logits in fp32, and their gradient's products in bf16."""
     return _MixedBackward() if is_mixed(network) and torch.is_grad_enabled() else nullcontext()
 
 

@@ -4,8 +4,9 @@ The layers are those of `transformers`, and only attention is ours. Architecture
 listed here, such as those with sliding windows or recurrent layers, take padded batches instead.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import torch
 import transformers
@@ -13,11 +14,15 @@ from torch import Tensor, nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from planners.models.precision import attention, autocast
+from basics.batches import token_slices
+from planners.models.attention import causal_attention
+from planners.models.precision import autocast
 from planners.models.prefix_tree import PrefixTree
 from planners.models.types import Network
 
-ARCHITECTURES = ("gpt2", "llama", "qwen2", "qwen3")
+ARCHITECTURES = ("gpt2", "llama", "qwen2", "qwen3", "qwen3_moe")
+GRID_TOKENS = 192
+"""On a CPU, rows share a call of attention only if they are short, as its padding costs more."""
 ATTENTION = "packed"
 """The name under which `transformers` knows our attention function."""
 
@@ -27,6 +32,7 @@ Attend = Callable[[int, Tensor, Tensor, Tensor, float, float], Tensor]
 
 def can_pack(config: transformers.PreTrainedConfig) -> bool:
     is_plain = set(getattr(config, "layer_types", None) or ()) <= {"full_attention"}
+    is_plain &= not getattr(config, "use_sliding_window", False)
     # Some rotary embeddings change with the longest sequence of a batch.
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
     return config.model_type in ARCHITECTURES and is_plain and rope not in ("dynamic", "longrope")
@@ -43,6 +49,8 @@ def is_packable(network: Network) -> bool:
 
 def packed_states(network: Network, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
     """The last hidden state of each token."""
+    if hasattr(network, "packed_states"):  # One that was made for decoding.
+        return network.packed_states(tokens, positions, attend)
     # A mask of four dimensions is passed through, so this one stops `transformers` building one.
     unused = tokens.new_zeros(1, 1, 1, 1)
     with autocast(network):
@@ -64,26 +72,57 @@ def tree_states(
     """
     tree, device = PrefixTree(), network.device
     paths, owners = tree.add(rows)
-    # Attention alone runs on a padded grid, which has a line for each row that added a node.
-    lines = {row: line for line, row in enumerate(dict.fromkeys(owners))}
-    width = max(map(len, paths))
-    nodes = torch.tensor([path + [0] * (width - len(path)) for path in paths], device=device)
-    grid = nodes[list(lines)]
-    positions = torch.tensor(tree.positions, device=device)
-    cells = torch.tensor([lines[row] for row in owners], device=device) * width + positions
+    nodes = torch.tensor([p + [0] * (max(map(len, paths)) - len(p)) for p in paths], device=device)
+    own = Counter(owners)
+    rows, sizes = list(own), list(own.values())
+    parts = token_slices(sizes, GRID_TOKENS if device.type == "cpu" else len(tree))
+    grids = [_Grid.of([paths[row] for row in rows[part]], sizes[part], device) for part in parts]
+    read = torch.cat([grid.nodes.flatten() for grid in grids])
+    counts = [len(grid.cells) for grid in grids], [grid.nodes.numel() for grid in grids]
 
     def attend(_: int, q: Tensor, k: Tensor, v: Tensor, scale: float, dropout: float) -> Tensor:
         if keep:
             keep(k, v, nodes)
-        q, k, v = (
-            run.index_select(0, grid.flatten()).unflatten(0, grid.shape).transpose(1, 2)
-            for run in (q, k, v)
-        )
-        mixed = attention(q, k, v, dropout_p=dropout, is_causal=True, scale=scale, enable_gqa=True)
-        return mixed.transpose(1, 2).flatten(0, 1).index_select(0, cells)
+        keys, values = (each.index_select(0, read).split(counts[1]) for each in (k, v))
+        runs = zip(grids, q.split(counts[0]), keys, values, strict=True)
+        return torch.cat([grid.attend(*own, scale, dropout) for grid, *own in runs])
 
-    tokens = torch.tensor(tree.tokens, device=device)
+    tokens, positions = torch.tensor([tree.tokens, tree.positions], device=device)
     return packed_states(network, tokens, positions, attend), paths
+
+
+class _Grid(NamedTuple):
+    """Attention alone is padded. Its grid has a line for each of some rows that added nodes."""
+
+    nodes: Tensor
+    """[line, position]"""
+    skipped: int
+    """How many first positions need no queries, as earlier rows have made their nodes."""
+    cells: Tensor
+    """Where the added nodes lie among the other positions."""
+
+    @classmethod
+    def of(cls, paths: list[list[int]], added: list[int], device: torch.device) -> Self:
+        width, firsts = (
+            max(map(len, paths)),
+            [len(p) - n for p, n in zip(paths, added, strict=True)],
+        )
+        skipped = min(firsts) if device.type == "cpu" else 0  # A GPU's fast kernel takes no mask.
+        cells = [
+            line * (width - skipped) + at - skipped
+            for line, (path, first) in enumerate(zip(paths, firsts, strict=True))
+            for at in range(first, len(path))
+        ]
+        nodes = torch.tensor([path + [0] * (width - len(path)) for path in paths], device=device)
+        return cls(nodes, skipped, torch.tensor(cells, device=device))
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, *options: float) -> Tensor:
+        lines, width = self.nodes.shape
+        if is_padded := len(queries) < (size := lines * (width - self.skipped)):
+            queries = queries.new_zeros(size, *queries.shape[1:]).index_copy(0, self.cells, queries)
+        q, k, v = (run.unflatten(0, (lines, -1)).transpose(1, 2) for run in (queries, keys, values))
+        mixed = causal_attention(q, k, v, *options).transpose(1, 2).flatten(0, 1)
+        return mixed.index_select(0, self.cells) if is_padded else mixed
 
 
 def _packed_attention(

@@ -4,13 +4,11 @@ Trained weights, gradients, buffers, norms, the residual stream and the output l
 Casting a whole network would ruin its rotary frequencies, and round logits near 100 to halves.
 """
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
 from basics.devices import has_bf16
@@ -70,13 +68,21 @@ def autocast(network: Network, enabled: bool = True) -> AbstractContextManager[o
     return torch.autocast(network.device.type, network.product_dtype, enabled, cache_enabled=False)
 
 
-def attention(queries: Tensor, keys: Tensor, values: Tensor, **options: Any) -> Tensor:
-    """torch's attention. On a CPU it is in fp32, where it takes 0.6 of the time of bf16."""
-    if not queries.is_cpu:
-        return functional.scaled_dot_product_attention(queries, keys, values, **options)
-    with torch.autocast("cpu", enabled=False):
-        wide = queries.float(), keys.float(), values.float()
-        return functional.scaled_dot_product_attention(*wide, **options).to(queries.dtype)
+@contextmanager
+def own_forward(network: Network, for_head: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    """The block for a network's own forward pass, whatever its architecture.
+
+    `for_head` takes the last hidden states, and returns those that the output layer is to read.
+    """
+
+    def before_head(_: nn.Module, hidden: tuple[Tensor]) -> Tensor:
+        blocks.enter_context(autocast(network, enabled=False))
+        return for_head(hidden[0].float())
+
+    with ExitStack() as blocks:
+        blocks.enter_context(network.get_output_embeddings().register_forward_pre_hook(before_head))
+        blocks.enter_context(autocast(network))
+        yield
 
 
 def as_computed(network: Network, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -90,6 +96,16 @@ def as_computed(network: Network, weights: Mapping[str, Tensor]) -> dict[str, Te
     }
 
 
+def has_experts(network: Network) -> bool:
+    return any(name.endswith(".experts") for name, _ in network.named_modules())
+
+
 def _matrices(network: Network) -> set[nn.Parameter]:
-    layers = set(network.modules()) - set(network.get_output_embeddings().modules())
-    return {p for m in layers if isinstance(m, nn.Linear | Conv1D) for p in m.parameters()}
+    head = set(network.get_output_embeddings().modules())
+    return {
+        weights
+        for name, layer in network.named_modules()
+        if (isinstance(layer, nn.Linear | Conv1D) or name.endswith(".experts"))
+        and layer not in head
+        for weights in layer.parameters()
+    }

@@ -9,6 +9,8 @@ import tokenizers
 from planners.models.types import Tokenizer
 from stories.story import squeeze
 
+_ENDED_LINE = re.compile(r"""([.!?…]+["')]?)\n+""")
+
 
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, markup: Iterable[str]) -> None:
@@ -68,12 +70,25 @@ class Vocabulary:
     @cached_property
     def pieces(self) -> list[str]:
         """What each token adds to a text, its leading space included; nothing if it is reserved."""
+        return [piece if piece.translate(self._folds) == piece else "" for piece in self._texts]
+
+    @cached_property
+    def stops_with_breaks(self) -> list[list[int]]:
+        """Qwen ends a line with one token such as ".\\n". Each list begins with the stop."""
+        numbers = {text: number for number, text in enumerate(self._texts)}
+        stops: dict[int, list[int]] = {}
+        for number, text in enumerate(self._texts if self._folds else ()):
+            if (own := _ENDED_LINE.fullmatch(text)) and (stop := numbers.get(own[1])) is not None:
+                stops.setdefault(stop, [stop]).append(number)
+        return list(stops.values())
+
+    @cached_property
+    def _texts(self) -> list[str]:
         # Decoders drop a text's first space, so each token is decoded after a word.
         word = self.encode("a")
         texts = self._backend.decode_batch([[*word, n] for n in range(len(self.tokenizer))])
         start = len(self._backend.decode(word))
-        pieces = (text[start:] for text in texts)
-        return [piece if piece.translate(self._folds) == piece else "" for piece in pieces]
+        return [text[start:] for text in texts]
 
 
 def _plain(text: str) -> str:

@@ -16,9 +16,11 @@ from basics.waiting import Interrupted, in_background, result_of
 from planners.constraints import Actions
 from planners.decoding import LocalEngine
 from planners.draft import STORY
+from planners.models import int8
 from planners.models.copies import with_weights
 from planners.models.inference import optimise
-from planners.models.precision import find_dtype, train_in
+from planners.models.lora import drop_unused_adapter
+from planners.models.precision import find_dtype, keep_narrow, train_in
 from planners.models.types import Network
 from planners.scoring import score
 from planners.sequences import Output
@@ -58,8 +60,11 @@ class Workers(Protocol):
 class RolloutWorker:
     def __init__(self, model: Writer, config: Config, device: torch.device, precision: str) -> None:
         """`precision` is the setting, or `int8` for fp32 with the int8 decoding of `auto`."""
-        self.model, self.config = model.to(device).eval().requires_grad_(False), config
-        train_in(model, find_dtype(precision, device, model), device)
+        dtype = find_dtype(precision, device, model)
+        train_in(model.eval().requires_grad_(False), dtype, device)
+        for network in model.children() if dtype == torch.bfloat16 else ():
+            keep_narrow(network)
+        self.model, self.config = model.to(device), config
         self.int8 = precision in ("auto", "int8")  # It applies only where it is faster.
         self.rewards = cache(partial(reward_functions, config))
         self.reference: Writer | None = None
@@ -69,7 +74,10 @@ class RolloutWorker:
     @torch.no_grad()
     def update_weights(self, name: str, version: int, weights: Weights) -> None:
         if name == REFERENCE:
-            self.reference = with_weights(self.model, weights)
+            typed = {k: v.to(self.model.get_parameter(k).dtype) for k, v in weights.items()}
+            self.reference = with_weights(self.model, typed)
+            for network in self.reference.children():
+                drop_unused_adapter(network)
         else:
             for key, value in weights.items():
                 self.model.get_parameter(key).copy_(value)
@@ -143,9 +151,13 @@ class RolloutWorker:
         return self.model.actions
 
     def network(self, part: str) -> Network:
-        """It is merged and quantised when it first decodes with new weights."""
-        if (network := self.model.network(part)) not in self._optimised:
-            optimise(network, quantise=self.int8)
+        """It is quantised when it first decodes with new weights, or else decodes as it is.
+
+        A merged copy would double the memory, and in 16 bits would round small updates away.
+        """
+        network = self.model.network(part)
+        if self.int8 and int8.is_faster(network) and network not in self._optimised:
+            optimise(network, quantise=True)
             self._optimised.add(network)
         return network
 

@@ -1,6 +1,5 @@
 """A learner's process: it assembles a `Trainer` from the run's spec, and runs it."""
 
-import copy
 import os
 import sys
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ import torch
 from basics.errors import Failure
 from cluster.connection import leave_private_home
 from cluster.placement import Placement
+from planners.models.copies import sharing_frozen
 from planners.models.precision import find_dtype
 from rl.paths import fetched
 from rl.rewards.passed import PASSED
@@ -47,7 +47,7 @@ def learn(
     placed = {"learner_gpus": placement.learners.gpus, "actors": placement.actors.count}
     config = config.model_copy(update={"precision": precision, **placed})
     if actors is None and learners.is_leader:
-        model = copy.deepcopy(task.model)
+        model = sharing_frozen(task.model if config.zero == 3 else task.model.to(device))
         actors = RolloutWorker(model, task.config, device, _rollout_precision(spec, start))
     with ExitStack() as stack:
         if start:

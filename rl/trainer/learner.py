@@ -1,5 +1,6 @@
 """A learner, which turns trajectories into an update. This one is plain torch."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -10,8 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from basics.batches import even_slices, token_slices
 from basics.migrations import migrated_weights
+from planners.models.lora import fuse_adapter
 from planners.models.precision import find_dtype, train_in
 from rl.algorithms.losses import Loss
 from rl.config import Config
@@ -19,8 +20,9 @@ from rl.trainer.activation_checkpointing import recompute_layers
 from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.memory import ModelSize, tokens_that_fit
+from rl.trainer.micro_batches import micro_batches
 from rl.trainer.optimizer import MOMENTS, Optimizer, trainable
-from rl.trainer.trajectory import Example, count_tokens, tokens_read
+from rl.trainer.trajectory import Example, count_tokens
 
 T = TypeVar("T")
 LossFunction = Callable[[Sequence[Example], Mapping[str, float]], Loss]
@@ -72,6 +74,8 @@ class Learner:
         self.config, self.learners, self.device = config, learners, device
         self.dtype = find_dtype(config.precision, device, model)
         train_in(model.float() if config.zero == 3 else model, self.dtype, device)
+        if config.zero != 3:  # It fetches a weight only when that weight's own layer is called.
+            fuse_adapter(model)
         self.most_tokens = self._most_tokens(model)
         self.module = ModelWrapper(model).train(config.dropout)
         if config.activation_checkpointing:
@@ -105,17 +109,18 @@ class Learner:
         summed = self.learners.sum(torch.tensor([*own.values()], device=self.device))
         counts = dict(zip(own, summed.tolist(), strict=True))
         self.optimizer.begin_step(rate)
-        losses = []
-        if self.most_tokens:  # Attention pads a micro-batch's rows, so like lengths go together.
-            examples = sorted(examples, key=tokens_read, reverse=True)
-        for part in self._micro_batches(list(map(tokens_read, examples))):
-            self._begin_pass(is_last := part.stop == own["examples"])
-            value, metrics = self.forward(loss_of, examples[part], counts)
+        passes = micro_batches(examples, self.most_tokens, self.config, self.learners)
+        losses, found = [], defaultdict(list)
+        for number, own_examples in enumerate(passes, start=1):
+            self._begin_pass(is_last := number == len(passes))
+            value, metrics = self.forward(loss_of, own_examples, counts)
             # An infinite loss can have a finite gradient. This makes it NaN on every learner.
             self._backward(value * (1 + 0 * value.detach()), is_last)
-            losses.append(Loss(value.detach(), {name: v.detach() for name, v in metrics.items()}))
-        total = self.learners.sum(torch.stack([loss.value for loss in losses]).sum())
-        values = {name: torch.cat([loss.metrics[name] for loss in losses]) for name in metrics}
+            losses.append(value.detach())
+            for name, each in metrics.items():
+                found[name].append(each.detach())
+        total = self.learners.sum(torch.stack(losses).sum())
+        values = {name: torch.cat(found[name]) for name in sorted(found)}
         norm = self.optimizer.norm.item()
         return {"loss/total": total.item(), **self.learners.means(values), "gradient_norm": norm}
 
@@ -144,15 +149,6 @@ class Learner:
             return tokens
         size, is_mixed = ModelSize.of(model), self.dtype != torch.float32
         return tokens_that_fit(size, self.config, self.learners.size, is_mixed, self.device)
-
-    def _micro_batches(self, tokens: Sequence[int]) -> list[slice]:
-        """Under ZeRO every learner must make the same number of passes, whatever its shard."""
-        count = self.config.gradient_accumulation
-        most = self.config.batch_size // self.learners.size
-        if not self.most_tokens:
-            return even_slices(len(tokens), min(count, most))
-        count = max(count, self.learners.most(len(token_slices(tokens, self.most_tokens))))
-        return token_slices(tokens, self.most_tokens, min(count, most))
 
     def _wrap(self, start: Checkpoint | None) -> nn.Module:
         assert self.learners.size == 1

@@ -41,6 +41,11 @@ class Trajectory:
     def learned_tokens(self) -> int:
         return self.output.actions if self.term == POLICY else len(self.advantages)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether its gradient is 0, as in a group whose samples all got the same reward."""
+        return self.term == POLICY and self.reference is None and not self.advantages.any()
+
 
 Example = Sequence[Trajectory]
 """Those of one prompt. They share a pass, since they share their first tokens."""
@@ -51,7 +56,9 @@ def by_token(output: Output, by_segment: Tensor) -> Tensor:
 
 
 def tokens_read(example: Example) -> int:
-    return sum(len(each.output.source) + len(each.output.tokens) for each in example)
+    """A source that its trajectories share is read once."""
+    sources = {tuple(each.output.source) for each in example}
+    return sum(map(len, sources)) + sum(len(each.output.tokens) for each in example)
 
 
 def count_tokens(examples: Sequence[Example]) -> dict[str, int]:

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from planners.action_log_probs import action_log_probs
+from planners.action_log_probs import Policy, action_log_probs
 from planners.constraints import Rule
 
 
@@ -20,7 +20,7 @@ def test_values_entropy_and_gradient_are_those_of_autograd(request, model, tempe
     tokens[rules == Rule.TEXT_OR_END] = actions.enders[-1]
     expected = policy.gather(1, actions.taken(tokens)[:, None])[:, 0]
 
-    found, entropy = action_log_probs(actions, logits, rules, tokens, temperature)
+    found, entropy = action_log_probs(Policy(actions, temperature), logits, rules, tokens)
 
     assert_close(found, expected)
     assert_close(entropy, torch.special.entr(policy.detach().exp()).sum(1))

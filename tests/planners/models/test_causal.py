@@ -125,7 +125,7 @@ def test_samples_share_their_input_and_a_story_continues_from_its_sketch(tiny_ca
     read = [*sketch.source, *sketch.tokens]
     assert model.format.story_output(story).source[: len(read)] == read
     cache = engine.caches[model.story_model] = PrefixCache()
-    cache.states(model.story_model, [read], [1])
+    cache.states(model.story_model, cache.tree.add([read])[0][0])
     known = len(cache.tree)
     [(sentences, _)] = written(model, [draft(story, story.sketch)], engine)
     assert len(cache.tree) > known and 0 not in cache.tree.positions[known:]
