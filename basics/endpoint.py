@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -49,16 +50,20 @@ class Endpoint:
             timeout=settings.timeout,
         )
 
-    async def ask(self, messages: list[Any], **options: Any) -> tuple[str, str | None]:
-        """The reply, and why it ended."""
+    async def ask(
+        self, messages: list[Any], on_text: Callable[[str], None] | None = None, **options: Any
+    ) -> tuple[str, str | None]:
+        """The reply, and why it ended. `on_text` is given it as it grows."""
         import openai
 
         model, where = self.settings.model, self.settings.endpoint
         try:
             async with self._slots:
-                answer = await self._client.chat.completions.create(
-                    model=model, messages=messages, **options
+                answer: Any = await self._client.chat.completions.create(
+                    model=model, messages=messages, stream=bool(on_text), **options
                 )
+                if on_text:
+                    return await _followed(answer, on_text)
             choice = answer.choices[0]
             return (choice.message.content or "").strip(), choice.finish_reason
         except (openai.AuthenticationError, openai.PermissionDeniedError):
@@ -70,3 +75,14 @@ class Endpoint:
             raise NoAnswer(f"{where} failed: {cause}") from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise NoAnswer(f"{where} did not answer as an OpenAI-compatible API does.") from None
+
+
+async def _followed(chunks: Any, on_text: Callable[[str], None]) -> tuple[str, str]:
+    text, reason = "", None
+    async for chunk in chunks:
+        for choice in chunk.choices:
+            text, reason = text + (choice.delta.content or ""), choice.finish_reason or reason
+            on_text(text.strip())
+    if reason is None:
+        raise ValueError("The stream has no end.")
+    return text.strip(), reason

@@ -1,5 +1,6 @@
 """What commands show: messages and progress on standard error, and how a command ends."""
 
+import gc
 import io
 import os
 import sys
@@ -119,3 +120,14 @@ def redirect_output(log: Path) -> Iterator[None]:
             os.dup2(file.fileno(), descriptor)
         undo.callback(flush)
         yield
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """A block that imports and loads. Looking for garbage would take a fifth of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -8,12 +8,14 @@ import json
 import tempfile
 import time
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.materials import Materials, outline_prompts
+from benchmarks.materials import Materials, briefs
 from benchmarks.measuring import Result, in_own_process, result
+from planners.formats.briefs import for_story
+from stories.story import Message
 
 MODEL, RANK, RATE = "HuggingFaceTB/SmolLM2-135M-Instruct", 8, 1e-6
 PROMPTS, SAMPLES, MAX_TOKENS, TEMPERATURE, KL = 4, 8, 256, 0.8, 0.04
@@ -57,12 +59,16 @@ def grpo(materials: Materials) -> Result:
     return found
 
 
+def _prompts(count: int) -> list[list[Message]]:
+    return list(map(for_story, islice(briefs(words=100), count)))
+
+
 def _rate(steps: Steps) -> float:
     return sum(tokens for tokens, _ in steps) / sum(seconds for _, seconds in steps)
 
 
 def our_settings(job: Job, folder: Path) -> dict[str, Any]:
-    *train, valid = outline_prompts(job.prompts * job.steps + 1)
+    *train, valid = _prompts(job.prompts * job.steps + 1)
     for part, rows in {"train": train, "valid": [valid]}.items():
         lines = (json.dumps({"prompt": row}) + "\n" for row in rows)
         (folder / f"{part}.jsonl").write_text("".join(lines))
@@ -124,7 +130,7 @@ def trl_steps(job: Job, rows: int = TRL_ROWS, **settings: Any) -> Steps:
             disable_tqdm=True,
             **usual | settings,
         )
-        prompts = outline_prompts(job.prompts * job.steps)
+        prompts = _prompts(job.prompts * job.steps)
         trainer = trl.GRPOTrainer(
             transformers.AutoModelForCausalLM.from_pretrained(job.model, dtype=dtype),
             reward_funcs=counted,

@@ -1,7 +1,7 @@
 """The stories and models that benchmarks run on. What has to be made is made once, and cached."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice
@@ -15,7 +15,7 @@ from basics.files import cache_folder, whole_folder, write_text
 from basics.terminal import say, warn
 from benchmarks.backbone import random_bart_base
 from benchmarks.measuring import seconds
-from planners.formats.briefs import Brief, for_story
+from planners.formats.briefs import Brief
 from planners.models.backbones import BART, find_device, load_backbone
 from planners.models.manifest import Manifest, find_model
 from planners.writer import Writer
@@ -24,7 +24,7 @@ from stories import sample
 from stories.annotation import Annotator
 from stories.corpus import Corpus, fingerprint, is_prepared
 from stories.readers import Found, read
-from stories.story import Message, Story
+from stories.story import Story
 
 STORIES = 400
 BRIEF_TRAINING = {"model": BART, "steps": 32, "generated_share": 0, "dropout": False}
@@ -107,11 +107,10 @@ class Materials:
         return folder
 
 
-def outline_prompts(count: int, words: int = 100) -> list[list[Message]]:
-    """Requests for the stories of the prose sample, each of about 120 tokens."""
-    found = (each.story for each in read([sample.PROSE]) if isinstance(each, Found))
-    stories = islice(cycle(found), count)
-    return [for_story(Brief(s.title or "", True, (s.outline or [])[:4], words)) for s in stories]
+def briefs(words: int) -> Iterator[Brief]:
+    """Titles and outlines of the prose sample. As prompts, they have about 120 tokens each."""
+    stories = cycle(each.story for each in read([sample.PROSE]) if isinstance(each, Found))
+    return (Brief(story.title or "", True, (story.outline or [])[:4], words) for story in stories)
 
 
 def write_corpus(folder: Path, stories: list[Story]) -> Path:

@@ -1,6 +1,6 @@
 """Us against the tools that users would otherwise pick. docs/speed.md has the method and figures.
 
-Each side runs in turn, in this process and with the same threads. A GPU is used if there is one.
+Each side runs in turn, and with the same threads. A GPU is used if there is one.
 """
 
 import argparse
@@ -17,6 +17,8 @@ MODULES = {
     "serve_single": "decoding",
     "train": "training",
     "grpo": "grpo",
+    "prose": "prose",
+    "startup": "prose",
     "checkpoint": "checkpoints",
     "transport": "transport",
     "graphplan": "planning",
@@ -57,11 +59,10 @@ def main() -> None:
             materials
         )
         gc.collect()
-        if not given.json:
-            print(
-                f"{name}: " + ", ".join(f"{key} {value}" for key, value in found.items()),
-                flush=True,
-            )
+        for setting, own in ({"": found} if "ratio" in found else found).items():
+            figures = ", ".join(f"{key} {value}" for key, value in own.items())
+            if not given.json:
+                print(f"{name} {setting}".strip() + f": {figures}", flush=True)
     if given.json:
         print(json.dumps(results, indent=2))
 

@@ -19,14 +19,16 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 # Two jobs on one node need two ports.
 port=$((20000 + SLURM_JOB_ID % 10000))
-head=$(getent ahostsv4 "${nodes[0]}" | awk '{print $1; exit}')
+# This script runs on the first node.
+head=$(python -m cluster.route "${nodes[-1]}")
 
 steps=()
 trap 'kill "${steps[@]}" 2>/dev/null; wait' EXIT
 
+# Takes a node, another node that it must reach, and options.
 start_ray() {
   srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-    ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" "${@:2}" &
+    python -m cluster.route "$2" ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" "${@:3}" &
   steps+=($!)
 }
 
@@ -34,10 +36,10 @@ await_nodes() {
   python -m cluster.joining "$head:$port" "$1"
 }
 
-start_ray "${nodes[0]}" --head --node-ip-address="$head" --port="$port" --include-dashboard=false
+start_ray "${nodes[0]}" "${nodes[-1]}" --head --port="$port" --include-dashboard=false
 await_nodes 1
 for node in "${nodes[@]:1}"; do
-  start_ray "$node" --address="$head:$port"
+  start_ray "$node" "$head" --address="$head:$port"
 done
 await_nodes "${#nodes[@]}"
 

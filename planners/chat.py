@@ -48,10 +48,8 @@ class ChatPipeline(StoryPipeline):
         own = [prepared[at] for at in replying], engine, [streams[at] for at in replying if streams]
         results = dict(zip(replying, super().generate(*own), strict=True))
         requests = [prepared[at][0].request for at in composing]
-        for at, result in zip(composing, compose(self.chat(engine), requests), strict=True):
-            results[at] = result
-            if streams:
-                streams[at].on_plan(result.plan)
+        followers = [streams[at] for at in composing if streams]
+        results |= zip(composing, compose(self.chat(engine), requests, followers), strict=True)
         return [results[at] for at in range(len(prepared))]
 
     def summarise(self, passages: Sequence[Story]) -> list[str]:

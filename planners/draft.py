@@ -21,6 +21,9 @@ class Listener(Protocol):
 
     def on_sentences(self, so_far: list[str]) -> None: ...
 
+    def on_text(self, so_far: str) -> None:
+        """For free prose, in place of its sentences."""
+
 
 @dataclass(frozen=True)
 class Draft:

@@ -50,6 +50,8 @@ class Stream(Protocol):
 
     def on_sentences(self, so_far: list[str]) -> None: ...
 
+    def on_text(self, so_far: str) -> None: ...
+
 
 class StoryPipeline(ABC):
     """Plans a story for a text, and then writes it.

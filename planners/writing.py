@@ -89,7 +89,7 @@ def _write(
         windows = [_story_window(drafts[n], rows[n], places) for n, places in pending.items()]
         inputs = [story_input(format, window) for window in windows]
         for at, (number, places) in enumerate(pending.items()):
-            if drafts[number].listener and not format.is_free:
+            if drafts[number].listener:
                 on_span = _reporter(format, windows[at], rows[number], places)
                 inputs[at] = replace(inputs[at], on_span=on_span)
         outputs = engine.generate(STORY, inputs)
@@ -149,8 +149,11 @@ def _reporter(
     format: Format, window: Draft, story: list[str | None], places: list[int]
 ) -> Callable[[Output], None]:
     def report(output: Output) -> None:
-        so_far = _merged(story, places, format.read_sentences(window, output))
-        if window.listener:
+        assert window.listener
+        if format.is_free:
+            window.listener.on_text(format.read_text(window, output))
+        else:
+            so_far = _merged(story, places, format.read_sentences(window, output))
             window.listener.on_sentences(with_given(so_far, []))
 
     return report

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -59,6 +59,10 @@ def _training_command(
         recipe: Recipe = None,
         resume: Resume = False,
         dry_run: DryRun = False,
+        gpu_memory: Annotated[
+            float | None,
+            typer.Option(metavar="GB", min=1, help="With --dry-run: plan for cards of this size."),
+        ] = None,
         columns: Columns = None,
     ) -> None:
         from rl.recipes import parse_overrides
@@ -67,9 +71,10 @@ def _training_command(
 
         options = {key: value for key, value in {"data": data, "columns": columns}.items() if value}
         settings = parse_overrides(overrides or ()) | options
-        run = launch(
-            LaunchOptions(kind, settings, out=out, recipe=recipe, resume=resume, dry_run=dry_run)
-        )
+        if gpu_memory and not dry_run:
+            raise UserError("--gpu-memory is for --dry-run. A run measures its own cards.")
+        how: Any = {"resume": resume, "dry_run": dry_run, "gpu_memory": gpu_memory}
+        run = launch(LaunchOptions(kind, settings, out=out, recipe=recipe, **how))
         if not dry_run:
             print(f"{run}/model")
 

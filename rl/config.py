@@ -229,6 +229,8 @@ class Config(Section):
     """Learner processes. Unset: one, 3 in 4 GPUs, or all those of a `learner` node."""
     actors: int | None = Field(None, ge=0)
     """Rollout actors; 0 decodes in the first learner. Unset: one, or one for each GPU left."""
+    engine: Literal["own", "vllm"] = "own"
+    """What samples the rollouts: our own decoder, or a vLLM server that each actor starts."""
     learner_gpus: float | None = Field(None, ge=0, le=1)
     """A learner's share of a GPU. Unset: a whole one, unless it must share with actors."""
     actor_gpus: float | None = Field(None, ge=0, le=1)
@@ -290,6 +292,8 @@ class Config(Section):
                 "plan=none has no sketch model: it takes objective=supervised or grpo, and no "
                 "pretraining."
             )
+        if self.engine == "vllm" and self.objective != "grpo":
+            raise UserError(f"engine=vllm samples for grpo, not for objective={self.objective}.")
         if self.learners and self.learners > 1 and not self.ray:
             raise UserError(f"learners={self.learners} needs Ray; leave out ray=false.")
         return self

@@ -51,6 +51,9 @@ class _Streamer:
             self.sent += 1
             self._send("sentence", number=self.sent, text=text)
 
+    def on_text(self, so_far: str) -> None:
+        """Free prose is sent whole, with the answer."""
+
     def _send(self, event: str, **data: Any) -> None:
         if self.client.stream and not self.client.is_cancelled:
             message = event, {"index": self.index, **data}

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import distribution
 from statistics import fmean
-
-from nltk.stem import PorterStemmer
+from typing import Any
 
 from stories.story import ORDERS, Event
 
@@ -28,7 +27,17 @@ _FUNCTION_WORDS = frozenset(
 )
 _WORD = re.compile(r"n't|'\w+|\w+(?=n't)|\w+")
 
-stem = cache(PorterStemmer().stem)
+
+@cache
+def stem(word: str) -> str:
+    return _stemmer().stem(word)
+
+
+@cache
+def _stemmer() -> Any:
+    from nltk.stem import PorterStemmer  # NLTK takes half a second to import.
+
+    return PorterStemmer()
 
 
 def words(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """A stand-in for an OpenAI-compatible server, on loopback."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -34,6 +35,10 @@ class Handler(BaseHTTPRequestHandler):
             message = {"role": "assistant", "content": answer}
             choice = {"index": 0, "message": message, "finish_reason": "stop"}
             content = json.dumps({"choices": [choice]}).encode()
+        if isinstance(answer, str) and body.get("stream"):
+            choices = [{"delta": {"content": word}} for word in re.findall(r"\s*\S+", answer)]
+            choices.append({"delta": {}, "finish_reason": "stop"})
+            content = "".join(f"data: {json.dumps({'choices': [c]})}\n\n" for c in choices).encode()
         self.send_response(answer if isinstance(answer, int) else 200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")

@@ -12,7 +12,7 @@ from basics.batches import batches
 from basics.errors import UserError, excerpt
 from basics.files import cache_folder, private_folder, write_text
 from basics.seeds import fresh_seed
-from basics.terminal import say, warn
+from basics.terminal import starting_up, warn
 from planners.commands.critic import CriticName
 from stories.commands import Columns
 
@@ -119,6 +119,7 @@ def generate(
 ) -> None:
     """Write a story that follows an outline, or plan one first."""
     flags = dict(locals())
+    from planners.commands.printing import Printer
     from planners.loading import load_writer
     from planners.models.manifest import PLAIN, Manifest, find_writer
     from planners.request import ChatOptions, GenerationRequest, default_length, option_names
@@ -169,17 +170,19 @@ def generate(
         for each in requests:  # A mistake shows before the model has loaded.
             if endpoint or wants_prose(each, manifest.words):
                 settled(each, manifest.words)
-    pipeline = load_writer(model, device, precision, endpoint)
-    pipeline.critic = critic
+    with starting_up():
+        pipeline = load_writer(model, device, precision, endpoint)
+    pipeline.critic, printer = critic, Printer(seed, as_json)
     if warning := pipeline.input_warning(requests):
         warn(warning)
+    is_live = kind == "chat" and len(requests) * n == 1 and not (as_json or plan_only)
     for batch in batches(requests, INPUTS_AT_ONCE):
         try:
-            results = pipeline.generate(pipeline.prepare(batch))
+            results = pipeline.generate(pipeline.prepare(batch), streams=[printer] * is_live)
         except Unfinished as error:
-            _print(error.results, 1, seed, as_json)
+            printer.finish(error.results, 1)
             raise UserError(f"{error}{_keep(error.results, seed)}") from None
-        _print(results, n, seed, as_json)
+        printer.finish(results, n)
 
 
 def _keep(results: Sequence[Any], seed: int) -> str:
@@ -191,23 +194,6 @@ def _keep(results: Sequence[Any], seed: int) -> str:
         places.append(private_folder(cache_folder() / "unfinished") / f"{fresh_seed()}.json")
         write_text(places[-1], json.dumps(json_answer([result], seed, echo=True)))
     return "".join(f" To go on, give --revise {place}." for place in places[:3])
-
-
-def _print(results: Sequence[Any], n: int, seed: int, as_json: bool) -> None:
-    from planners.results import json_answer, show_plan, show_story, show_untold
-
-    for warning in dict.fromkeys(result.warning for result in results if result.warning):
-        warn(warning)
-    if as_json:
-        for own in batches(results, n):
-            print(json.dumps(json_answer(own, seed, echo=True)), flush=True)
-        return
-    for story, plan in results:
-        if story and getattr(plan, "is_planned", False):
-            say(f"Outline:\n{show_plan(plan)}\n")
-        print(show_story(story, plan) if story else show_plan(plan), end="\n\n", flush=True)
-        if story and story.outline and story.unwritten:
-            warn(show_untold(story))
 
 
 def _pins(pins: list[str], length: int) -> list[str | None]:

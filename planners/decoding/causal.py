@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from planners.decoding.inputs import StepInput
@@ -30,6 +31,7 @@ class PrefixCache:
         self.tree, self._read = PrefixTree(), 0
         self._tables: dict[object, Tensor] = {}
 
+    @torch.no_grad()
     def states(self, network: Network, wanted: Sequence[int]) -> Tensor:
         """The states of these nodes. Only the tree's new tokens go through the network."""
         tree, device = self.tree, network.device

@@ -33,14 +33,14 @@ class Decodable(Protocol):
 class LocalEngine:
     """Our decoder, in this process. It keeps all that it has read, so each batch has its own."""
 
-    def __init__(self, model: Decodable) -> None:
-        self.model = model
+    def __init__(self, model: Decodable, room: float | None = None) -> None:
+        self.model, self.room = model, room
         self.caches: dict[Network, PrefixCache] = {}
 
     def generate(self, part: str, inputs: Sequence[DecoderInput]) -> list[Output]:
         network = self.model.network(part)
         cache = self.caches.setdefault(network, PrefixCache())
-        return decode(network, self.model.actions, inputs, cache)
+        return decode(network, self.model.actions, inputs, cache, self.room)
 
 
 @torch.no_grad()
@@ -49,10 +49,12 @@ def decode(
     actions: Actions,
     inputs: Sequence[DecoderInput],
     cache: PrefixCache | None = None,
+    room: float | None = None,
 ) -> list[Output]:
     """Fill in each input's template. An output does not depend on the other inputs.
 
-    Calls on one causal network that share a `cache` do not read the same prefix twice.
+    Calls on one causal network that share a `cache` do not read the same prefix twice. On a GPU,
+    `room` is the bytes that a batch may reserve, and by default half of what is free.
     """
     assert not network.training, "decode without dropout"
     most = BATCH_SIZES.get(network.device.type, BATCH_SIZES["cpu"])
@@ -60,7 +62,7 @@ def decode(
     outputs = []
     for part in batches(inputs, size):
         is_static = network.device.type == "cuda" and static.suits(network, part)
-        done = static.decode(network, actions, part) if is_static else [None] * len(part)
+        done = static.decode(network, actions, part, room) if is_static else [None] * len(part)
         rest = [each for each, output in zip(part, done, strict=True) if output is None]
         searched = iter(_search(network, actions, rest, cache) if rest else ())
         outputs += [output or next(searched) for output in done]

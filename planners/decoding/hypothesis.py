@@ -121,7 +121,7 @@ class Hypothesis:
         self.take(action, log_prob, closer)
         if self.is_cancelled:
             self.abort()
-        elif action == self.actions.end:
+        elif action == self.actions.end or self.span.kind == "reply":
             self.report()
 
     def abort(self) -> None:

@@ -40,7 +40,7 @@ class DecoderInput:
     used_verbs: Sequence[int] = ()
     """Tokens that the spans which are `fresh` avoid, besides each other's."""
     on_span: Callable[[Output], None] | None = None
-    """Called with the output so far, whenever a span is finished."""
+    """Called with the output so far, whenever a span is finished, or a reply grows."""
     is_cancelled: Callable[[], bool] | None = None
     """Once this returns true, the remaining spans are closed without running the network."""
 

@@ -32,7 +32,7 @@ def along_paths(paths: ndarray, lengths: ndarray, _device: torch.device) -> Atte
     def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         if keys.dtype == torch.bfloat16:  # NumPy has no such type.
             keys, values = keys.view(torch.uint16), values.view(torch.uint16)
-        asking = queries.detach().float().numpy() * float32(scale)
+        asking = queries.float().numpy() * float32(scale)
         compiled = _compiled(queries.shape[2], queries.shape[1] // keys.shape[1])
         mixed = compiled(np.ascontiguousarray(asking), keys.numpy(), values.numpy(), paths, lengths)
         return torch.from_numpy(mixed).to(queries.dtype)

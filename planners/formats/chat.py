@@ -93,6 +93,9 @@ class ChatFormat(Format):
     def read_sentences(self, draft: Draft, output: Output) -> list[str]:
         return [*filter(None, draft.sentences), *(split(self._reply(output)) or [""])]
 
+    def read_text(self, draft: Draft, output: Output) -> str:
+        return (" ".join(filter(None, draft.sentences)) + self._reply(output)).strip()
+
     def read_story(self, draft: Draft, sentences: list[str], output: Output) -> Story:
         given, pieces = list(filter(None, draft.sentences)), self.vocabulary.pieces
         starts = list(accumulate(len(letters(each)) for each in sentences[len(given) : -1]))
@@ -103,7 +106,7 @@ class ChatFormat(Format):
             outline=draft.prompt.outline,
             words=draft.prompt.words,
             sentences=sentences,
-            verbatim=(" ".join(given) + self._reply(output)).strip(),
+            verbatim=self.read_text(draft, output),
             finish_reason="length" if output.cut else "stop",
         )
 
@@ -124,7 +127,8 @@ class ChatFormat(Format):
         return replace(super().blank(prompt), plan=Sketch.blank(["before"] * prompt.first))
 
     def _reply(self, output: Output) -> str:
-        text = self.vocabulary.tokenizer.decode(output.tokens[:-1], skip_special_tokens=True)
+        tokens = output.tokens[: -1 if output.tokens[-1] in self._ends else None]
+        text = self.vocabulary.tokenizer.decode(tokens, skip_special_tokens=True)
         return text.rstrip("\ufffd")  # The limit can fall inside a character.
 
     def _render(self, turns: list[Message], asks: bool = True) -> str:

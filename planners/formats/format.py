@@ -56,6 +56,10 @@ class Format(ABC):
     def actions(self, size: int, device: torch.device) -> Actions:
         return Actions.of(self.vocabulary, size, device)
 
+    def read_text(self, draft: Draft, output: Output) -> str:
+        """For a free format: the story so far."""
+        raise NotImplementedError
+
     def sketch_layout(self, draft: Draft, sketch: Sketch | None = None) -> Layout:
         """The planner is told the draft's plan, and fills it in, or else writes this sketch."""
         raise NotImplementedError

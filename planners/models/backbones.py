@@ -22,7 +22,7 @@ from basics.gpus import driver_problem, installed_gpus, why_unusable
 from basics.terminal import warn
 from planners.models import lora
 from planners.models.manifest import FILE as MANIFEST
-from planners.models.packing import can_pack, enable_packing
+from planners.models.packing import enable_packing
 from planners.models.precision import keep_narrow
 from planners.models.types import Network, Tokenizer
 from stories import sample
@@ -52,7 +52,8 @@ def load_backbone(
     """The network and tokenizer of a Hugging Face name or folder, which may hold an adapter.
 
     With `causal`, any model of the other kind is refused. With `as_stored`, matrices that are
-    stored in bf16 stay so, until the network is given a precision that needs more.
+    stored in bf16 stay so, until the network is given a precision that needs more. Under
+    `torch.device("meta")` the network has shapes alone, and no weights are downloaded or read.
     """
     if name in (TINY, TINY_CAUSAL):
         network, tokenizer = _tiny(causal or name == TINY_CAUSAL)
@@ -109,9 +110,12 @@ def _from_pretrained(name: str, as_stored: bool, **source: Any) -> tuple[Network
     is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
     if is_masked and not (is_seq2seq or getattr(config, "is_decoder", False)):
         raise ValueError("It is an encoder, which cannot write text.")
-    is_narrow = as_stored and can_pack(config) and config.dtype == torch.bfloat16
+    is_narrow = as_stored and config.dtype == torch.bfloat16
     dtype = torch.bfloat16 if is_narrow else torch.float32
-    network = kind.from_pretrained(name, dtype=dtype, **source)
+    if torch.get_default_device().type == "meta":
+        network = kind.from_config(config, dtype=dtype).eval()
+    else:
+        network = kind.from_pretrained(name, dtype=dtype, **source)
     if network.dtype != torch.float32:
         keep_narrow(network)
     if not Path(name).is_dir():  # The cache names a model's folder after its commit.

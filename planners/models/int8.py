@@ -31,7 +31,8 @@ MOST_ACTIVATION, ZERO = 127, 128
 
 
 def is_faster(network: Network) -> bool:
-    is_able = network.device.type == "cpu" and torch.backends.quantized.engine in ("x86", "fbgemm")
+    is_able = network.device.type in ("cpu", "meta")
+    is_able &= torch.backends.quantized.engine in ("x86", "fbgemm")
     is_able &= is_bart(network) or (is_packable(network) and not has_experts(network))
     return is_able and network.config.hidden_size >= LEAST_WIDTH
 

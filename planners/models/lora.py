@@ -1,6 +1,7 @@
 """LoRA adapters, which `peft` puts into a network, and the folders that hold them."""
 
 import json
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from basics.errors import UserError, excerpt, suggest
 from planners.models.copies import with_layers
+from planners.models.precision import has_experts
 from planners.models.settings import LoraSettings
 from planners.models.types import Network
 from planners.models.vocabulary import Vocabulary
@@ -36,6 +38,9 @@ def for_training(network: Network, settings: LoraSettings, vocabulary: Vocabular
         if settings.rank:
             added = sorted(vocabulary.reserved.intersection(vocabulary.markup.values()))
             _add_adapter(network, settings, added)
+        elif pattern := _other_senses(network):
+            for name, weights in network.named_parameters():
+                weights.requires_grad_(not re.fullmatch(pattern, name))
         return network if settings.rank else network.float()
     if settings.rank == 0:
         return without_adapter(network, merge=True).float().requires_grad_()
@@ -82,13 +87,33 @@ def _add_adapter(network: Network, settings: LoraSettings, new_tokens: Sequence[
         r=settings.rank,
         lora_alpha=settings.alpha or 2 * (settings.rank or 0),
         lora_dropout=settings.dropout,
-        target_modules=settings.targets or "all-linear",
+        target_modules=_targets(network, settings),
+        exclude_modules=_other_senses(network),
         trainable_token_indices=list(new_tokens) or None,
     )
     try:
         _inject(network, config)
     except ValueError as error:
         raise UserError(f"lora.targets does not suit this model: {error}") from error
+
+
+def _targets(network: Network, settings: LoraSettings) -> list[str] | str:
+    """peft adapts experts by rebuilding all their weights in every pass, and without dropout."""
+    if settings.targets not in ([], ["all-linear"]):
+        return settings.targets
+    if not has_experts(network):
+        return "all-linear"
+    linear = (name for name, layer in network.named_modules() if isinstance(layer, nn.Linear))
+    return sorted({name.rpartition(".")[2] for name in linear if "attn." in name})
+
+
+def _other_senses(network: Network) -> str | None:
+    """A pattern for the layers that no text goes through, such as Gemma 3's vision tower."""
+    if network.config.get_text_config() is network.config:
+        return None
+    own = (network.get_decoder(), network.get_output_embeddings())
+    names = (re.escape(name) for name, layer in network.named_modules() if layer in own)
+    return f"(?!{'|'.join(names)}).*"
 
 
 @torch.no_grad()
@@ -105,7 +130,7 @@ def load_adapter(network: Network, folder: Path) -> None:
     config = peft.LoraConfig.from_pretrained(str(folder))
     config.inference_mode = False
     _inject(network, config)
-    stored = load_file(folder / WEIGHTS)
+    stored = {} if network.device.type == "meta" else load_file(folder / WEIGHTS)
     peft.set_peft_model_state_dict(network, {k.removeprefix(PREFIX): v for k, v in stored.items()})
 
 

@@ -43,7 +43,7 @@ def compute_in(network: Network, dtype: torch.dtype) -> None:
 def keep_narrow(network: Network) -> None:
     """Give a network that was loaded in 16 bits the types in which it computes under bf16."""
     compute_in(network, torch.bfloat16)
-    narrow = _matrices(network)
+    narrow = matrices(network)
     for each in network.parameters():
         each.data = each.data.to(torch.bfloat16 if each in narrow else torch.float32)
 
@@ -89,7 +89,7 @@ def as_computed(network: Network, weights: Mapping[str, Tensor]) -> dict[str, Te
     """These weights of the network, each in the type in which its forward pass would use it."""
     if not is_mixed(network):
         return dict(weights)
-    cast = _matrices(network)
+    cast = matrices(network)
     return {
         name: value.detach().to(network.product_dtype) if value in cast else value
         for name, value in weights.items()
@@ -100,7 +100,8 @@ def has_experts(network: Network) -> bool:
     return any(name.endswith(".experts") for name, _ in network.named_modules())
 
 
-def _matrices(network: Network) -> set[nn.Parameter]:
+def matrices(network: Network) -> set[nn.Parameter]:
+    """The weights that are used in 16 bits under bf16."""
     head = set(network.get_output_embeddings().modules())
     return {
         weights

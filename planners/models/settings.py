@@ -15,4 +15,4 @@ class LoraSettings(Section):
     """Dropout on the adapter's input."""
     targets: list[str] = Field([])
     """The names of the layers to adapt, as in `[q_proj, v_proj]`. Empty: every linear layer but
-    the output layer."""
+    the output layer, or those of attention in a mixture of experts."""

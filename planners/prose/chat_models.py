@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -16,6 +16,8 @@ from planners.writing import plan_then_write
 from stories.prompt import Prompt
 from stories.story import Message, Sketch
 
+OnText = Callable[[str], None]
+
 _SPECIAL = re.compile(r"(?<=<)(?=[|｜]|/?[\w▁]+>)|(?<=\[)(?=/?[A-Z_]+\])")
 
 
@@ -26,6 +28,8 @@ class Ask:
     sampling: SamplingParams
     seed: int
     banned_words: Sequence[str] = ()
+    on_text: OnText | None = None
+    """Called with the reply so far, as it grows."""
 
 
 class Reply(NamedTuple):
@@ -90,7 +94,7 @@ class ServedChat:
         turns = [t | {"content": _SPECIAL.sub("\u200b", t["content"])} for t in ask.messages]
         options = {"temperature": ask.sampling.temperature, "top_p": ask.sampling.top_p}
         text, reason = await self.endpoint.ask(
-            turns, max_tokens=ask.max_tokens, seed=ask.seed % 2**31, **options
+            turns, ask.on_text, max_tokens=ask.max_tokens, seed=ask.seed % 2**31, **options
         )
         return Reply(text, reason == "length")
 
@@ -103,4 +107,17 @@ def _draft(ask: Ask) -> Draft:
         writing=ask.sampling,
         max_tokens=ask.max_tokens,
         banned_words=ask.banned_words,
+        listener=_TextOnly(ask.on_text) if ask.on_text else None,
     )
+
+
+@dataclass(frozen=True)
+class _TextOnly:
+    report: OnText
+
+    def on_plan(self, plan: Sketch) -> None: ...
+
+    def on_sentences(self, so_far: list[str]) -> None: ...
+
+    def on_text(self, so_far: str) -> None:
+        self.report(so_far)

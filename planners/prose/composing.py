@@ -7,8 +7,8 @@ from itertools import chain, islice
 from basics.errors import UserError
 from planners.decoding import SamplingParams
 from planners.formats.briefs import Brief, for_story
-from planners.pipeline import MAX_TEMPERATURE
-from planners.prose.chat_models import Ask, ChatModel
+from planners.pipeline import MAX_TEMPERATURE, Stream
+from planners.prose.chat_models import Ask, ChatModel, OnText
 from planners.prose.manuscript import Manuscript, tokens_for
 from planners.prose.planning import planned_by, planned_by_writer
 from planners.prose.revision import standing, with_old_gaps, with_passages
@@ -21,34 +21,42 @@ from stories.sentences import split
 from stories.story import Story, identity
 
 
-def compose(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Generation]:
-    """The requests have been settled, so each has its words, its temperature and its own seed."""
+def compose(
+    chat: ChatModel, requests: Sequence[GenerationRequest], streams: Sequence[Stream] = ()
+) -> list[Generation]:
+    """The requests have been settled, so each has its words, its temperature and its own seed.
+
+    `streams` follow them: by the token in one pass, and otherwise as each piece is accepted.
+    """
     requests = [
         each.replace(revise=each.revise and with_passages(each.revise)) for each in requests
     ]
     briefs = _briefs(chat, requests)
     writing = {at: each for at, each in enumerate(requests) if not each.plan_only}
-    if writing:
-        load_aligner().check()
+    outlines = [Outline.of(b.outline, not r.outline) for b, r in zip(briefs, requests, strict=True)]
+    for stream, outline in zip(streams, outlines, strict=False):
+        stream.on_plan(outline)
+    # A revision gets its old gaps back only at the end.
+    readers = {at: own.on_text for at, own in enumerate(streams) if not requests[at].revise}
     manuscripts = {
-        at: _manuscript(briefs[at], each) for at, each in writing.items() if not each.one_pass
+        at: _manuscript(briefs[at], each, readers.get(at))
+        for at, each in writing.items()
+        if not each.one_pass
     }
+    if manuscripts or writing.keys() - readers.keys():  # Or a fault there would lose the story.
+        load_aligner().check()
     stories: dict[int, Story] = {}
 
     def results() -> list[Generation]:
         return [
-            Generation(
-                _finished(stories[at], each) if at in stories else None,
-                Outline.of(brief.outline, is_planned=not each.outline),
-            )
-            for at, (each, brief) in enumerate(zip(requests, briefs, strict=True))
+            Generation(_finished(stories[at], each) if at in stories else None, outlines[at])
+            for at, each in enumerate(requests)
         ]
 
     try:
         raw = [at for at in writing if at not in manuscripts]
-        stories |= zip(
-            raw, _in_one_pass(chat, [(briefs[n], requests[n]) for n in raw]), strict=True
-        )
+        asks = [_whole(briefs[at], requests[at], readers.get(at)) for at in raw]
+        stories |= zip(raw, _in_one_pass(chat, asks, [briefs[at] for at in raw]), strict=True)
         _in_passages(chat, list(manuscripts.values()))
     except UserError as error:
         for at, own in manuscripts.items():
@@ -76,15 +84,12 @@ def _in_passages(chat: ChatModel, manuscripts: Sequence[Manuscript]) -> None:
             own.take([replace(one, delivered=next(found).delivered[0]) for one in new])
 
 
-def _in_one_pass(chat: ChatModel, wanted: Sequence[tuple[Brief, GenerationRequest]]) -> list[Story]:
-    asks = [
-        replace(
-            _how(request),
-            messages=for_story(brief),
-            max_tokens=request.max_tokens or tokens_for(3 * brief.words),
-        )
-        for brief, request in wanted
-    ]
+def _whole(brief: Brief, request: GenerationRequest, on_text: OnText | None) -> Ask:
+    most = request.max_tokens or tokens_for(3 * brief.words)
+    return replace(_how(request), messages=for_story(brief), max_tokens=most, on_text=on_text)
+
+
+def _in_one_pass(chat: ChatModel, asks: Sequence[Ask], briefs: Sequence[Brief]) -> list[Story]:
     stories = [
         Story(
             sentences=split(reply.text) or [""],
@@ -92,7 +97,7 @@ def _in_one_pass(chat: ChatModel, wanted: Sequence[tuple[Brief, GenerationReques
             outline=list(brief.outline),
             finish_reason="length" if reply.is_cut else "stop",
         )
-        for (brief, _), reply in zip(wanted, chat.reply(asks), strict=True)
+        for brief, reply in zip(briefs, chat.reply(asks), strict=True)
     ]
     if not all(story.text for story in stories):
         raise UserError("The model's reply is empty.")
@@ -117,10 +122,10 @@ def _briefs(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Brie
     return briefs
 
 
-def _manuscript(brief: Brief, request: GenerationRequest) -> Manuscript:
+def _manuscript(brief: Brief, request: GenerationRequest, on_text: OnText | None) -> Manuscript:
     kept = standing(request.revise, brief.outline) if request.revise else {}
     tries = request.tries if request.story_temperature else 1
-    return Manuscript(brief, _how(request), tries, kept)
+    return Manuscript(brief, _how(request), tries, kept, on_text)
 
 
 def _how(request: GenerationRequest, temperature: float | None = None) -> Ask:

@@ -8,7 +8,7 @@ from statistics import fmean
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.formats.briefs import Brief, Cue, Turn, for_passage
-from planners.prose.chat_models import Ask, ChatModel, Reply
+from planners.prose.chat_models import Ask, ChatModel, OnText, Reply
 from planners.prose.tidying import is_finished, story_text
 from stories.metrics.prose import grams, is_told_as_past, repeats, share_of
 from stories.outline import FEWEST_WORDS, TOLD, is_flashback
@@ -42,9 +42,12 @@ class Attempt:
 
 
 class Manuscript:
-    def __init__(self, brief: Brief, how: Ask, tries: int, kept: Mapping[int, str]) -> None:
+    def __init__(
+        self, brief: Brief, how: Ask, tries: int, kept: Mapping[int, str], on_text: OnText | None
+    ) -> None:
         """`how` has the settings of every ask. `kept` are finished passages, by their place."""
         self.brief, self.how, self.tries, self.kept = brief, how, tries, kept
+        self.on_text = on_text
         self.pieces: list[list[str]] = [
             [kept[at]] if at in kept else [] for at in range(len(brief.outline))
         ]
@@ -98,6 +101,8 @@ class Manuscript:
             self.pieces[cue.event].append(best.text)
             self.delivered[cue.event] = best.delivered
             self._turns.append((cue, best.text))
+            if self.on_text:
+                self.on_text(self._text)
         self._failures = 0 if best else self._failures + (not cue.goes_on)
         is_last = cue.event == len(self.pieces) - 1
         if self._failures > 1 or (is_last and not any(self.pieces)):
@@ -147,13 +152,17 @@ class Manuscript:
         ends = count == 1 and place == len(self.pieces) - 1
         self.cue = Cue(place, round(self._missing() / count), bool(self.pieces[place]), ends)
 
+    @property
+    def _text(self) -> str:
+        return "\n\n".join(each for own in self.pieces for each in own)
+
     def _missing(self) -> float:
         return self._share - _words(*self.pieces[self._place])
 
     def _attempt(self, reply: Reply) -> Attempt:
         cue = self.cue
         assert cue
-        earlier = "\n\n".join(each for own in self.pieces for each in own)
+        earlier = self._text
         said, seen = set(map(letters, split(earlier))), grams(earlier)
         kept: list[list[str]] = []
         size, dropped, is_full = 0, 0, False

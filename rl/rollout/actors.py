@@ -114,7 +114,7 @@ class RayWorkers:
                 while not ray.wait([call], timeout=POLL_SECONDS)[0]:
                     check_interrupt()
                 return ray.get(call)
-            except RewardError as error:
+            except (RewardError, RolloutFailure) as error:
                 raise getattr(error, "cause", error) from None  # Without Ray's traceback.
             except DEATHS as error:
                 if deaths + 1 == MAX_DEATHS + len(self.handles):

@@ -1,6 +1,7 @@
 """A rollout worker: with its own copy of the model, it samples groups and has them rewarded."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby, islice
@@ -14,7 +15,8 @@ from basics.errors import Failure
 from basics.seeds import derive
 from basics.waiting import Interrupted, in_background, result_of
 from planners.constraints import Actions
-from planners.decoding import LocalEngine
+from planners.decoding import Engine, LocalEngine
+from planners.decoding.vllm import VllmEngine
 from planners.draft import STORY
 from planners.models import int8
 from planners.models.copies import with_weights
@@ -58,13 +60,26 @@ class Workers(Protocol):
 
 
 class RolloutWorker:
-    def __init__(self, model: Writer, config: Config, device: torch.device, precision: str) -> None:
-        """`precision` is the setting, or `int8` for fp32 with the int8 decoding of `auto`."""
+    def __init__(
+        self,
+        model: Writer,
+        config: Config,
+        device: torch.device,
+        precision: str,
+        room: float | None = None,
+    ) -> None:
+        """`precision` is the setting, or `int8` for fp32 with the int8 decoding of `auto`.
+
+        `room` is the bytes that decoding may reserve on a GPU.
+        """
         dtype = find_dtype(precision, device, model)
         train_in(model.eval().requires_grad_(False), dtype, device)
         for network in model.children() if dtype == torch.bfloat16 else ():
             keep_narrow(network)
-        self.model, self.config = model.to(device), config
+        self.server = _vllm(model, device, room) if config.engine == "vllm" else None
+        # Beside vLLM, nothing but a reference's pass needs our own copy on the GPU.
+        self.model = model.to(device) if config.needs_reference or not self.server else model
+        self.config, self.room = config, room
         self.int8 = precision in ("auto", "int8")  # It applies only where it is faster.
         self.rewards = cache(partial(reward_functions, config))
         self.reference: Writer | None = None
@@ -82,6 +97,9 @@ class RolloutWorker:
             for key, value in weights.items():
                 self.model.get_parameter(key).copy_(value)
             self._optimised.clear()
+            if self.server:
+                with _as_rollout_failure():
+                    self.server.publish()
         self.versions[name] = version
 
     def submit(self, job: Job) -> Pending:
@@ -93,7 +111,7 @@ class RolloutWorker:
         """Do what needs the present weights. The rest may go on while the next job is sampled."""
         if job.stage != "sample":
             runs = groupby(job.items, lambda item: item[0])
-            work = self._score if job.stage == "score" else LocalEngine(self).generate
+            work = self._score if job.stage == "score" else self._engine().generate
             return [each for part, own in runs for each in work(part, [i for _, i in own])].copy
         groups = self._sample(job.items)
         if not job.rewarded:
@@ -114,11 +132,15 @@ class RolloutWorker:
     def metrics(self) -> dict[str, float]:
         return {}
 
+    def _engine(self) -> Engine:
+        return self.server or LocalEngine(self, self.room)
+
     def _sample(self, groups: Sequence[Group]) -> list[Group]:
         drafts = [
             replace(g.draft, seed=derive(g.draft.seed, k)) for g in groups for k in range(g.size)
         ]
-        samples = iter(plan_then_write(self.model.format, LocalEngine(self), drafts))
+        with _as_rollout_failure():
+            samples = iter(plan_then_write(self.model.format, self._engine(), drafts))
         version = self.versions.get(POLICY, 0)
         return [replace(g, samples=list(islice(samples, g.size)), version=version) for g in groups]
 
@@ -169,6 +191,23 @@ class RolloutWorker:
             for scores in passes
             for own in scores.split([1] * len(scores.outputs))
         ]
+
+
+def _vllm(model: Writer, device: torch.device, room: float | None) -> VllmEngine:
+    network, share = model.story_model, None
+    if room:  # It takes a share of the whole card, for its weights and its cache.
+        weights = sum(each.nbytes for each in network.parameters())
+        share = round((weights + room) / torch.cuda.get_device_properties(device).total_memory, 3)
+    size = network.config.get_text_config().vocab_size
+    return VllmEngine(network, model.format.actions(size, torch.device("cpu")), share)
+
+
+@contextmanager
+def _as_rollout_failure() -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        raise RolloutFailure(str(error)) from error
 
 
 def _completion(output: Output, is_chat: bool) -> list[int]:

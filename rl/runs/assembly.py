@@ -16,6 +16,7 @@ from planners.models.precision import find_dtype
 from rl.paths import fetched
 from rl.rewards.passed import PASSED
 from rl.rollout.worker import RolloutWorker, Workers
+from rl.runs.footprint import placed
 from rl.runs.provenance import code_hash
 from rl.runs.spec import RunSpec
 from rl.tasks.registry import TASKS
@@ -25,6 +26,7 @@ from rl.trainer.deepspeed_learner import DeepSpeedLearner, has_deepspeed
 from rl.trainer.learner import Learner
 from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.logger import MetricsLogger
+from rl.trainer.memory import Memory
 from rl.trainer.rollout_manager import RolloutManager
 from rl.trainer.trainer import Trainer
 from stories.corpus import Corpus
@@ -44,11 +46,11 @@ def learn(
     # A run keeps the precision that it began in, whatever `auto` would mean here.
     is_bf16 = find_dtype(config.precision, device, task.model) == torch.bfloat16
     precision = learners.broadcast(start.precision if start else "bf16" if is_bf16 else "fp32")
-    placed = {"learner_gpus": placement.learners.gpus, "actors": placement.actors.count}
-    config = config.model_copy(update={"precision": precision, **placed})
+    config = placed(config, placement).model_copy(update={"precision": precision})
     if actors is None and learners.is_leader:
+        room = Memory.on(device, task.model, config).cache_room
         model = sharing_frozen(task.model if config.zero == 3 else task.model.to(device))
-        actors = RolloutWorker(model, task.config, device, _rollout_precision(spec, start))
+        actors = RolloutWorker(model, task.config, device, _rollout_precision(spec, start), room)
     with ExitStack() as stack:
         if start:
             start = replace(start, folder=stack.enter_context(home.temporary_copy(start.folder)))
@@ -74,7 +76,7 @@ def learn_on_ray(spec: RunSpec, placement: Placement) -> None:
     # The leader starts the actors, so they take what the learners have left, and end with it.
     if placement.actors.count and LearnerGroup.current().is_leader:
         precision = _rollout_precision(spec, CheckpointManager(spec.run.folder, spec.home).last())
-        build = partial(_build_worker, spec, precision)
+        build = partial(_build_worker, spec, placement, precision)
         actors = RayWorkers.start(build, placement.actors, spec.config.staleness)
     learn(spec, placement, ray.train.torch.get_device(), actors)
 
@@ -85,11 +87,14 @@ def _rollout_precision(spec: RunSpec, start: Checkpoint | None) -> str:
     return "int8" if began_in_fp32 and spec.config.precision == "auto" else spec.config.precision
 
 
-def _build_worker(spec: RunSpec, precision: str, device: torch.device) -> RolloutWorker:
+def _build_worker(
+    spec: RunSpec, placement: Placement, precision: str, device: torch.device
+) -> RolloutWorker:
     _join(spec)
     config = fetched(spec.config, spec.home)
     model = TASKS[spec.manifest.kind].build_model(config, spec.manifest)
-    return RolloutWorker(model, config, device, precision)
+    room = Memory.on(device, model, placed(config, placement)).cache_room
+    return RolloutWorker(model, config, device, precision, room)
 
 
 def _join(spec: RunSpec) -> None:

@@ -32,6 +32,7 @@ from rl.runs.spec import RunSpec
 from stories.annotation import Annotator
 from stories.corpus import Corpus
 from stories.preparation import Gathered
+from stories.prompt import Prompt
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class _CheckedRun:
     start: Start
     placement: Placement | None
     """Nothing if no network is trained, as for a GraphPlan without a writer."""
+    memory: str
 
 
 def launch(options: LaunchOptions) -> Path | str:
@@ -55,7 +57,7 @@ def launch(options: LaunchOptions) -> Path | str:
         folder = stack.enter_context(mirrored(place, options.resume, options.dry_run))
         checked = _check(options, Run(folder, as_uri(place)), stack)
         if options.dry_run:
-            comments = _describe(checked)
+            comments = f"# {checked.placement}.\n# {checked.memory}.\n" * bool(checked.placement)
         else:
             spec = _prepare(checked)
             # Until pretraining is done, the run keeps its settings as given: `steps` may be unset.
@@ -76,9 +78,10 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         own_data = config.model_copy(update={"data": config.pretraining.data, "columns": None})
         read_data(own_data, run.pretraining, stack, bare_events=True)
     # torch takes seconds to import, so the checks that can do without it come first.
+    from planners.models.backbones import load_backbone
     from rl.rewards.functions import try_rewards
     from rl.runs.arguments import check_arguments
-    from rl.runs.placement import place_run
+    from rl.runs.placement import place_on_cards, place_run
     from rl.runs.sizing import sized_for_gpus
     from rl.runs.trackers import check_trackers
     from rl.tasks.registry import TASKS
@@ -87,16 +90,18 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     prompts = first_prompts(config, run, raw_data)
     has_stories = prompts[0].story is not None
     config = TASKS[kind].check(config, has_stories)
-    start = check_arguments(
+    start, network = check_arguments(
         new_arguments(options, run), config, kind, not options.resume, has_stories
     )
     # Under Ray, the GPUs are the workers', and a model that was loaded here would stay on one.
     try_rewards(config.model_copy(update={"device": "cpu"} if config.ray else {}), prompts)
     log = stack.enter_context(claim(run, found, options.dry_run))
     learns = kind != "graphplan" or config.writer.steps != 0
-    if config.ray and (learns or (raw_data and raw_data.is_worth_spreading)):
+    needs_ray = config.ray and (learns or (raw_data and raw_data.is_worth_spreading))
+    if needs_ray and not options.gpu_memory:
         stack.enter_context(connect(log))
-    placement = place_run(config, "batch_size" not in given_keys) if learns else None
+    placement = place_on_cards(config) if learns and options.gpu_memory else None
+    placement = placement or (place_run(config, "batch_size" not in given_keys) if learns else None)
     is_same = has_same_data(config, run)
     facts = {"kind": kind, "data": run.facts()["data"] if is_same else data_fingerprint(config)}
     say(f"Data: {given.data or 'the bundled sample'} (hash {facts['data']}).")
@@ -111,18 +116,28 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
         if placement.learners.gpus:
             stories = count_stories(config, run, raw_data)
             config = sized_for_gpus(config, placement.learners.count, stories, given_keys)
-    return _CheckedRun(options, run, config, facts, raw_data, start, placement)
+    memory = _check_memory(options, config, placement, prompts) if placement else ""
+    if placement and not options.gpu_memory:
+        load_backbone(network, as_stored=True)  # Only now are weights downloaded and read.
+    return _CheckedRun(options, run, config, facts, raw_data, start, placement, memory)
 
 
-def _describe(checked: _CheckedRun) -> str:
-    """Where the run would go and what it would need, as comments above its settings."""
-    from rl.runs.sizing import estimate_memory
+def _check_memory(
+    options: LaunchOptions, config: Config, placement: Placement, prompts: list[Prompt]
+) -> str:
+    """Refuse a run that cannot fit, and say what any other needs."""
+    from cluster.capacity import launchable, nodes
+    from rl.runs.footprint import Footprint, placed
+    from rl.runs.placement import largest_card
 
-    if (placement := checked.placement) is None:
-        return ""
-    prompts = first_prompts(checked.config, checked.run, checked.raw_data)
-    memory = estimate_memory(checked.options.kind, checked.config, placement, prompts)
-    return f"# {placement}.\n# {memory}.\n"
+    card = None
+    if placement.learners.gpus:
+        card = options.gpu_memory * 1e9 if options.gpu_memory else largest_card(config)
+    if card == 0:
+        return "Memory: no GPU node is up. Give --gpu-memory for an estimate"
+    footprint = Footprint.of(options.kind, placed(config, placement), prompts, card)
+    footprint.check(is_here=bool(card) or not config.ray or len(nodes() + launchable()) == 1)
+    return str(footprint)
 
 
 def _prepare(checked: _CheckedRun) -> RunSpec:

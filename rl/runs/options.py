@@ -18,6 +18,8 @@ class LaunchOptions:
     recipe: str | Path | None = None
     resume: bool = False
     dry_run: bool = False
+    gpu_memory: float | None = None
+    """For a dry run: the gigabytes of a card that takes the place of this machine's."""
     until: int | None = None
     """A step at which to pause, after validating and saving."""
     parent: str | None = None

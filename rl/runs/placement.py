@@ -1,7 +1,9 @@
 """Where a run's learners and actors go."""
 
+import math
 import sys
 from dataclasses import replace
+from itertools import chain
 
 import torch
 
@@ -37,6 +39,24 @@ def place_run(config: Config, batch_is_open: bool = False) -> Placement:
             "and each needs a story. Raise it, or ask for fewer learners."
         )
     return _with_threads(placement, config)
+
+
+def place_on_cards(config: Config) -> Placement:
+    """For a dry run: on as many imagined GPUs as the learners ask for."""
+    node = Node(torch.get_num_threads() + (config.learners or 0) + (config.actors or 0))
+    cards = (config.learners or 1) * (config.learner_gpus or 1)
+    cards += (config.actors or 0) * (config.actor_gpus or 0)
+    return place_growing([replace(node, gpus=math.ceil(cards))], [], _request(config))
+
+
+def largest_card(config: Config) -> float:
+    """The bytes of the largest GPU that is up, or 0. An autoscaler may not have started one yet."""
+    found = [installed_gpus()]
+    if config.ray:
+        from cluster.checks import on_each_node
+
+        found = list(on_each_node(installed_gpus, with_gpus=True).values())
+    return max((gpu.gigabytes * 2**30 for gpu in chain(*found)), default=0)
 
 
 def _check_gpus(config: Config) -> None:

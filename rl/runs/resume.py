@@ -30,7 +30,7 @@ RECIPE_VARIABLE = "ANALEPSIS_RECIPE"
 EXECUTION = {
     *("ray", "learners", "actors", "learner_gpus", "actor_gpus", "threads", "zero", "device"),
     *("gradient_accumulation", "micro_batch_tokens", "activation_checkpointing"),
-    *("checkpoint_every", "keep_checkpoints", "reward_timeout"),
+    *("checkpoint_every", "keep_checkpoints", "reward_timeout", "engine"),
 }
 """The keys that say how a run is carried out, and not what it learns."""
 

@@ -36,7 +36,8 @@ def check_initial_model(config: Config, needs_story_model: bool = True) -> Confi
     pretrains = config.pretraining.first or not needs_story_model
     if not config.init:
         config = config.where_unset(model=BART if pretrains else SMOLLM2)
-    load_backbone(name := sketch_backbone(config), as_stored=True)
+    with torch.device("meta"):
+        load_backbone(name := sketch_backbone(config))
     causal, has_template = describe(name)
     if causal and pretrains:
         raise UserError("Pretraining is for an encoder-decoder like BART, not a causal model.")

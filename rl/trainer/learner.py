@@ -19,7 +19,7 @@ from rl.config import Config
 from rl.trainer.activation_checkpointing import recompute_layers
 from rl.trainer.checkpoints import Checkpoint
 from rl.trainer.learner_group import LearnerGroup
-from rl.trainer.memory import ModelSize, tokens_that_fit
+from rl.trainer.memory import Memory
 from rl.trainer.micro_batches import micro_batches
 from rl.trainer.optimizer import MOMENTS, Optimizer, trainable
 from rl.trainer.trajectory import Example, count_tokens
@@ -147,8 +147,7 @@ class Learner:
     def _most_tokens(self, model: nn.Module) -> int | None:
         if (tokens := self.config.micro_batch_tokens) != "auto":
             return tokens
-        size, is_mixed = ModelSize.of(model), self.dtype != torch.float32
-        return tokens_that_fit(size, self.config, self.learners.size, is_mixed, self.device)
+        return Memory.on(self.device, model, self.config).pass_tokens
 
     def _wrap(self, start: Checkpoint | None) -> nn.Module:
         assert self.learners.size == 1

@@ -1,78 +1,109 @@
-"""How much memory a model's learners and actors need. These are estimates, from its shapes."""
+"""How much memory learners and actors need, and how they divide a device's. These are estimates."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import nn
-from transformers.pytorch_utils import Conv1D
 
+from planners.models.attention import MOST_KEPT_KEYS
+from planners.models.precision import find_dtype
+from planners.models.size import ModelSize
 from rl.config import Config
-from rl.trainer.optimizer import trainable
 
 FEWEST_TOKENS, MOST_TOKENS = 1024, 32768
 CPU_PASS_BYTES = 3e9
 """What a laptop can spare."""
-ACTIVATION_SHARE = 0.6
+USED_SHARE = 0.7
 """Of the memory that a GPU has left. The rest is for the allocator's gaps and for our errors."""
+PROCESS_BYTES = 0.9e9
+"""Python with its libraries, or a process's CUDA context."""
 
 
 @dataclass(frozen=True)
-class ModelSize:
-    weights: int
-    trained: int
-    """These two count numbers. The others count the numbers that one token needs."""
-    activations: int
-    logits: int
-    cache: int
+class Memory:
+    """In bytes. The numbers of learners and actors in `config`, and their GPUs, are settled."""
+
+    size: ModelSize
+    config: Config
+    is_mixed: bool
+    card: float | None = None
+    """The memory of one GPU, if the run has any."""
 
     @classmethod
-    def of(cls, model: nn.Module) -> Self:
-        """Of a model whose weights have not been sharded yet."""
-        weights, trained = (
-            sum(p.numel() for p in own) for own in (model.parameters(), trainable(model).values())
-        )
-        networks = list(model.children())
-        config: Any = networks[0].config
-        text = config.get_text_config()
-        cache = 2 * text.num_hidden_layers * text.hidden_size
-        return cls(weights, trained, max(map(_activations, networks)), text.vocab_size, cache)
+    def on(cls, device: torch.device, model: nn.Module, config: Config) -> Self:
+        is_mixed = find_dtype(config.precision, device, model) != torch.float32
+        return cls(ModelSize.of(model), config, is_mixed, card_bytes(device))
 
-    def learner_state(self, config: Config, learners: int, is_mixed: bool) -> float:
-        """The bytes of weights, gradients and AdamW's moments. Each ZeRO stage shards one more."""
-        moments, gradients, weights = (learners if config.zero >= n else 1 for n in (1, 2, 3))
-        masters = 4 / learners if config.zero else 0
-        each_trained = 8 / moments + 4 / gradients + masters
-        return self.weights * (4 / weights + 2 * is_mixed) + self.trained * each_trained
+    @property
+    def learner(self) -> float:
+        """Its weights, gradients and AdamW's moments. Each ZeRO stage shards one more."""
+        size, zero, learners = self.size, self.config.zero, self.config.learners or 1
+        moments, gradients, weights = (learners if zero >= n else 1 for n in (1, 2, 3))
+        each_trained = 8 / moments + 4 / gradients + (4 / learners if zero else 0)
+        narrow = size.narrow if self.is_mixed and zero < 3 else 0
+        # A pass keeps a copy in 16 bits of each matrix that is not held so.
+        casts = 2 * (size.matrices - narrow + size.head) * self.is_mixed
+        held = (4 * size.weights - 2 * narrow) / weights + casts + size.trained * each_trained
+        shared = 0 if zero == 3 else 4 * (size.weights - size.trained) - 2 * narrow
+        inside = 0 if self.config.actors else max(self.actor - PROCESS_BYTES - shared, self._copies)
+        return PROCESS_BYTES + held + inside
 
-    def token(self, config: Config, is_mixed: bool) -> float:
-        """The bytes that a learner needs for each token of a pass."""
-        kept = self.activations / (8 if config.activation_checkpointing else 1)
-        return kept * (3 if is_mixed else 4) + 8 * self.logits
+    @property
+    def actor(self) -> float:
+        weights = 4 * self.size.weights - 2 * self.size.matrices * self.is_mixed
+        has_server = self.config.engine == "vllm" and self.config.needs_reference
+        return (PROCESS_BYTES + weights) * (1 + has_server) + self._copies
 
-    def actor_state(self, config: Config) -> float:
-        """Its weights, their copy for decoding, and the reference's."""
-        return 8 * self.weights + 4 * self.trained * (config.objective == "grpo")
+    @property
+    def _copies(self) -> float:
+        """A worker's int8 weights and its reference."""
+        is_int8 = not self.card and self.config.precision == "auto"
+        reference = self.size.trained * self.config.needs_reference * (2 if self.is_mixed else 4)
+        return self.size.quantised * is_int8 + reference
+
+    def per_token(self, length: float = MOST_KEPT_KEYS) -> float:
+        """What a learner needs for each token of a pass, in rows of this length."""
+        size, scores = self.size, 0.0
+        if self.is_mixed and not self.card:
+            scores = 2 * size.layers * size.heads * min(length, MOST_KEPT_KEYS)
+        kept = size.activations * (3 if self.is_mixed else 4) + scores
+        if self.config.activation_checkpointing:  # Each layer's input, and two whole layers.
+            kept = 4 * size.layers * size.width + 2 * kept / size.layers
+        return kept + 8 * size.logits
+
+    @property
+    def per_cached_token(self) -> int:
+        return self.size.cache * (2 if self.is_mixed else 4)
+
+    @property
+    def pass_tokens(self) -> int:
+        """What `micro_batch_tokens=auto` means."""
+        room = self.spare(of_actor=False) * USED_SHARE if self.card else CPU_PASS_BYTES
+        return min(max(int(room / self.per_token()), FEWEST_TOKENS), MOST_TOKENS)
+
+    @property
+    def cache_room(self) -> float | None:
+        """What a worker's decoder may reserve on its GPU."""
+        return self.spare(bool(self.config.actors)) * USED_SHARE if self.card else None
+
+    def spare(self, of_actor: bool) -> float:
+        """What the workers on one card leave of it, divided equally among them."""
+        learners, actors = self.neighbours(of_actor)
+        left = (self.card or 0) - learners * self.learner - actors * self.actor
+        return left / (learners + actors)
+
+    def neighbours(self, of_actor: bool) -> tuple[int, int]:
+        """How many learners and actors there are on a learner's card, or on an actor's."""
+        config = self.config
+        learner, actor = config.learner_gpus or 0, config.actor_gpus or 0
+        is_shared = bool(config.actors and learner and actor) and learner + actor < 1 + 1e-9
+        if not (is_shared or of_actor):
+            return 1, 0
+        room = math.floor((1 - learner * is_shared) / (actor or 1) + 1e-9)
+        return int(is_shared), min(room, config.actors or 1)
 
 
-def tokens_that_fit(
-    size: ModelSize, config: Config, learners: int, is_mixed: bool, device: torch.device
-) -> int:
-    """What `micro_batch_tokens=auto` means on this learner's device."""
-    room = CPU_PASS_BYTES
-    if device.type == "cuda":
-        room = torch.cuda.get_device_properties(device).total_memory * (config.learner_gpus or 1)
-        room -= size.learner_state(config, learners, is_mixed)
-        room -= 0 if config.actors else size.actor_state(config)
-        room *= ACTIVATION_SHARE
-    return min(max(int(room / size.token(config, is_mixed)), FEWEST_TOKENS), MOST_TOKENS)
-
-
-def _activations(network: Any) -> int:
-    """What the backward pass keeps comes to about the inputs and outputs of the linear layers."""
-    head = set(network.get_output_embeddings().modules())
-    return sum(
-        sum(layer.weight.shape)
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.Linear | Conv1D) and layer not in head and "lora_" not in name
-    )
+def card_bytes(device: torch.device) -> int | None:
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else None

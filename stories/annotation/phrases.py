@@ -10,16 +10,13 @@ clauses give a phrase, and a phrase has at most one word in brackets after its v
 """
 
 from collections.abc import Iterator
-from functools import cache
 
-from nltk.stem import PorterStemmer
 from spacy.tokens import Doc, Token
 
 from stories.annotation import clause
+from stories.words import stem
 
 MAX_DISTANCE = 5
-
-_stem = cache(PorterStemmer().stem)
 
 
 def phrases_of(sentence: Doc) -> list[str]:
@@ -41,7 +38,7 @@ def _main_verbs(sentence: Doc) -> Iterator[Token]:
 def _phrase(verb: Token) -> str:
     head, tail = clause.lemma(verb), _completion(verb)
     negation = "(not)" if clause.negation(verb) else ""
-    return negation + _stem(head) + (f"({_stem(tail)})" if tail.isalpha() else "")
+    return negation + stem(head) + (f"({stem(tail)})" if tail.isalpha() else "")
 
 
 def _completion(verb: Token) -> str:

@@ -117,8 +117,8 @@ def write_machine(folder, address):
     )
 
 
-@pytest.mark.skipif(not (SSHD and shutil.which("rsync")), reason="needs sshd and rsync")
 def test_ray_up_then_a_bare_job_leaves_a_model(request, offline):
+    assert SSHD and shutil.which("rsync"), "This test needs sshd and rsync."
     root = request.config.rootpath
     # Short, as Ray's sockets lie under it.
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="") as name:

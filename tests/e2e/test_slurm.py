@@ -33,7 +33,7 @@ def test_a_job_trains_on_two_nodes_saves_at_its_time_limit_and_ends_its_ray(
     request, offline, tmp_path
 ):
     tools = {"srun": SRUN, "scontrol": "#!/bin/sh\necho 127.0.0.1; echo 127.0.0.2"}
-    tools |= {"getent": '#!/bin/sh\necho "$2 STREAM"', "ray": f"#!{sys.executable}{RAY}"}
+    tools |= {"ray": f"#!{sys.executable}{RAY}"}
     for name, text in tools.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
@@ -54,3 +54,20 @@ def test_a_job_trains_on_two_nodes_saves_at_its_time_limit_and_ends_its_ray(
     assert "Learners: 2" in job.stderr and f"goes on after step {last}." in job.stderr
     left = [line for line in (tmp_path / "left").read_text().splitlines() if line[0] != "Z"]
     assert [line.split()[1] for line in left] in (["bash", "ps"], ["ps"])
+
+
+ON_A_NETWORK = """
+import fcntl, os, socket, struct, sys
+address = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton("10.1.1.1"))
+fcntl.ioctl(socket.socket(), 0x8916, address)
+os.execv(sys.executable, [sys.executable, "-m", "cluster.route", *sys.argv[1:]])
+"""
+
+
+def test_a_node_advertises_the_address_that_leads_to_the_others(request, offline, tmp_path):
+    (ray := tmp_path / "ray").write_text('#!/bin/sh\necho "$GLOO_SOCKET_IFNAME" "$@"')
+    ray.chmod(0o755)
+    command = [*offline, sys.executable, "-c", ON_A_NETWORK, "10.1.1.2", ray, "start", "--head"]
+    unset = {name: value for name, value in os.environ.items() if name != "GLOO_SOCKET_IFNAME"}
+    said = subprocess.check_output(command, cwd=request.config.rootpath, env=unset, text=True)
+    assert said == "lo:1 start --node-ip-address=10.1.1.1 --head\n"

@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from planners.decoding import SamplingParams, decode, static
 from planners.decoding.batch import Batch
+from planners.models.size import cache_numbers
 from planners.writing import sketch_input
 from stories.story import Event, Sketch
 from tests.drafts import draft
@@ -70,6 +71,16 @@ def test_it_samples_what_the_usual_decoder_does(model, stories, temperature):
     for ours, usual in zip(*both, strict=True):
         assert (ours.tokens, ours.rules) == (usual.tokens, usual.rules)
         assert ours.log_probs == pytest.approx(usual.log_probs, abs=1e-4)
+
+
+def test_it_runs_only_as_many_rows_at_once_as_its_room_holds(model, stories, monkeypatch):
+    asked, rows, whole = inputs(model, stories, temperature=1), [], static._decode
+    expected = static.decode(model.sketch_model, model.actions, asked)
+    monkeypatch.setattr(static, "_decode", lambda *a: rows.append(len(a[2])) or whole(*a))
+    longest = max(len(each.source) + static._most_tokens(each) for each in asked)
+    room = 2.5 * longest * 4 * cache_numbers(model.sketch_model)
+    found = static.decode(model.sketch_model, model.actions, asked, room)
+    assert rows == [2, 2] and [o.tokens for o in found] == [o.tokens for o in expected]
 
 
 def test_every_step_has_the_same_operations_and_shapes_and_one_host_wait(

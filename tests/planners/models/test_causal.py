@@ -1,5 +1,6 @@
 """Causal models through our decoder and scorer, against `transformers` itself."""
 
+import copy
 from dataclasses import replace
 
 import pytest
@@ -11,8 +12,8 @@ from planners.decoding import DecoderInput, LocalEngine, SamplingParams, decode
 from planners.decoding.causal import PrefixCache
 from planners.decoding.inputs import StepInput
 from planners.decoding.runners import model_runner
-from planners.models import int8
 from planners.models.backbones import load_backbone
+from planners.models.inference import optimise
 from planners.models.packing import is_packable
 from planners.scoring import score
 from planners.writing import sketch_input
@@ -138,7 +139,7 @@ def test_samples_share_their_input_and_a_story_continues_from_its_sketch(tiny_ca
 def test_int8_stays_close_and_does_not_depend_on_the_batch(stories):
     network, tokenizer = load_backbone(SMOLLM2)
     rows = [tokenizer.encode(story.text) for story in stories[:3]]
-    quantised = int8.quantised(network)
+    optimise(quantised := copy.copy(network), quantise=True)
 
     def logits(network, rows):
         runner = model_runner(network)

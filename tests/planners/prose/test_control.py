@@ -8,6 +8,7 @@ import pytest
 
 import analepsis as package
 from basics.errors import UserError
+from planners.commands.printing import Printer
 
 PASSAGES = {
     "Ann finds a key in the garden": (
@@ -43,6 +44,32 @@ def generate(analepsis, endpoint, tmp_path):
     (file := tmp_path / "outline.txt").write_text("\n".join(OUTLINE))
     given = "--endpoint", endpoint.url, "--outline", file, "--words", 62
     return lambda *more: analepsis("generate", "m", *given, *more)
+
+
+def test_the_terminal_shows_each_passage_before_the_next_is_asked_for(generate, endpoint, capsys):
+    shown = []
+    endpoint.answer = lambda asked: shown.append(capsys.readouterr().out) or good(asked)
+    last, passages = generate().out, list(PASSAGES.values())
+    assert shown == ["", passages[0], f"\n\n{passages[1]}", f"\n\n{passages[2]}"]
+    assert last == f"\n\n{passages[3]}\n\n"
+
+
+def test_one_pass_is_shown_as_it_comes(generate, endpoint, monkeypatch):
+    endpoint.answer, seen, show = lambda _: ASTRAY, [], Printer.on_text
+    monkeypatch.setattr(Printer, "on_text", lambda *a: seen.append(a[1]) or show(*a))
+    assert generate("--one-pass").out == f"{ASTRAY}\n\n"
+    assert seen[:2] == ["The", "The weather"]
+
+
+def test_a_local_models_reply_is_shown_by_the_token(analepsis, chat_folder, monkeypatch):
+    asked, seen, show = (
+        ("generate", chat_folder, "Go.", "--seed=1", "--max-tokens=9"),
+        [],
+        Printer.on_text,
+    )
+    [story] = json.loads(analepsis(*asked, "--json").out)["stories"]
+    monkeypatch.setattr(Printer, "on_text", lambda *a: seen.append(a[1]) or show(*a))
+    assert analepsis(*asked).out == f"{story['text']}…\n\n" and len(set(seen)) > 6
 
 
 def test_each_passage_is_asked_for_once_if_it_is_good(write, endpoint):
