@@ -1,5 +1,6 @@
 """Clocks, memory, and how much of the machine's arithmetic a piece of work uses."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,10 +9,12 @@ from contextlib import contextmanager, suppress
 from multiprocessing import get_context
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 import torch
 
+from cluster.connection import ALLOCATOR
 from planners.models.types import Network
 from planners.sequences import Output
 
@@ -80,6 +83,14 @@ def peak_memory(own: bool = True) -> Iterator[Callable[[], float]]:
 
 
 def in_own_process(work: Callable[..., Any], *given: Any, **options: Any) -> tuple[Any, float]:
-    """What the work returns, and the most gigabytes that its processes held together."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool, peak_memory(own=False) as memory:
+    """What the work returns, and the most gigabytes that its processes held together.
+
+    It runs as from a user's shell, without the allocator's settings that `run.py` has.
+    """
+    plain = {name: value for name, value in os.environ.items() if name not in ALLOCATOR}
+    with (
+        patch.dict(os.environ, plain, clear=True),
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+        peak_memory(own=False) as memory,
+    ):
         return pool.submit(work, *given, **options).result(), memory()

@@ -25,6 +25,7 @@ from benchmarks.materials import Materials, briefs
 from benchmarks.measuring import Result, result
 from planners.formats.briefs import Brief, for_story
 from planners.loading import load
+from stories.prompt import Prompt
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MAX_TOKENS, TEMPERATURE, TOP_P, MANY = 256, 0.7, 0.9, 16
@@ -46,8 +47,8 @@ def prose(materials: Materials) -> Result:
     how = {"max_tokens": MAX_TOKENS, "story_temperature": TEMPERATURE, "top_p": TOP_P}
 
     def ours(wanted: list[Brief]) -> int:
-        rows = [{"title": b.text, "outline": list(b.outline), "words": b.words} for b in wanted]
-        stories = model.write(rows, one_pass=True, seed=0, **how)
+        rows = [Prompt(text=b.text, outline=b.outline, words=b.words) for b in wanted]
+        stories = model.write(rows, input_kind="title", one_pass=True, seed=0, **how)
         return sum(len(tokenizer.encode(story.text)) for story in stories)
 
     def one_of_theirs(client: httpx2.Client, brief: Brief) -> int:

@@ -17,6 +17,7 @@ MODULES = {
     "serve_single": "decoding",
     "train": "training",
     "grpo": "grpo",
+    "memory": "memory",
     "prose": "prose",
     "startup": "prose",
     "checkpoint": "checkpoints",

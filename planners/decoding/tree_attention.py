@@ -98,11 +98,15 @@ def _compiled(width: int, group: int) -> Callable[..., ndarray]:
             for head in range(group):
                 _softmax(weights[head])
             sums = np.zeros((group, width), float32)
-            for position, node in enumerate(path):
+            for position in range(0, len(path), 2):  # Two at a time, to store half as often.
+                is_pair = position + 1 < len(path)
+                first, second = np.uint64(path[position]), np.uint64(path[position + is_pair])
                 for head in range(group):
-                    weight = weights[head, position]
+                    of_first = weights[head, position]
+                    of_second = weights[head, position + 1] if is_pair else float32(0)
                     for at in range(width):
-                        sums[head, at] += weight * _wide(values[np.uint64(node), own, at])
+                        one, other = _wide(values[first, own, at]), _wide(values[second, own, at])
+                        sums[head, at] += of_first * one + of_second * other
             for head in range(group):
                 for at in range(width):
                     mixed[token, own * group + head, at] = sums[head, at]

@@ -28,6 +28,8 @@ MOST_WEIGHT = 63
 MOST_ROTATED_WEIGHT = 100
 """Rotated values are bell-shaped, so two that are large enough to overflow almost never meet."""
 MOST_ACTIVATION, ZERO = 127, 128
+FEW_ROWS = 5
+"""Up to this many, a library takes longer to arrange the weights than to multiply by them."""
 
 
 def is_faster(network: Network) -> bool:
@@ -99,7 +101,7 @@ class RotatedInt8Linear(nn.Module):
         whole, self.scales = map(np.concatenate, zip(*pieces, strict=True))
         biases = [as_array(each.bias) for each in layers if each.bias is not None]
         self.bias = np.concatenate(biases) if biases else np.zeros_like(self.scales)
-        self.multiply = _multiplier(torch.from_numpy(whole))
+        self.whole, self.multiply = whole, _multiplier(torch.from_numpy(whole))
 
     def forward(self, states: Tensor) -> Tensor:
         kernels.use_torch_threads()
@@ -108,6 +110,8 @@ class RotatedInt8Linear(nn.Module):
         )
 
     def of(self, states: np.ndarray) -> np.ndarray:
+        if len(states) <= FEW_ROWS:
+            return kernels.small_product(states, self.whole, self.scales, self.bias)
         whole, scales = kernels.rotated_and_rounded(states, MOST_ACTIVATION)
         product = self.multiply(torch.from_numpy(whole)).numpy()
         return kernels.scaled(product, scales, self.scales, self.bias)
@@ -117,10 +121,13 @@ def as_array(values: Tensor) -> np.ndarray:
     return values.detach().float().contiguous().numpy()
 
 
+def has_vnni() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+
+
 def _multiplier(weights: Tensor) -> Callable[[Tensor], Tensor]:
-    """With VNNI, oneDNN needs no packing and takes half the time for one token. Without, torch
-    would fall back on a plain loop."""
-    if torch.cpu.get_capabilities().get("avx512_vnni"):
+    """oneDNN needs no packed copy, but without VNNI torch would use a plain loop instead."""
+    if has_vnni():
         columns = weights.T
         return lambda whole: torch._int_mm(whole, columns)
     with warnings.catch_warnings(action="ignore"):

@@ -12,9 +12,12 @@ from numpy import float32, ndarray
 ROTATION = 64
 """How many values a rotation mixes."""
 
-_VECTORISED = {"fastmath": {"reassoc", "contract", "nsz", "nnan"}, "error_model": "numpy"}
-kernel = numba.njit(cache=True, **_VECTORISED)
-parallel_kernel = numba.njit(cache=True, parallel=True, **_VECTORISED)
+_OPTIONS = {"cache": True, "error_model": "numpy"}
+_IN_ANY_ORDER = {"reassoc", "contract", "nsz", "nnan"}
+kernel = numba.njit(fastmath=_IN_ANY_ORDER, **_OPTIONS)
+parallel_kernel = numba.njit(parallel=True, fastmath=_IN_ANY_ORDER, **_OPTIONS)
+exact_kernel = numba.njit(fastmath=False, **_OPTIONS)
+"""For what two other kernels share, and must both round alike."""
 
 
 def use_torch_threads() -> None:
@@ -46,7 +49,34 @@ def rotated_and_rounded(values: ndarray, most: int) -> tuple[ndarray, ndarray]:
     return whole, scales
 
 
-@kernel
+@parallel_kernel
+def small_product(values: ndarray, weights: ndarray, scales: ndarray, bias: ndarray) -> ndarray:
+    """A whole int8 layer for a few rows, which wait only for the weights to be read."""
+    whole, by_row = np.empty(values.shape, np.int8), np.empty(len(values), float32)
+    for row in range(len(values)):
+        by_row[row] = _round(_rotated(values[row]), 127, whole[row])
+    product, quarter = np.empty((len(values), len(weights)), np.int32), -(-len(weights) // 4)
+    for first in numba.prange(quarter):  # Four streams from memory are faster than one.
+        a, last = np.int64(first), len(weights) - 1
+        b, c, d = a + quarter, min(a + 2 * quarter, last), min(a + 3 * quarter, last)
+        for row in range(len(values)):
+            sums = _dots(whole[row], weights[a], weights[b], weights[c], weights[d])
+            product[row, a], product[row, b], product[row, c], product[row, d] = sums
+    return scaled(product, by_row, scales, bias)
+
+
+@numba.njit(locals=dict.fromkeys(("of_a", "of_b", "of_c", "of_d"), numba.int32), **_OPTIONS)
+def _dots(row: ndarray, a: ndarray, b: ndarray, c: ndarray, d: ndarray) -> tuple[int, ...]:
+    of_a = of_b = of_c = of_d = 0
+    for at in range(len(row)):
+        of_a += row[at] * a[at]
+        of_b += row[at] * b[at]
+        of_c += row[at] * c[at]
+        of_d += row[at] * d[at]
+    return of_a, of_b, of_c, of_d
+
+
+@exact_kernel
 def _rotated(row: ndarray) -> ndarray:
     now, then, half, mixed = row.copy(), np.empty_like(row), len(row) // 2, 1
     while mixed < ROTATION and len(row) % (2 * mixed) == 0:
@@ -58,16 +88,16 @@ def _rotated(row: ndarray) -> ndarray:
     return now
 
 
-@kernel
+@exact_kernel
 def _round(row: ndarray, most: int, whole: ndarray) -> float32:
-    scale = max(largest_size(row), float32(1e-12)) / float32(most)
+    scale = max(_largest_size(row), float32(1e-12)) / float32(most)
     for at in range(len(row)):
         whole[at] = np.int32(np.rint(row[at] * (float32(1) / scale)))
     return scale
 
 
-@kernel
-def largest_size(row: ndarray) -> float32:
+@exact_kernel
+def _largest_size(row: ndarray) -> float32:
     """Without their signs, floats are in the order of their bits, which compare faster."""
     bits, largest = row.view(np.int32), np.int32(0)
     for at in range(len(bits)):
@@ -75,7 +105,7 @@ def largest_size(row: ndarray) -> float32:
     return np.int32(largest).view(float32)
 
 
-@kernel
+@exact_kernel
 def scaled(product: ndarray, by_row: ndarray, by_column: ndarray, bias: ndarray) -> ndarray:
     result = np.empty(product.shape, float32)
     for row in range(len(product)):

@@ -25,7 +25,7 @@ class ModelSize:
     """Those of them that are also held so."""
     head: int
     quantised: int
-    """The weights that a CPU decodes from in int8."""
+    """The weights that a CPU holds in int8 to decode from."""
     layers: int
     width: int
     heads: int
@@ -48,7 +48,7 @@ class ModelSize:
             matrices=sum(each.numel() for each in own),
             narrow=sum(each.numel() for each in own if each.dtype == torch.bfloat16),
             head=head.weight.numel(),
-            quantised=weights * int8.is_faster(networks[0]),
+            quantised=weights * int8.is_faster(networks[0]) * (1 if int8.has_vnni() else 2),
             layers=text.num_hidden_layers,
             width=text.hidden_size,
             heads=text.num_attention_heads,
