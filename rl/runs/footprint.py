@@ -22,6 +22,8 @@ from stories.prompt import Prompt
 TOKENS_A_WORD = {"chat": 1.4, "sketch": 4}
 """Under BPOT, a word of a story is read with its share of the sketch and of the markup."""
 TEMPLATE_TOKENS = 40
+CPU_GAPS = 1.2
+"""What the C library's allocator loses between the tensors of passes."""
 RAY_BYTES = 2.2e9
 """Ray's own processes and the command's."""
 
@@ -61,7 +63,8 @@ class Footprint:
 
     @property
     def passes(self) -> float:
-        return self.pass_tokens * self.memory.per_token(self.prompt + self.story)
+        gaps = 1 if self.memory.card else CPU_GAPS
+        return gaps * self.pass_tokens * self.memory.per_token(self.prompt + self.story)
 
     @property
     def cache(self) -> float:
@@ -94,11 +97,11 @@ class Footprint:
         where = f"a card of {_gb(memory.card)}" if memory.card else "one machine"
         return f"Memory, without the rewards' models: {_gb(self.peak)} at most on {where}; {told}"
 
-    def check(self, is_here: bool = True) -> None:
+    def check(self, is_here: bool) -> None:
         """`is_here` tells whether workers without a GPU all run on this machine."""
-        swap = psutil.swap_memory().total
-        room = self.memory.card or (psutil.virtual_memory().total + swap if is_here else None)
-        if room is None or self.peak <= room:
+        room = self.memory.card or psutil.virtual_memory().total + psutil.swap_memory().total
+        # A machine's estimate can be a fifth too high, and nothing overrules a refusal.
+        if self.peak <= room or not (self.memory.card or (is_here and self.peak > 1.2 * room)):
             return
         mends = [change for change, mended in self._changes() if mended.peak <= room]
         advice = f"Set {' or '.join(mends)}." if mends else self._last_resort()
