@@ -6,12 +6,15 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from basics.errors import UserError
+from planners.action_log_probs import Policy, action_log_probs, log_probs_of_states
 from planners.models.backbones import load_backbone, positions
 from planners.models.inference import for_reading
 from planners.models.lora import without_adapter
+from planners.models.output_layer import frozen_head
 from planners.models.packing import ARCHITECTURES, is_packable, tree_states
 from planners.models.vocabulary import Vocabulary
 from stories.story import Story, heading, squeeze
@@ -56,8 +59,9 @@ class Reader:
             raise UserError(
                 f"A critic's reader is one of {', '.join(ARCHITECTURES)}; {name} is not."
             )
-        network = without_adapter(network, merge=True).to(device).eval()
+        network = without_adapter(network, merge=True).to(device).eval().requires_grad_(False)
         self.network = for_reading(network) if quantise else network
+        self._head = frozen_head(self.network)
         self.vocabulary = Vocabulary(tokenizer, ())
         self._lock = threading.Lock()  # A server's threads would all trip each other's hooks.
         self.window = min(WINDOW, positions(network))
@@ -103,8 +107,8 @@ class Reader:
                 batch, size = [], 0
 
     def _forward(self, rows: Sequence[_Row]) -> Iterator[Passage]:
-        inner: list[Tensor] = []
-        with self._lock, self._layer.register_forward_hook(lambda *io: inner.append(io[-1][0])):
+        inner: list[ArrayLike] = []
+        with self._lock, self._layer.register_forward_hook(lambda *io: inner.append(io[-1])):
             last, paths = tree_states(self.network, [row.tokens for row in rows])
         spans = [
             path[end - len(sentence) - 1 : end]
@@ -113,14 +117,26 @@ class Reader:
         ]
         sentences = [sentence for row in rows for sentence in row.sentences]
         tokens = torch.tensor([*chain(*sentences)])
-        predicting = torch.tensor([node for span in spans for node in span[:-1]])
-        log_probs = self.network.get_output_embeddings()(last).float().log_softmax(1)
-        entropy = -torch.cat([(part.exp() * part).sum(1) for part in log_probs.split(32)]).cpu()
-        ending = log_probs[:, self.vocabulary.literal("\n")[-1]].cpu()
-        per_token = tokens, log_probs[predicting, tokens].cpu(), entropy[predicting]
-        sizes, states = list(map(len, sentences)), nn.functional.normalize(inner[0].float()).cpu()
-        for span, *own in zip(spans, *(each.split(sizes) for each in per_token), strict=True):
-            yield Passage(own[0], own[1], own[2], ending[span[-1]], states[span[1:]].mean(0))
+        predicting = [node for span in spans for node in span[:-1]]
+        breaks = torch.full((len(spans),), self.vocabulary.literal("\n")[-1])
+        endings, _ = self._log_probs(last[[span[-1] for span in spans]], breaks)
+        per_token = tokens, *self._log_probs(last[predicting], tokens)
+        sizes, states = list(map(len, sentences)), torch.as_tensor(inner[0]).flatten(0, -2)
+        states = nn.functional.normalize(states.float()).cpu()
+        for span, ending, *own in zip(
+            spans, endings, *(each.split(sizes) for each in per_token), strict=True
+        ):
+            yield Passage(own[0], own[1], own[2], ending, states[span[1:]].mean(0))
+
+    def _log_probs(self, states: Tensor, tokens: Tensor) -> list[Tensor]:
+        """And the entropies."""
+        tokens = tokens.to(states.device)
+        if self._head is None:
+            logits = self.network.get_output_embeddings()(states)
+            found = action_log_probs(Policy(), logits, tokens, tokens)
+        else:
+            found = log_probs_of_states(Policy(), states, self._head, tokens, tokens)
+        return [each.cpu() for each in found]
 
 
 def _ends(row: _Row) -> list[int]:

@@ -6,6 +6,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from basics.batches import slices
+from basics.devices import has_bf16
 
 QUERIES_AT_ONCE = 256
 MOST_KEPT_KEYS = 512
@@ -21,7 +22,7 @@ def causal_attention(
     if not queries.is_cpu:
         return functional.scaled_dot_product_attention(queries, keys, values, **options)
     with torch.autocast("cpu", enabled=False):
-        if values.dtype == torch.bfloat16 and not dropout:
+        if values.dtype == torch.bfloat16 and not dropout and has_bf16(values.device):
             return _in_bf16(queries * scale, keys, values)
         mask = _mask(queries.shape[2], keys.shape[2], torch.float32) if skipped else None
         wide = queries.float(), keys.float(), values.float()

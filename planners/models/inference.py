@@ -26,12 +26,10 @@ class _Held:
 def optimise(network: Network, quantise: bool) -> None:
     """Decode with the present weights from now on. Call this again when they have changed."""
     network.optimised = _Held()  # The old copy goes before the new one is made.
-    if not (quantise and int8.is_faster(network)):
-        network.optimised = _Held(_cast_once(without_adapter(network, merge=True)))
-    elif is_llama(network):
-        network.optimised = _Held(Int8Llama(network))
+    if quantise and int8.is_faster(network):
+        network.optimised = _Held(_in_int8(network))
     else:
-        network.optimised = _Held(int8.quantised(without_adapter(network, merge=True)))
+        network.optimised = _Held(_cast_once(without_adapter(network, merge=True)))
 
 
 def optimise_for_serving(network: Network, precision: str, quantise: bool = True) -> None:
@@ -42,13 +40,20 @@ def optimise_for_serving(network: Network, precision: str, quantise: bool = True
 
 
 def for_reading(network: Network) -> Network:
-    """The fastest form for large batches of given text: bf16 where there is any, or else int8."""
+    """The form for large batches of given text: bf16 where there is any, or else int8."""
     compute_in(network, dtype := find_dtype("auto", network.device, network))
-    return int8.quantised(network) if dtype == torch.float32 else _cast_once(network)
+    is_int8 = dtype == torch.float32 and int8.is_faster(network)
+    return _in_int8(network) if is_int8 else _cast_once(network)
 
 
 def for_decoding(network: Network) -> Network:
     return getattr(network, "optimised", _Held()).network or network
+
+
+def _in_int8(network: Network) -> Network:
+    if is_llama(network):
+        return Int8Llama(network)
+    return int8.quantised(without_adapter(network, merge=True))
 
 
 def _cast_once(network: Network) -> Network:

@@ -102,7 +102,7 @@ def test_the_exponential_has_five_digits():
 @pytest.mark.parametrize(("precision", "most"), [(torch.float32, 1e-4), (torch.bfloat16, 0.03)])
 def test_an_adapters_pass_and_gradient_are_near_transformers_own(precision, most, monkeypatch):
     """It has a frozen head, fused adapters, and attention by blocks that are worked out again."""
-    for name, value in {"QUERIES_AT_ONCE": 8, "MOST_KEPT_KEYS": 16}.items():
+    for name, value in {"QUERIES_AT_ONCE": 8, "MOST_KEPT_KEYS": 16, "has_bf16": bool}.items():
         monkeypatch.setattr(attention, name, value)
     monkeypatch.setattr("planners.models.packing.GRID_TOKENS", 8)
     monkeypatch.setattr("planners.action_log_probs.LOGITS_AT_ONCE", {"cpu": 16})
@@ -125,7 +125,8 @@ def test_an_adapters_pass_and_gradient_are_near_transformers_own(precision, most
     assert error(*gradients) < most
 
 
-def test_large_logits_and_scores_keep_their_differences_in_bf16():
+def test_large_logits_and_scores_keep_their_differences_in_bf16(monkeypatch):
+    monkeypatch.setattr(attention, "has_bf16", bool)
     torch.manual_seed(0)
     queries, keys, values = torch.randn(3, 1, 2, 40, 16).bfloat16().float()
     queries[..., 0], keys[..., 0] = 20, 20
