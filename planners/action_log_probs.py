@@ -53,7 +53,7 @@ class _FromLogits(torch.autograd.Function):
 
 class _FromStates(_FromLogits):
     @staticmethod
-    def forward(context: Any, states: Tensor, *given: Any) -> Any:  # type: ignore[override]
+    def forward(context: Any, states: Tensor, *given: Any) -> Any:
         head, policy, rules, tokens = given
         slopes = torch.empty_like(states) if context.needs_input_grad[0] else None
         found = states.new_empty(2, len(states), dtype=torch.float)

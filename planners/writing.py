@@ -90,7 +90,8 @@ def _write(
         inputs = [story_input(format, window) for window in windows]
         for at, (number, places) in enumerate(pending.items()):
             if drafts[number].listener:
-                on_span = _reporter(format, windows[at], rows[number], places)
+                own = drafts[number] if format.is_free else windows[at]
+                on_span = _reporter(format, own, rows[number], places)
                 inputs[at] = replace(inputs[at], on_span=on_span)
         outputs = engine.generate(STORY, inputs)
         for (number, places), window, output in zip(pending.items(), windows, outputs, strict=True):

@@ -12,6 +12,8 @@ from planners.decoding import static
 from planners.decoding.batch import Batch
 from planners.decoding.causal import PrefixCache
 from planners.decoding.inputs import DecoderInput
+from planners.models.precision import is_mixed
+from planners.models.size import cache_numbers
 from planners.models.types import Network
 from planners.sequences import Output
 
@@ -57,16 +59,30 @@ def decode(
     `room` is the bytes that a batch may reserve, and by default half of what is free.
     """
     assert not network.training, "decode without dropout"
-    most = BATCH_SIZES.get(network.device.type, BATCH_SIZES["cpu"])
-    size = max(1, most // max((each.sampling.width for each in inputs), default=1))
     outputs = []
-    for part in batches(inputs, size):
+    for part in _batches(network, inputs, room):
         is_static = network.device.type == "cuda" and static.suits(network, part)
-        done = static.decode(network, actions, part, room) if is_static else [None] * len(part)
+        done = static.decode(network, actions, part) if is_static else [None] * len(part)
         rest = [each for each, output in zip(part, done, strict=True) if output is None]
         searched = iter(_search(network, actions, rest, cache) if rest else ())
         outputs += [output or next(searched) for output in done]
     return outputs
+
+
+def _batches(
+    network: Network, inputs: Sequence[DecoderInput], room: float | None
+) -> list[Sequence[DecoderInput]]:
+    """As many rows at once as have room for the cache of the longest output."""
+    device, rows = network.device, BATCH_SIZES.get(network.device.type, BATCH_SIZES["cpu"])
+    if device.type == "cuda" and room is None:
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        room = (torch.cuda.mem_get_info(device)[0] + unused) / 2
+    if room and inputs:
+        longest = max(len(each.source) + static.most_tokens(each) for each in inputs)
+        rows = min(
+            rows, int(room / longest / cache_numbers(network) / (2 if is_mixed(network) else 4))
+        )
+    return batches(inputs, max(1, rows // max((i.sampling.width for i in inputs), default=1)))
 
 
 def _search(

@@ -5,8 +5,6 @@ the forward pass, the constraints and the draw read fixed buffers, and the host 
 the chosen tokens. It gives the same samples as the usual decoder, which the tests check on a CPU.
 """
 
-import math
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -15,7 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from basics.batches import even_slices
 from planners.constraints import Actions
 from planners.decoding.hypothesis import FRESH_SPANS, Hypothesis
 from planners.decoding.inputs import DecoderInput
@@ -23,8 +20,7 @@ from planners.decoding.sampling import noise_for, perturbed_best
 from planners.models.bart import Bart, is_bart
 from planners.models.inference import for_decoding
 from planners.models.packing import is_packable, packed_states, tree_states
-from planners.models.precision import has_experts, is_mixed
-from planners.models.size import cache_numbers
+from planners.models.precision import has_experts
 from planners.models.types import Network
 from planners.sequences import Output, on_device
 
@@ -50,36 +46,16 @@ def suits(network: Network, inputs: Sequence[DecoderInput]) -> bool:
 
 @torch.no_grad()
 def decode(
-    network: Network, actions: Actions, inputs: Sequence[DecoderInput], room: float | None = None
-) -> list[Output | None]:
-    """Nothing for a row that has refused a choice, which only the usual decoder can draw again.
-
-    Each row reserves the cache for its longest output, so only as many run at once as fit `room`.
-    """
-    longest = max(len(each.source) + _most_tokens(each) for each in inputs)
-    row = longest * cache_numbers(network) * (2 if is_mixed(network) else 4)
-    count = math.ceil(len(inputs) / max(1, (room or _free(network.device) / 2) // row))
-    parts = even_slices(len(inputs), max(1, count))
-    return [output for part in parts for output in _decode(network, actions, inputs[part])]
-
-
-def _free(device: torch.device) -> float:
-    if device.type != "cuda":
-        return sys.maxsize
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + unused
-
-
-def _decode(
     network: Network, actions: Actions, inputs: Sequence[DecoderInput]
 ) -> list[Output | None]:
+    """Nothing for a row that has refused a choice, which only the usual decoder can draw again."""
     network, rows = for_decoding(network), [Hypothesis(each, actions) for each in inputs]
     start = [network.config.decoder_start_token_id] if is_bart(network) else None
     for row in rows if start is None else ():  # A causal model reads given tokens with its source.
         while row.spans and (forced := row.forced) is not None:
             row.advance(forced, 0.0)
     before = [start or list(row.input.source) for row in rows]
-    capacity = max(len(own) + _most_tokens(each) for own, each in zip(before, inputs, strict=True))
+    capacity = max(len(own) + most_tokens(each) for own, each in zip(before, inputs, strict=True))
     if start is None:
         read = [[*row.input.source, *row.output.tokens] for row in rows]
         forward = _causal_forward(network, read, capacity)
@@ -212,7 +188,7 @@ def _bart_forward(network: Network, sources: Sequence[Sequence[int]], capacity: 
     return forward
 
 
-def _most_tokens(input: DecoderInput) -> int:
+def most_tokens(input: DecoderInput) -> int:
     spans = (max(span.max_tokens, len(span.given or ())) + 1 for span in input.template)
     most = min(sum(spans), max(input.max_tokens, sum(s.least_tokens for s in input.template)))
     return most + -most % 16

@@ -36,6 +36,7 @@ START_SECONDS = 1800
 ENVIRONMENT = {
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1",
     "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_HTTP_TIMEOUT_KEEP_ALIVE": "3600",  # Or it may close a connection as we use it again.
     "VLLM_HOST_IP": "127.0.0.1",  # Or it would find its address by way of a public one.
 }
 WHILE_WE_LIVE = 'exec 3<&0; (read -r _ <&3; kill 0) & exec "$@" 3<&- </dev/null'

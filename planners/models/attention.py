@@ -1,5 +1,7 @@
 """Causal attention for teacher forcing, in the form that is fastest on each device."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -18,7 +20,8 @@ def causal_attention(
 ) -> Tensor:
     """Each is [line, head, position, width]. The queries are those of the last positions."""
     skipped = keys.shape[2] - queries.shape[2]
-    options = {"dropout_p": dropout, "scale": scale, "enable_gqa": True, "is_causal": not skipped}
+    options: Any = {"dropout_p": dropout, "scale": scale, "enable_gqa": True}
+    options["is_causal"] = not skipped
     if not queries.is_cpu:
         return functional.scaled_dot_product_attention(queries, keys, values, **options)
     with torch.autocast("cpu", enabled=False):

@@ -57,7 +57,7 @@ def small_product(values: ndarray, weights: ndarray, scales: ndarray, bias: ndar
         by_row[row] = _round(_rotated(values[row]), 127, whole[row])
     product, quarter = np.empty((len(values), len(weights)), np.int32), -(-len(weights) // 4)
     for first in numba.prange(quarter):  # Four streams from memory are faster than one.
-        a, last = np.int64(first), len(weights) - 1
+        a, last = int(np.int64(first)), len(weights) - 1
         b, c, d = a + quarter, min(a + 2 * quarter, last), min(a + 3 * quarter, last)
         for row in range(len(values)):
             sums = _dots(whole[row], weights[a], weights[b], weights[c], weights[d])

@@ -32,6 +32,11 @@ def adapter_config(network: Network) -> Any:
     return network.peft_config[ADAPTER]
 
 
+def has_new_tokens(network: Network) -> bool:
+    """peft then builds the whole embedding again in every pass."""
+    return has_adapter(network) and bool(adapter_config(network).trainable_token_indices)
+
+
 def for_training(network: Network, settings: LoraSettings, vocabulary: Vocabulary) -> Network:
     """The network in the form that `lora.rank` asks for. An adapter that it has is trained on."""
     if not has_adapter(network):
@@ -130,8 +135,9 @@ def load_adapter(network: Network, folder: Path) -> None:
     config = peft.LoraConfig.from_pretrained(str(folder))
     config.inference_mode = False
     _inject(network, config)
-    stored = {} if network.device.type == "meta" else load_file(folder / WEIGHTS)
-    peft.set_peft_model_state_dict(network, {k.removeprefix(PREFIX): v for k, v in stored.items()})
+    if network.device.type != "meta":
+        stored = {k.removeprefix(PREFIX): v for k, v in load_file(folder / WEIGHTS).items()}
+        peft.set_peft_model_state_dict(network, stored)
 
 
 def save_adapter(network: Network, folder: Path, dtype: torch.dtype = torch.float32) -> None:
@@ -161,7 +167,7 @@ def without_adapter(network: Network, merge: bool) -> Network:
     del copy.peft_config
     # An adapter may part the two embeddings, of which a tied model would store only one.
     first, last = copy.get_input_embeddings().weight, copy.get_output_embeddings().weight
-    if first is not last and not first.equal(last):
+    if first is not last and (first.is_meta or not first.equal(last)):
         copy.config.tie_word_embeddings = False
     return copy
 

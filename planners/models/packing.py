@@ -4,8 +4,8 @@ The layers are those of `transformers`, and only attention is ours. Architecture
 listed here, such as those with sliding windows or recurrent layers, take padded batches instead.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -71,12 +71,11 @@ def tree_states(
     `keep` is given each layer's keys and values by node, and the nodes as a grid [row, position].
     """
     tree, device = PrefixTree(), network.device
-    paths, owners = tree.add(rows)
+    paths, added = tree.add(rows)
     nodes = torch.tensor([p + [0] * (max(map(len, paths)) - len(p)) for p in paths], device=device)
-    own = Counter(owners)
-    rows, sizes = list(own), list(own.values())
+    lines, sizes = list(compress(paths, added)), list(filter(None, added))
     parts = token_slices(sizes, GRID_TOKENS if device.type == "cpu" else len(tree))
-    grids = [_Grid.of([paths[row] for row in rows[part]], sizes[part], device) for part in parts]
+    grids = [_Grid.of(lines[part], sizes[part], device) for part in parts]
     read = torch.cat([grid.nodes.flatten() for grid in grids])
     counts = [len(grid.cells) for grid in grids], [grid.nodes.numel() for grid in grids]
 

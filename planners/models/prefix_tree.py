@@ -32,14 +32,13 @@ class PrefixTree:
         return path
 
     def add(self, rows: Sequence[Sequence[int]]) -> tuple[list[list[int]], list[int]]:
-        """Return each row's path of nodes, and for each new node the first row that has it."""
-        paths: list[list[int]] = []
-        owners = []
-        for number, row in enumerate(rows):
+        """Return each row's path of nodes, and how many of them it has added."""
+        paths, added = [], []
+        for row in rows:
             known = len(self)
             paths.append(self.extend(ROOT, row))
-            owners += [number] * (len(self) - known)
-        return paths, owners
+            added.append(len(self) - known)
+        return paths, added
 
     def pruned(self, ends: Iterable[int]) -> tuple["PrefixTree", dict[int, int]]:
         """The tree of these nodes and their prefixes, and the number that each has in it."""

@@ -15,7 +15,7 @@ from planners.models.types import Network
 
 @dataclass(frozen=True)
 class ModelSize:
-    """Every field counts numbers, and not bytes."""
+    """It counts numbers, and not bytes."""
 
     weights: int
     trained: int
@@ -30,15 +30,15 @@ class ModelSize:
     width: int
     heads: int
     activations: int
-    """This and the rest are for one token."""
+    """This and the next two are for one token."""
     logits: int
-    """0 if they are never made for a whole pass at once."""
     cache: int
+    has_frozen_head: bool
 
     @classmethod
     def of(cls, model: nn.Module) -> Self:
         """Of a model whose weights have not been sharded yet."""
-        networks = list(model.children())
+        networks: list[Network] = list(model.children())
         own = [each for network in networks for each in matrices(network)]
         text, head = networks[0].config.get_text_config(), networks[0].get_output_embeddings()
         weights = sum(each.numel() for each in model.parameters())
@@ -53,8 +53,9 @@ class ModelSize:
             width=text.hidden_size,
             heads=text.num_attention_heads,
             activations=max(map(_activations, networks)),
-            logits=text.vocab_size * (frozen_head(networks[0]) is None),
+            logits=text.vocab_size,
             cache=cache_numbers(networks[0]),
+            has_frozen_head=frozen_head(networks[0]) is not None,
         )
 
 

@@ -43,7 +43,8 @@ def compose(
         for at, each in writing.items()
         if not each.one_pass
     }
-    if manuscripts or writing.keys() - readers.keys():  # Or a fault there would lose the story.
+    # A fault there would lose the story, unless that has been shown as it was written.
+    if manuscripts or writing.keys() - readers.keys():
         load_aligner().check()
     stories: dict[int, Story] = {}
 

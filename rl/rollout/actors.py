@@ -72,10 +72,12 @@ class RayWorkers:
     weights: Versions = field(default_factory=dict)
     down: dict[Any, Any] = field(default_factory=dict)
     """The actors that are starting, each with a call that returns once it is up."""
+    patience: float = 0
+    """Seconds to wait besides `PATIENCE_SECONDS`, for an engine that is slow to start."""
     patient_until: float = 0
 
     @classmethod
-    def start(cls, build: Build, role: Role, staleness: int = 0) -> Self:
+    def start(cls, build: Build, role: Role, staleness: int = 0, patience: float = 0) -> Self:
         marks = {name: amount for name, amount in role.resources.items() if name == role.mark}
         actor = ray.remote(
             num_cpus=role.cpus,
@@ -86,7 +88,7 @@ class RayWorkers:
             scheduling_strategy="DEFAULT",
         )(RolloutActor)
         handles = [actor.remote(build, role.threads) for _ in range(role.count)]
-        workers = cls(handles, cache(lambda: RolloutActor(build)))
+        workers = cls(handles, cache(lambda: RolloutActor(build)), patience=patience)
         for handle in handles:
             workers._mark_down(handle)
         return workers
@@ -129,12 +131,15 @@ class RayWorkers:
     def _mark_down(self, handle: Any) -> None:
         if handle not in self.down:
             self.down[handle] = handle.is_up.options(max_task_retries=-1).remote()
-            self.patient_until = time.monotonic() + PATIENCE_SECONDS
+            self.patient_until = time.monotonic() + PATIENCE_SECONDS + self.patience
 
     def _up(self, wait: bool) -> list[Any]:
-        if wait and len(self.down) == len(self.handles):
-            left = max(0, self.patient_until - time.monotonic())
-            ray.wait(list(self.down.values()), timeout=left)
+        while (
+            wait and len(self.down) == len(self.handles) and time.monotonic() < self.patient_until
+        ):
+            check_interrupt()
+            if ray.wait(list(self.down.values()), timeout=POLL_SECONDS)[0]:
+                break
         for handle, call in list(self.down.items()):
             if ray.wait([call], timeout=0)[0]:
                 try:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from basics.batches import token_slices
-from basics.errors import Failure
+from basics.errors import Failure, UserError
 from basics.seeds import derive
 from basics.waiting import Interrupted, in_background, result_of
 from planners.constraints import Actions
@@ -21,8 +21,8 @@ from planners.draft import STORY
 from planners.models import int8
 from planners.models.copies import with_weights
 from planners.models.inference import optimise
-from planners.models.lora import drop_unused_adapter
-from planners.models.precision import find_dtype, keep_narrow, train_in
+from planners.models.lora import drop_unused_adapter, has_new_tokens
+from planners.models.precision import find_dtype, is_mixed, keep_narrow, train_in
 from planners.models.types import Network
 from planners.scoring import score
 from planners.sequences import Output
@@ -178,8 +178,9 @@ class RolloutWorker:
         A merged copy would double the memory, and in 16 bits would round small updates away.
         """
         network = self.model.network(part)
-        if self.int8 and int8.is_faster(network) and network not in self._optimised:
-            optimise(network, quantise=True)
+        needs_copy = (self.int8 and int8.is_faster(network)) or has_new_tokens(network)
+        if needs_copy and network not in self._optimised:
+            optimise(network, self.int8)
             self._optimised.add(network)
         return network
 
@@ -195,6 +196,8 @@ class RolloutWorker:
 
 def _vllm(model: Writer, device: torch.device, room: float | None) -> VllmEngine:
     network, share = model.story_model, None
+    if device.type == "cuda" and not is_mixed(network):
+        raise UserError("engine=vllm runs adapters in bf16, which this run or this GPU lacks.")
     if room:  # It takes a share of the whole card, for its weights and its cache.
         weights = sum(each.nbytes for each in network.parameters())
         share = round((weights + room) / torch.cuda.get_device_properties(device).total_memory, 3)

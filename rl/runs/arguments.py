@@ -39,5 +39,7 @@ def check_arguments(
 def _check_vllm(config: Config, kind: Kind) -> None:
     if config.format != "chat":
         raise UserError("engine=vllm cannot follow a sketch's template, so it needs format=chat.")
+    if config.precision == "fp32":
+        raise UserError("engine=vllm runs adapters in bf16, so it cannot have precision=fp32.")
     with torch.device("meta"):
         check_adapter(TASKS[kind].build_model(config, Manifest(**PLAIN)).story_model)

@@ -11,8 +11,9 @@ import torch
 from basics.errors import Failure
 from cluster.connection import leave_private_home
 from cluster.placement import Placement
+from planners.decoding.vllm import START_SECONDS
 from planners.models.copies import sharing_frozen
-from planners.models.precision import find_dtype
+from planners.models.precision import find_dtype, train_in
 from rl.paths import fetched
 from rl.rewards.passed import PASSED
 from rl.rollout.worker import RolloutWorker, Workers
@@ -49,6 +50,8 @@ def learn(
     config = placed(config, placement).model_copy(update={"precision": precision})
     if actors is None and learners.is_leader:
         room = Memory.on(device, task.model, config).cache_room
+        # The weights get their last type and device first, or each side would make its own copy.
+        train_in(task.model, find_dtype(precision, device, task.model), device)
         model = sharing_frozen(task.model if config.zero == 3 else task.model.to(device))
         actors = RolloutWorker(model, task.config, device, _rollout_precision(spec, start), room)
     with ExitStack() as stack:
@@ -77,7 +80,8 @@ def learn_on_ray(spec: RunSpec, placement: Placement) -> None:
     if placement.actors.count and LearnerGroup.current().is_leader:
         precision = _rollout_precision(spec, CheckpointManager(spec.run.folder, spec.home).last())
         build = partial(_build_worker, spec, placement, precision)
-        actors = RayWorkers.start(build, placement.actors, spec.config.staleness)
+        patience = START_SECONDS * (spec.config.engine == "vllm")
+        actors = RayWorkers.start(build, placement.actors, spec.config.staleness, patience)
     learn(spec, placement, ray.train.torch.get_device(), actors)
 
 

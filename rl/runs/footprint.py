@@ -46,19 +46,21 @@ class Footprint:
         each = TOKENS_A_WORD["chat" if is_chat else "sketch"]
         asked = fmean(len(" ".join([p.text, *(p.outline or ())]).split()) for p in prompts)
         story = each * fmean(len(p.story.text.split()) if p.story else 50 for p in prompts)
-        return cls(
-            Memory(ModelSize.of(model), config, is_mixed, card),
-            TOKENS_A_WORD["chat"] * asked + TEMPLATE_TOKENS * is_chat,
-            config.max_tokens if is_chat and rollouts(config) else story,
-        )
+        if kind == "pretrained" or config.objective == "policy_gradient":
+            story /= 2  # These are mostly sketches.
+        story = config.max_tokens if is_chat and rollouts(config) else story
+        most = model.format.positions
+        prompt = min(TOKENS_A_WORD["chat"] * asked + TEMPLATE_TOKENS * is_chat, most)
+        memory = Memory(ModelSize.of(model), config, is_mixed, card)
+        return cls(memory, prompt, min(story, most - prompt))
 
     @property
     def pass_tokens(self) -> float:
-        config, most = self.memory.config, self.memory.config.micro_batch_tokens
+        config, given = self.memory.config, self.memory.config.micro_batch_tokens
         stories = rollouts(config) + (not rollouts(config) or config.anchor > 0)
         tokens = config.batch_size * (self.prompt + stories * self.story) / (config.learners or 1)
         tokens /= config.gradient_accumulation
-        most = self.memory.pass_tokens if most == "auto" else most or tokens
+        most = self.memory.pass_tokens if given == "auto" else given or tokens
         return max(min(tokens, most), self.prompt + self.story)
 
     @property
@@ -80,7 +82,8 @@ class Footprint:
     def peak(self) -> float:
         """On the fullest card, or else on one machine that runs every worker."""
         memory, config = self.memory, self.memory.config
-        learner = memory.learner + (self.passes if config.actors else max(self.passes, self.cache))
+        own_cache = 0 if config.actors else self.cache
+        learner = memory.learner + (sum if memory.keeps_cache else max)((self.passes, own_cache))
         actor = memory.actor + self.cache
         if not memory.card:
             workers = (config.learners or 1) * learner + (config.actors or 0) * actor

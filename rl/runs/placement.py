@@ -44,9 +44,10 @@ def place_run(config: Config, batch_is_open: bool = False) -> Placement:
 def place_on_cards(config: Config) -> Placement:
     """For a dry run: on as many imagined GPUs as the learners ask for."""
     node = Node(torch.get_num_threads() + (config.learners or 0) + (config.actors or 0))
-    cards = (config.learners or 1) * (config.learner_gpus or 1)
-    cards += (config.actors or 0) * (config.actor_gpus or 0)
-    return place_growing([replace(node, gpus=math.ceil(cards))], [], _request(config))
+    shares = (config.learners or 1) * (config.learner_gpus or 1)
+    shares += (config.actors or 0) * (config.actor_gpus or 0)
+    cards = max(config.learners or 1, math.ceil(shares))
+    return place_growing([replace(node, gpus=cards)], [], _request(config))
 
 
 def largest_card(config: Config) -> float:

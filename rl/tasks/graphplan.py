@@ -59,7 +59,8 @@ class GraphPlanTask(StoryTask):
         if config.planner.encoder:
             load_encoder(config.planner.encoder)
         if config.writer.steps != 0:
-            cls.build_model(config, Manifest(kind="graphplan", input="title", length=1))
+            with torch.device("meta"):
+                cls.build_model(config, Manifest(kind="graphplan", input="title", length=1))
         return check_objective(config, has_stories, lacking=("order", *OF_EVENTS))
 
     @classmethod

@@ -12,7 +12,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from basics.migrations import migrated_weights
+from planners.models.bart import is_bart
 from planners.models.lora import fuse_adapter
+from planners.models.packing import is_packable
 from planners.models.precision import find_dtype, train_in
 from rl.algorithms.losses import Loss
 from rl.config import Config
@@ -77,6 +79,7 @@ class Learner:
         if config.zero != 3:  # It fetches a weight only when that weight's own layer is called.
             fuse_adapter(model)
         self.most_tokens = self._most_tokens(model)
+        self.shares_prompts = all(is_packable(own) or is_bart(own) for own in model.children())
         self.module = ModelWrapper(model).train(config.dropout)
         if config.activation_checkpointing:
             recompute_layers(self.module)
@@ -109,7 +112,9 @@ class Learner:
         summed = self.learners.sum(torch.tensor([*own.values()], device=self.device))
         counts = dict(zip(own, summed.tolist(), strict=True))
         self.optimizer.begin_step(rate)
-        passes = micro_batches(examples, self.most_tokens, self.config, self.learners)
+        passes = micro_batches(
+            examples, self.most_tokens, self.shares_prompts, self.config, self.learners
+        )
         losses, found = [], defaultdict(list)
         for number, own_examples in enumerate(passes, start=1):
             self._begin_pass(is_last := number == len(passes))

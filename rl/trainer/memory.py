@@ -46,15 +46,29 @@ class Memory:
         # A pass keeps a copy in 16 bits of each matrix that is not held so.
         casts = 2 * (size.matrices - narrow + size.head) * self.is_mixed
         held = (4 * size.weights - 2 * narrow) / weights + casts + size.trained * each_trained
-        shared = 0 if zero == 3 else 4 * (size.weights - size.trained) - 2 * narrow
-        inside = 0 if self.config.actors else max(self.actor - PROCESS_BYTES - shared, self._copies)
-        return PROCESS_BYTES + held + inside
+        if not self.config.actors:  # Its own worker shares the weights that are frozen.
+            shared = 0 if zero == 3 else 4 * (size.weights - size.trained) - 2 * narrow
+            held += max(self._working - shared, 0) + self._copies + self._server
+        return PROCESS_BYTES + held
 
     @property
     def actor(self) -> float:
-        weights = 4 * self.size.weights - 2 * self.size.matrices * self.is_mixed
-        has_server = self.config.engine == "vllm" and self.config.needs_reference
-        return (PROCESS_BYTES + weights) * (1 + has_server) + self._copies
+        is_idle = self.card and self._server and not self.config.needs_reference
+        return PROCESS_BYTES + (0 if is_idle else self._working) + self._copies + self._server
+
+    @property
+    def _working(self) -> float:
+        """A worker's weights."""
+        return 4 * self.size.weights - 2 * self.size.matrices * self.is_mixed
+
+    @property
+    def _server(self) -> float:
+        return (PROCESS_BYTES + self._working) * (self.config.engine == "vllm")
+
+    @property
+    def keeps_cache(self) -> bool:
+        """Whether the cache takes its own memory, and not what the passes have just let go."""
+        return bool(self.config.actors or self._server)
 
     @property
     def _copies(self) -> float:
@@ -71,7 +85,7 @@ class Memory:
         kept = size.activations * (3 if self.is_mixed else 4) + scores
         if self.config.activation_checkpointing:  # Each layer's input, and two whole layers.
             kept = 4 * size.layers * size.width + 2 * kept / size.layers
-        return kept + 8 * size.logits
+        return kept + 8 * size.logits * (self.config.zero == 3 or not size.has_frozen_head)
 
     @property
     def per_cached_token(self) -> int:
@@ -92,7 +106,7 @@ class Memory:
         """What the workers on one card leave of it, divided equally among them."""
         learners, actors = self.neighbours(of_actor)
         left = (self.card or 0) - learners * self.learner - actors * self.actor
-        return left / (learners + actors)
+        return left / (learners + actors + (self.keeps_cache and not self.config.actors))
 
     def neighbours(self, of_actor: bool) -> tuple[int, int]:
         """How many learners and actors there are on a learner's card, or on an actor's."""

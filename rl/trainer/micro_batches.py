@@ -15,9 +15,17 @@ class _Piece(NamedTuple):
     trajectories: Example
     tokens: int
 
+    @property
+    def is_idle(self) -> bool:
+        return all(each.is_idle for each in self.trajectories)
+
 
 def micro_batches(
-    examples: Sequence[Example], most_tokens: int | None, config: Config, learners: LearnerGroup
+    examples: Sequence[Example],
+    most_tokens: int | None,
+    shares_prompts: bool,
+    config: Config,
+    learners: LearnerGroup,
 ) -> list[Sequence[Example]]:
     """Under ZeRO every learner must make the same number of passes, whatever its shard."""
     count = config.gradient_accumulation
@@ -26,10 +34,10 @@ def micro_batches(
         return [examples[part] for part in even_slices(len(examples), count)]
     # Attention pads a micro-batch's rows, so like lengths go together.
     ordered = sorted(examples, key=tokens_read, reverse=True)
-    pieces = [piece for example in ordered for piece in _pieces(example, config.zero == 3)]
-    needed, idle = [], []
-    for piece in pieces:
-        (idle if all(each.is_idle for each in piece.trajectories) else needed).append(piece)
+    pieces = [piece for example in ordered for piece in _pieces(example, config, shares_prompts)]
+    needed, idle = ([own for own in pieces if own.is_idle == wanted] for wanted in (False, True))
+    if idle and not any(each.term == POLICY for piece in needed for each in piece.trajectories):
+        needed.append(idle.pop())  # Every learner must report the policy's metrics.
     count = max(count, learners.most(len(token_slices([p.tokens for p in needed], most_tokens))))
     count = min(count, -learners.most(-len(pieces)))
     needed += idle[: max(0, count - len(needed))]
@@ -37,20 +45,18 @@ def micro_batches(
     return [[piece.trajectories for piece in needed[part]] for part in parts]
 
 
-def _pieces(example: Example, needs_same_calls: bool) -> list[_Piece]:
-    """The real trajectories, and each sample's. ZeRO-3 cannot have passes of different kinds."""
+def _pieces(example: Example, config: Config, shares_prompts: bool) -> list[_Piece]:
+    """The real trajectories, and each sample's."""
     real = [each for each in example if each.term != POLICY]
-    if real and needs_same_calls:
-        return [_Piece(example, tokens_read(example))]
     parts: list[list[Trajectory]] = [real] if real else []
     sampled = example[len(real) :]
     for each in sampled:
         if each.part == sampled[0].part:
             parts.append([])
         parts[-1].append(each)
-    # Each is charged for a share of the prompt, which its neighbours in the pass read with it.
     alone = list(map(tokens_read, parts))
-    return [
-        _Piece(part, own * tokens_read(example) // sum(alone))
-        for part, own in zip(parts, alone, strict=True)
-    ]
+    total = tokens_read(example) if shares_prompts else sum(alone)
+    if real and config.zero >= 2:  # Then the learners' passes must all reach the same weights.
+        return [_Piece(example, total)]
+    # Each is charged for a share of the prompt, which its neighbours in the pass read with it.
+    return [_Piece(part, own * total // sum(alone)) for part, own in zip(parts, alone, strict=True)]

@@ -88,6 +88,7 @@ def test_replies_end_as_our_decoders_do_and_the_rest_is_refused(stand_in, chat_f
         ({"lora": {"rank": 0}}, "lora.rank"),
         ({"lora": {"rank": 600}}, "at most 512"),
         ({"format": "lines", "max_tokens": None}, "format=chat"),
+        ({"precision": "fp32"}, "precision=fp32"),
         ({}, "ANALEPSIS_VLLM"),
     ],
 )

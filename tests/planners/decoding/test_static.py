@@ -73,13 +73,13 @@ def test_it_samples_what_the_usual_decoder_does(model, stories, temperature):
         assert ours.log_probs == pytest.approx(usual.log_probs, abs=1e-4)
 
 
-def test_it_runs_only_as_many_rows_at_once_as_its_room_holds(model, stories, monkeypatch):
-    asked, rows, whole = inputs(model, stories, temperature=1), [], static._decode
-    expected = static.decode(model.sketch_model, model.actions, asked)
-    monkeypatch.setattr(static, "_decode", lambda *a: rows.append(len(a[2])) or whole(*a))
-    longest = max(len(each.source) + static._most_tokens(each) for each in asked)
+def test_only_as_many_rows_run_at_once_as_have_room(model, stories, monkeypatch):
+    asked, rows, add = inputs(model, stories, temperature=1), [], Batch.add
+    expected = decode(model.sketch_model, model.actions, asked)
+    monkeypatch.setattr(Batch, "add", lambda *a: rows.append(len(a[1])) or add(*a))
+    longest = max(len(each.source) + static.most_tokens(each) for each in asked)
     room = 2.5 * longest * 4 * cache_numbers(model.sketch_model)
-    found = static.decode(model.sketch_model, model.actions, asked, room)
+    found = decode(model.sketch_model, model.actions, asked, room=room)
     assert rows == [2, 2] and [o.tokens for o in found] == [o.tokens for o in expected]
 
 

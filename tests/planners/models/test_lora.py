@@ -13,6 +13,7 @@ from planners.models.inference import for_decoding
 from planners.models.lora import has_adapter
 from planners.models.manifest import Manifest
 from planners.writer import Writer
+from rl.api import train
 from rl.runs.folder import Run
 from rl.runs.launch import launch
 from rl.runs.options import LaunchOptions
@@ -135,3 +136,11 @@ def test_an_adapter_outlives_the_run_whose_model_it_adapts(run, quick, few, tmp_
     expected = api.load(adapted).write("Ann ran.", **SHORT)
     shutil.rmtree(whole)
     assert api.load(adapted).write("Ann ran.", **SHORT) == expected
+
+
+@pytest.mark.parametrize("rank", [None, 0])
+def test_a_run_goes_on_from_an_adapter_that_has_new_tokens(quick, tmp_path, rank):
+    settings = quick | {"steps": 1, "objective": "supervised"}
+    first = train(out=tmp_path / "first", lora={"rank": 2}, **settings)
+    second = train(out=tmp_path / "second", init=first, lora={"rank": rank}, **settings)
+    assert (second / "model/story/adapter_config.json").exists() == (rank is None)

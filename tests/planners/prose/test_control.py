@@ -63,7 +63,14 @@ def test_one_pass_is_shown_as_it_comes(generate, endpoint, monkeypatch):
 
 def test_a_local_models_reply_is_shown_by_the_token(analepsis, chat_folder, monkeypatch):
     asked, seen, show = (
-        ("generate", chat_folder, "Go.", "--seed=1", "--max-tokens=9"),
+        (
+            "generate",
+            chat_folder,
+            "Go.",
+            "--sentence=“Hi,”  he said.",
+            "--seed=1",
+            "--max-tokens=9",
+        ),
         [],
         Printer.on_text,
     )

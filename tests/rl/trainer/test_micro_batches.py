@@ -6,12 +6,16 @@ import torch
 from basics.batches import token_slices
 from planners.models.manifest import PLAIN, Manifest
 from planners.models.size import ModelSize
+from planners.sequences import Output
 from planners.writer import Writer
+from rl.config import configure
 from rl.rewards.passed import by_name
 from rl.trainer.deepspeed_learner import DeepSpeedLearner
+from rl.trainer.learner_group import LearnerGroup
 from rl.trainer.loss import loss
 from rl.trainer.memory import Memory
-from rl.trainer.trajectory import tokens_read
+from rl.trainer.micro_batches import micro_batches
+from rl.trainer.trajectory import POLICY, Trajectory, tokens_read
 from stories.prompt import Prompt
 from tests.rl.stages import (
     batch_of,
@@ -106,3 +110,13 @@ def test_a_group_is_divided_and_samples_with_no_advantage_are_not_read(chat_fold
 
 def test_examples_that_need_no_tokens_are_divided_too():
     assert token_slices([0] * 4, 10, 4) == [slice(n, n + 1) for n in range(4)]
+
+
+def test_a_learner_whose_samples_are_all_idle_still_reads_one():
+    output = Output([1], [2, 3], [0, 0])
+    example = [
+        Trajectory.real("story", output),
+        *[Trajectory("story", output, POLICY, torch.zeros(2))] * 4,
+    ]
+    [[real, sampled]] = micro_batches([example], 99, True, configure(), LearnerGroup())
+    assert [each.term for each in (*real, *sampled)] == ["story", POLICY]
