@@ -16,7 +16,8 @@ OUTLINE = ["Ann finds a key", "Flashback: Her father buried the key", "Ann opens
 
 
 def test_an_untrained_chat_model_gives_whole_sentences_of_the_right_length():
-    story = package.load(SMALL).write("The key", outline=OUTLINE, words=90, seed=0, tries=4)
+    model = package.load(SMALL, precision="fp32")  # In int8, each kind of CPU has its own story.
+    story = model.write("The key", outline=OUTLINE, words=90, seed=0, tries=4)
     assert 63 <= len(story.text.split()) <= 117 and re.search(r"""[.!?]["']?$""", story.text)
     assert sorted(set(story.tells)) == [1, 2, 3] and story.sentences == split(story.text)
     assert len(set(story.sentences)) == len(story.sentences)
