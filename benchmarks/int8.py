@@ -18,7 +18,6 @@ from planners.decoding.runners import model_runner
 from planners.models.inference import optimise
 from planners.models.types import Network
 from planners.sequences import Output
-from stories.story import Sketch
 
 STORIES, AT_ONCE = 200, 10
 
@@ -50,7 +49,8 @@ def main() -> None:
     given = parser.parse_args()
     materials = Materials(given.data, given.model)
     model, stories = materials.model().cpu(), materials.stories[:STORIES]
-    sketches = [model.sketch_output(story, Sketch.blank(story.sketch.order)) for story in stories]
+    drafts = (model.format.blank(model.format.prompt_for(story)) for story in stories)
+    sketches = list(map(model.format.sketch_output, drafts))
     told = [model.format.story_output(story) for story in stories]
     figures = {
         "sketch": perplexities(model.sketch_model, sketches),

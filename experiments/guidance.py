@@ -14,11 +14,11 @@ from basics.terminal import run_command
 from experiments.figures import Table, mean_figure, paired
 from experiments.options import common_options, open_corpus
 from experiments.work import Work
-from planners.bpot.pipeline import TEMPERATURE
 from planners.evaluation import EvaluationOptions, Evaluator, Outcome, outcome_metrics
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
 from planners.models.manifest import Manifest, find_model
+from planners.pipeline import TEMPERATURE
 from stories.metrics.measures import figures_of
 from stories.metrics.overlap import rouge_l
 from stories.story import Story
@@ -33,7 +33,7 @@ def run(model: Path, planner: Path, stories: list[Story], work: Work) -> Table:
     for name, graph in {"guided": guide, "unguided": None}.items():
         options = EvaluationOptions(temperature=TEMPERATURE, graph=graph, decoding="paper")
         evaluator = Evaluator(model, Manifest.read(model, kind="bpot"), options)
-        evaluator.model.ready(evaluator.pipeline.device, "auto")
+        evaluator.pipeline.model.ready(evaluator.pipeline.device, "auto")
         outcomes = [
             outcome
             for number, batch in enumerate(batches(stories, AT_ONCE))

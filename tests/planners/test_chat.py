@@ -31,8 +31,8 @@ def test_a_plain_folder_writes_what_transformers_does(chat_folder, messages):
 
 @pytest.mark.slow
 def test_a_hub_model_keeps_its_line_breaks_and_stops_at_its_own_end_token():
-    asked = [{"role": "user", "content": "Write a haiku about rain."}]
-    story = api.load(INSTRUCT, precision="fp32").write(asked, temperature=0)
+    asked = [{"role": "user", "content": "List three fruits, one on each line."}]
+    story = api.load(INSTRUCT, precision="fp32").write(asked, temperature=0, max_tokens=200)
     assert story.text == plain_reply(INSTRUCT, asked, 200)
     assert "\n" in story.text and story.finish_reason == "stop"
 
