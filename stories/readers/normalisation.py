@@ -53,9 +53,13 @@ _GLUED_STOP = re.compile(
 )
 
 
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text)
+
+
 def normalise(text: str) -> str:
     """The text in NFC, with straight quotes and nothing invisible. Line breaks are kept."""
-    text = _INVISIBLE.sub("", text)
+    text = visible(text)
     if text.isascii():
         return text
     return unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text).translate(_QUOTES))

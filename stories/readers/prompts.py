@@ -13,6 +13,7 @@ from stories.readers.chats import as_prompt
 from stories.readers.columns import ReadOptions, parse_columns
 from stories.readers.formats import read_records
 from stories.readers.limits import STORY_CHARACTERS
+from stories.readers.normalisation import visible
 from stories.readers.outlines import outline_in, words_in
 from stories.readers.records import NO_TEXT, BadRecord, FoundPrompt, RawRecord, Skipped
 from stories.readers.text_files import TextFile
@@ -23,7 +24,7 @@ def to_prompt(record: RawRecord) -> FoundPrompt | Skipped:
     fields, columns = record.fields, columns_of(record)
     id, title, text = (_storable(scalar_text(fields.get(k))) for k in ("id", "title", "prompt"))
     prompt = as_prompt(_storable(fields.get("prompt")))
-    prompt = prompt or Prompt(text=text or title, kind="prompt" if text else "title")
+    prompt = prompt or Prompt(text=visible(text or title), kind="prompt" if text else "title")
     size = len(prompt.text) + len(str(prompt.messages))
     STORY_CHARACTERS.check(size, f"{record.file}, line {record.line}")
     try:
@@ -60,7 +61,7 @@ def read_inputs(path: Path, columns: str | None = None) -> Sequence[Prompt | str
     if not (columns or binary_tables.is_workbook(path) or binary_tables.is_arrow(path)):
         file = TextFile(path)
         if not (json_files.is_json(file) or delimited.has_header(file, options)):
-            return [text.strip() for _, text in file.lines() if text.strip()]
+            return [own for _, text in file.lines() if (own := visible(text).strip())]
     return list(_prompts(path, options))
 
 

@@ -89,3 +89,10 @@ def test_inputs_are_lines_unless_a_header_names_them_and_no_row_is_lost(tmp_path
     rows_of(tmp_path, {"prompt": "A cat."}, {"prompt": ""})
     with pytest.raises(UserError, match="line 2: The prompt is empty"):
         read_inputs(tmp_path / "a.jsonl")
+
+
+@pytest.mark.parametrize(("name", "header"), [("prompts.csv", "prompt\n"), ("prompts.txt", "")])
+def test_a_prompt_loses_terminal_colours_and_keeps_its_own_spelling(tmp_path, name, header):
+    (file := tmp_path / name).write_text(f"{header}\x1b[32mTell of Zoë’s café.\x1b[0m\n")
+    [found] = read_inputs(file, None)
+    assert getattr(found, "text", found) == "Tell of Zoë’s café."
