@@ -20,7 +20,7 @@ from stories.story import Message
 MODEL, RANK, RATE = "HuggingFaceTB/SmolLM2-135M-Instruct", 8, 1e-6
 PROMPTS, SAMPLES, MAX_TOKENS, TEMPERATURE, KL = 4, 8, 256, 0.8, 0.04
 TRL_ROWS = 8
-"""In one pass. TRL is slower with 4, and its memory grows by a gigabyte with each."""
+"""In one pass, which is a whole group. Its memory grows by a gigabyte with each."""
 
 
 class Job(NamedTuple):
