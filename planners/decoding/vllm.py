@@ -170,7 +170,8 @@ class VllmEngine:
 
     def _failure(self, what: str) -> Failure:
         print(log := self._log.read_text(errors="replace").strip(), file=sys.stderr)
-        return Failure(f"vLLM {what}. {log.rpartition(chr(10))[2]}")
+        last = log.rpartition("\n")[2]
+        return Failure(f"vLLM {what}. {last}")
 
 
 def _unsupported(input: DecoderInput) -> str | None:

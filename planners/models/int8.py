@@ -17,6 +17,7 @@ from transformers.pytorch_utils import Conv1D
 from planners.models import kernels
 from planners.models.bart import Bart, is_bart, projections
 from planners.models.copies import with_layers
+from planners.models.kernels import MOST_ACTIVATION
 from planners.models.packing import is_packable
 from planners.models.precision import compute_in, has_experts
 from planners.models.types import Network
@@ -27,7 +28,7 @@ MOST_WEIGHT = 63
 """Without VNNI, two products are added in 16 bits, which full-range weights would overflow."""
 MOST_ROTATED_WEIGHT = 100
 """Rotated values are bell-shaped, so two that are large enough to overflow almost never meet."""
-MOST_ACTIVATION, ZERO = 127, 128
+ZERO = 128
 FEW_ROWS = 5
 """Up to this many, a library takes longer to arrange the weights than to multiply by them."""
 

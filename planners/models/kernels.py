@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy import float32, ndarray
 
+MOST_ACTIVATION = 127
 ROTATION = 64
 """How many values a rotation mixes."""
 
@@ -54,7 +55,7 @@ def small_product(values: ndarray, weights: ndarray, scales: ndarray, bias: ndar
     """A whole int8 layer for a few rows, which wait only for the weights to be read."""
     whole, by_row = np.empty(values.shape, np.int8), np.empty(len(values), float32)
     for row in range(len(values)):
-        by_row[row] = _round(_rotated(values[row]), 127, whole[row])
+        by_row[row] = _round(_rotated(values[row]), MOST_ACTIVATION, whole[row])
     product, quarter = np.empty((len(values), len(weights)), np.int32), -(-len(weights) // 4)
     for first in numba.prange(quarter):  # Four streams from memory are faster than one.
         a, last = int(np.int64(first)), len(weights) - 1
