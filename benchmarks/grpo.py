@@ -44,7 +44,7 @@ def grpo(materials: Materials) -> Result:
     found = {}
     for kl in (0, KL):
         job = Job(kl, 1 + materials.runs)
-        theirs, their_peak = in_own_process(trl_steps, job)
+        theirs, their_peak = in_own_process(trl_steps, job, allocator=True)
         for ray in (False, True):
             ours, peak = in_own_process(our_steps, job, ray=ray)
             found[f"kl={kl} ray={ray}"] = result(

@@ -60,13 +60,19 @@ def flops(network: Network, outputs: Sequence[Output]) -> int:
 
 @contextmanager
 def peak_memory(own: bool = True) -> Iterator[Callable[[], float]]:
-    """Yields a reader of the most gigabytes resident in this process and its children together."""
-    me, done, seen = psutil.Process(), threading.Event(), [0]
+    """Yields a reader of the most gigabytes resident in this process and its children together.
+
+    A page that several of them share counts once.
+    """
+    me, done, seen, highest = psutil.Process(), threading.Event(), [0], [0]
 
     def look() -> None:
         with suppress(psutil.Error):
             processes = [me] * own + me.children(recursive=True)
-            seen.append(sum(each.memory_info().rss for each in processes))
+            # Dividing up the shared pages is slow, so it is done only at a new height.
+            if (height := sum(each.memory_info().rss for each in processes)) > 1.01 * highest[0]:
+                seen.append(sum(each.memory_full_info().pss for each in processes))
+                highest[0] = height
 
     def watch() -> None:
         while not done.wait(0.25):
@@ -82,14 +88,16 @@ def peak_memory(own: bool = True) -> Iterator[Callable[[], float]]:
         watcher.join()
 
 
-def in_own_process(work: Callable[..., Any], *given: Any, **options: Any) -> tuple[Any, float]:
+def in_own_process(
+    work: Callable[..., Any], *given: Any, allocator: bool = False, **options: Any
+) -> tuple[Any, float]:
     """What the work returns, and the most gigabytes that its processes held together.
 
-    It runs as from a user's shell, without the allocator's settings that `run.py` has.
+    It runs as from a user's shell, or with the `allocator` settings of our Ray workers.
     """
     plain = {name: value for name, value in os.environ.items() if name not in ALLOCATOR}
     with (
-        patch.dict(os.environ, plain, clear=True),
+        patch.dict(os.environ, plain | (ALLOCATOR if allocator else {}), clear=True),
         ProcessPoolExecutor(1, get_context("spawn")) as pool,
         peak_memory(own=False) as memory,
     ):

@@ -1,7 +1,7 @@
 """Evaluating a model on real stories: what it writes for each, and the metrics over them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from basics.batches import batches
+from basics.batches import batches, token_slices
 from basics.errors import UserError
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
@@ -19,6 +19,7 @@ from planners.models.manifest import Decoding, Manifest
 from planners.pipeline import Candidate
 from planners.request import MAX_LENGTH, MAX_TEXT, GenerationRequest
 from planners.scoring import score
+from planners.sequences import Output
 from planners.writer import Writer
 from stories.annotation import order_of
 from stories.metrics.intervals import Distinct, Metric, Summed, Values, mean, share
@@ -28,6 +29,7 @@ from stories.prompt import Prompt, Row
 from stories.story import Sketch, Story, heading
 from stories.words import verbs_used
 
+PASS_TOKENS = 1024
 AUTHORS_BATCH = 10
 """`ppl_by_batch` averages the perplexities of batches of this many stories."""
 
@@ -84,9 +86,15 @@ class Evaluator:
         sketches = [plan if isinstance(plan, Sketch) else Sketch.blank([]) for _, plan in results]
         found = order_of(story.sentences for story in told)
 
-        outcomes = []
+        real = [
+            model.format.story_output(prompt, sketch if model.format.plans else None)
+            for (_, prompt, _), sketch in zip(usable, sketches, strict=True)
+            if prompt.story
+        ]
+        losses, outcomes = _losses(model, real), []
         for place, (row, prompt, _) in enumerate(usable):
-            story, first, gold, loss = told[place], prompt.first, prompt.story, None
+            story, first, gold = told[place], prompt.first, prompt.story
+            loss = next(losses) if gold else None
             sentences = story.sentences[first:]
             verbs, other_verbs = (
                 [event.verb for event in sketch.events[first:] if event]
@@ -101,8 +109,6 @@ class Evaluator:
                 story=story,
                 real=gold and Story(prompt=heading(story) or None, sentences=gold.sentences),
             )
-            if gold:
-                loss = _loss(model, prompt, sketches[place] if model.format.plans else None)
             by_chance = verbs_used(other_verbs, sentences) if len(usable) > 1 else ()
             outcomes.append(Outcome(row, written, loss, by_chance, is_cut=gold not in (None, row)))
         return outcomes
@@ -165,8 +171,9 @@ class GraphPlanEvaluator:
         cued = lexicon.for_writer(gold, phrases)
         # An opening that stands in for a title is given, so it counts for nothing.
         first, kept = int(not heading(gold) and len(phrases) > 1), writer.format.fitting(cued)
+        real_start = Prompt.of(cued.beginning(kept or 1), "title")
         loss = (
-            _loss(writer, Prompt.of(cued.beginning(kept), "title"), None, first) if kept else None
+            next(_losses(writer, [writer.format.story_output(real_start)], first)) if kept else None
         )
         text, reference = (" ".join(each.sentences[first:]) for each in (story, gold))
         real = Story(title=story.title, sentences=gold.sentences)
@@ -174,10 +181,14 @@ class GraphPlanEvaluator:
         return replace(outcome, written=written, loss=loss, is_cut=kept < len(phrases))
 
 
-def _loss(model: Writer, prompt: Prompt, plan: Sketch | None, first: int = 0) -> tuple[float, int]:
-    return score(model.story_model, [model.format.story_output(prompt, plan)]).text_loss(
-        model.actions, first
-    )
+def _losses(
+    model: Writer, outputs: Sequence[Output], first: int = 0
+) -> Iterator[tuple[float, int]]:
+    sizes = [len(output.source) + len(output.tokens) for output in outputs]
+    for few in token_slices(sizes, PASS_TOKENS) if outputs else ():
+        scores = score(model.story_model, outputs[few])
+        for own in scores.split([1] * len(scores.outputs)):
+            yield own.text_loss(model.actions, first)
 
 
 EVALUATORS = {"bpot": Evaluator, "graphplan": GraphPlanEvaluator}

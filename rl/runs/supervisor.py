@@ -4,6 +4,7 @@ Ray Train's own retries would repeat a user's error too, and could not place the
 cluster that has changed.
 """
 
+import gc
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -15,11 +16,13 @@ from basics.terminal import say, warn
 from cluster.capacity import await_room
 from cluster.home import Home
 from cluster.placement import Placement
+from planners.critic.model import load_critic
 from rl.runs.assembly import learn, learn_on_ray
 from rl.runs.monitor import monitor
 from rl.runs.placement import place_run_again
 from rl.runs.signals import graceful_stop
 from rl.runs.spec import RunSpec
+from stories.alignment import load_aligner
 
 MAX_RESTARTS = 5
 """A run fails once it has lost learners this many times with no checkpoint in between."""
@@ -61,6 +64,9 @@ def _supervise_on_ray(spec: RunSpec, first: Placement) -> None:
     from cluster.checks import check_gpu_nodes
     from cluster.training import NoRoom, WorkerLost, run_workers
 
+    for loader in (load_critic, load_aligner):  # From here on, only the workers need any network.
+        loader.cache_clear()
+    gc.collect()
     run, placement, restarts = spec.run, first, 0
     while not run.logger.is_asked_to_stop():
         start = run.rewind()

@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import fmean, median_low
 from typing import Any, Self
 
+import torch
+
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import say, warn
@@ -173,7 +175,8 @@ class StoryTask(Task):
     @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
         manifest = _manifest(config, corpus)
-        task = cls.build(config, manifest, corpus, run.joinpath)
+        with torch.device("meta"):  # Only its format is needed here.
+            task = cls.build(config, manifest, corpus, run.joinpath)
         config = config.with_steps(math.ceil(config.epochs * len(task.epochs) / config.batch_size))
         config = config.where_unset(input=manifest.input, eta=usual_eta(config))
         if unusable := sum(not task.model.format.can_learn(row) for row in corpus.train):

@@ -13,7 +13,7 @@ from planners.models.size import ModelSize
 from rl.config import Config
 
 FEWEST_TOKENS, MOST_TOKENS = 1024, 32768
-CPU_PASS_BYTES = 3e9
+CPU_PASS_BYTES = 2e9
 """What a laptop can spare."""
 USED_SHARE = 0.7
 """Of the memory that a GPU has left. The rest is for the allocator's gaps and for our errors."""
