@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from stories.story import Story
 
 FOLDER = Path(__file__).parent
-NAME, PROSE = "prose-sample", FOLDER / "prose"
-"""Longer model-written stories with their outlines, and the name that stands for them."""
+PROSE, OUTLINES = FOLDER / "prose", FOLDER / "outlines"
+NAMED = {"prose-sample": PROSE, "outline-sample": OUTLINES}
+"""Longer model-written stories with their outlines, by the names that stand for them."""
 
 
 def or_named(place: Path) -> Path:
-    return PROSE if str(place) == NAME and not place.exists() else place
+    return place if place.exists() else NAMED.get(str(place), place)
 
 
 def files() -> list[Path]:
