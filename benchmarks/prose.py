@@ -1,16 +1,14 @@
 """Prose in one pass against Ollama, and the wait for a first word against `transformers`."""
 
 import json
-import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -23,6 +21,7 @@ from transformers.utils import cached_file
 from basics.errors import UserError
 from benchmarks.materials import Materials, briefs
 from benchmarks.measuring import Result, result
+from benchmarks.ollama import serving
 from planners.formats.briefs import Brief, for_story
 from planners.loading import load
 from stories.prompt import Prompt
@@ -97,36 +96,9 @@ def _first_byte(arguments: list[str]) -> float:
 
 @contextmanager
 def _ollama() -> Iterator[httpx2.Client]:
-    """A server of our own on loopback, which has the model in 8 bits as `peer`."""
-    if not shutil.which("ollama"):
-        raise UserError("The prose benchmark's peer is missing: install Ollama.")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host = f"127.0.0.1:{free.getsockname()[1]}"
-    with (
-        tempfile.TemporaryDirectory() as home,
-        httpx2.Client(base_url=f"http://{host}", timeout=None, trust_env=False) as client,
-    ):
-        own = {"HOME": home, "OLLAMA_MODELS": home, "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
-        own |= {"OLLAMA_NUM_PARALLEL": str(MANY), "OLLAMA_CONTEXT_LENGTH": "512"}
-        quiet = {
-            "env": os.environ | own,
-            "stdout": subprocess.DEVNULL,
-            "stderr": subprocess.DEVNULL,
-        }
-        shutil.copytree(Path(cached_file(MODEL, "config.json")).parent, Path(home, "weights"))
-        Path(home, "Modelfile").write_text("FROM ./weights\n")
-        with subprocess.Popen(["ollama", "serve"], **quiet) as server:
-            try:
-                while server.poll() is None and not _answers(client):
-                    time.sleep(0.2)
-                create = ["ollama", "create", "peer", "--quantize", "q8_0"]
-                subprocess.run(create, cwd=home, check=True, **quiet)
-                yield client
-            finally:
-                server.terminate()
-
-
-def _answers(client: httpx2.Client) -> bool:
-    with suppress(httpx2.TransportError):
-        return client.get("/").is_success
-    return False
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(Path(cached_file(MODEL, "config.json")).parent, Path(folder, "weights"))
+        Path(folder, "Modelfile").write_text("FROM ./weights\n")
+        settings = {"OLLAMA_NUM_PARALLEL": str(MANY), "OLLAMA_CONTEXT_LENGTH": "512"}
+        with serving(Path(folder), "peer", settings, "--quantize", "q8_0") as client:
+            yield client
