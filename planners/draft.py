@@ -37,6 +37,8 @@ class Draft:
     """Without this, only the plan is made."""
     max_tokens: int | None = None
     """For a chat model's reply. Unset: what its context has room for."""
+    events: int = 0
+    """If this is set, a chat model first plans an outline of this many."""
 
     # The learner can score none of the following, so rollouts go without them.
     banned_words: Sequence[str] = ()

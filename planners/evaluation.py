@@ -11,6 +11,7 @@ import torch
 
 from basics.batches import batches, token_slices
 from basics.errors import UserError
+from planners.formats.briefs import REPLY_TOKENS
 from planners.graphplan.lexicon import title_of
 from planners.graphplan.pipeline import GraphPlan
 from planners.loading import load_writer
@@ -132,7 +133,7 @@ class Evaluator:
             format.is_free and not manifest.words
         ):  # A reply that loops would fill the whole context.
             real = 2 * len(prompt.story.text.split()) if prompt.story else 0
-            options["max_tokens"] = max(manifest.config.get("max_tokens", 512), real)
+            options["max_tokens"] = max(manifest.config.get("max_tokens") or REPLY_TOKENS, real)
         request = GenerationRequest.parse(manifest.request_kind, asked, plan, False, **options)
         [[(request, own)]] = self.pipeline.prepare([request])
         return prompt, [Candidate(request, own and replace(own, vary_verbs=not self.is_papers))]

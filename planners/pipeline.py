@@ -186,7 +186,7 @@ def draft_of(request: GenerationRequest, prompt: Prompt, plan: Sketch, **more: A
     )
     given, banned = [request.text] * prompt.first + request.sentences, request.banned_words
     how = planning, None if request.plan_only else writing, request.max_tokens
-    return Draft(prompt, plan, given, request.seed, *how, banned, **more)
+    return Draft(prompt, plan, given, request.seed, *how, banned_words=banned, **more)
 
 
 def _is_one(text: object) -> bool:

@@ -15,7 +15,7 @@ from planners.draft import SKETCH, STORY
 from planners.formats import FORMATS
 from planners.models.backbones import add_markup, is_causal, load_backbone, save_backbone
 from planners.models.inference import optimise_for_serving
-from planners.models.manifest import Manifest, is_plain
+from planners.models.manifest import Manifest
 from planners.models.types import Network, Tokenizer
 from planners.scoring import Scores, score
 from planners.sequences import Output
@@ -46,8 +46,7 @@ class Writer(nn.Module):
     @classmethod
     def load(cls, folder: Path, manifest: Manifest) -> Self:
         """A network that both plans and writes is stored once, as the story's."""
-        own = folder if is_plain(folder) else folder / manifest.story_folder
-        is_chat = manifest.prompt_format == "chat"
+        own, is_chat = manifest.story_network(folder), manifest.prompt_format == "chat"
         story_model, tokenizer = load_backbone(str(own.absolute()), as_stored=is_chat)
         sketch_model = story_model
         if manifest.plan != "none" and ((folder / SKETCH).exists() or not is_causal(story_model)):
@@ -71,7 +70,7 @@ class Writer(nn.Module):
         self.manifest.describing(self.story_model).write(folder)
 
     def network(self, part: str) -> Network:
-        return self.sketch_model if part == SKETCH else self.story_model
+        return self.sketch_model if part == SKETCH and self.format.plans else self.story_model
 
     @property
     def networks(self) -> tuple[str, ...]:

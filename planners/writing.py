@@ -24,7 +24,12 @@ ROOM_FOR_FIRST = 4
 
 
 def plan_then_write(format: Format, engine: Engine, drafts: Sequence[Draft]) -> list[Sample]:
-    samples = _best_plans(format, engine, drafts)
+    samples, drafts = _best_plans(format, engine, drafts), list(drafts)
+    if unplanned := {number: draft for number, draft in enumerate(drafts) if draft.events}:
+        outputs = engine.generate(SKETCH, [sketch_input(format, d) for d in unplanned.values()])
+        for (number, draft), output in zip(unplanned.items(), outputs, strict=True):
+            prompt = draft.prompt.model_copy(update={"outline": format.read_outline(draft, output)})
+            drafts[number], samples[number].outputs[SKETCH] = replace(draft, prompt=prompt), output
     planned = {}
     for number, (draft, sample) in enumerate(zip(drafts, samples, strict=True)):
         if draft.listener:

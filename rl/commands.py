@@ -93,7 +93,7 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")] = Path("runs/demo"),
     seed: int = 0,
 ) -> None:
-    """Improve the bundled model with ten minutes of RL, and compare it before and after."""
+    """Teach a small chat model to follow outlines in ten minutes, and show what changed."""
     from rl.demo import run_demo
 
     run_demo(out, seed)

@@ -23,6 +23,10 @@ from planners.models.settings import LoraSettings
 from rl.defaults import our_key, with_defaults
 
 BUNDLED_REWARDS = (
+    "outline",
+    "transport",
+    "sense",
+    "clean",
     "critic",
     "order",
     "faithful",
@@ -34,6 +38,8 @@ BUNDLED_REWARDS = (
 )
 OF_EVENTS = ("graph", "likelihood")
 """These judge the sketch and not the words, so only the planner answers for them."""
+OF_OUTLINES = ("outline", "transport", "graph")
+"""With any of these, a chat model writes from an outline, and plans one where none is given."""
 NEED_STORIES = ("length", "likelihood")
 _SECRET = re.compile(
     r"""['"](?:(?:[\w-]*(?:api|openai|secret|access|auth|bearer|hf)[_-]?)?(?:key|token)"""
@@ -113,7 +119,7 @@ class Config(Section):
     """`None` is settled when a run starts, from the data and the cluster."""
 
     data: str | None = None
-    """A prepared folder or a raw corpus. Unset: the bundled sample."""
+    """A prepared folder or a raw corpus. Unset: the bundled sample of five-sentence stories."""
     columns: str | None = None
     """Settles an ambiguous raw table, as `prepare --columns` does."""
     max_words: int | None = Field(None, ge=1)
@@ -166,6 +172,8 @@ class Config(Section):
     """Stories with a flashback are repeated until they make up this share."""
     prompt_share: float = Field(0.25, ge=0, le=1)
     """Under `input=any`, the chance that a story is learned from its prompt or title."""
+    one_pass_share: float = Field(0.2, ge=0, le=0.9)
+    """The chance that a story with an outline is learned in one pass, not passage by passage."""
     shorten: float = Field(0.0, ge=0, le=1)
     """The chance that a story is cut short at a random sentence, to teach other lengths."""
     reveal: float = Field(0.1, ge=0, le=1)
@@ -181,8 +189,9 @@ class Config(Section):
     """The seconds that a reward may take for one batch, after which the run saves and stops."""
     critic: str | None = None
     """The critic behind the `critic` reward: a bundled one's name, or a file."""
-    reward: Literal["ot", "sentence", "story"] = "ot"
-    """How the sentences' rewards are assigned to events."""
+    reward: Literal["ot", "position", "sentence", "story"] = "ot"
+    """How credit passes between events and sentences: by the transport plan, by equal parts of
+    prose, from each event of a sketch to its own sentence, or from all to all."""
     warmup: Annotated[int, Field(ge=0)] | Annotated[float, Field(gt=0, lt=1)] | None = None
     """Purely supervised steps to start with, or their share of all steps. Unset: 3/4 for
     `policy_gradient`, and for `grpo` with neither `init` nor a chat model; else 0."""
@@ -196,8 +205,9 @@ class Config(Section):
     """The temperature of those samples."""
     story_temperature: float | None = Field(None, gt=0)
     """The temperature of the stories that `grpo` writes from them. Unset: `temperature`."""
-    max_tokens: int = Field(512, ge=1)
-    """The longest reply that a chat model writes in training."""
+    max_tokens: int | None = Field(None, ge=1)
+    """The longest reply that a chat model writes in training. Unset: 512, or for an outline
+    enough for half as many words again as were asked for."""
     gamma: float = Field(0.5, ge=0, le=1)
     """The discount on later events' rewards; 0 credits an event with its own alone."""
     anchor: float = Field(1.0, ge=0)
@@ -208,7 +218,8 @@ class Config(Section):
     beta: float = Field(0.7, gt=0)
     """β, the width of the cost's RBF kernel."""
     eta: float | None = Field(None, ge=0)
-    """η, the weight of the OT loss. Unset: 2.5 with the paper's OT reward, else 0."""
+    """η, the weight of the plan's total cost: a loss for sketches, and a reward for prose. Unset:
+    2.5 with the paper's OT reward, else 0."""
     solver: Literal["ipot", "sinkhorn", "emd"] = "ipot"
     """What finds the transport plan; the last two are POT's."""
     ot_step: float = Field(0.25, gt=0)
@@ -306,7 +317,18 @@ class Config(Section):
     def reward_entries(self) -> list[RewardEntry]:
         """Of entries with one name, the last counts."""
         graph = [RewardEntry(name="graph")] if self.graph else []
-        return [*{e.key: e for e in (*graph, *(self.rewards or ()), *self.extra_rewards)}.values()]
+        entries = [*graph, *(self.rewards or ()), *self.extra_rewards]
+        if self.eta and self.format == "chat" and any(e.name in OF_OUTLINES for e in entries):
+            entries.append(RewardEntry(name="transport", weight=self.eta))
+        return [*{entry.key: entry for entry in entries}.values()]
+
+    @property
+    def follows_outlines(self) -> bool:
+        return self.format == "chat" and any(e.name in OF_OUTLINES for e in self.reward_entries)
+
+    def is_by_event(self, entry: RewardEntry) -> bool:
+        """Whether a reward has a value for each event of an outline, and not for each sentence."""
+        return self.format == "chat" and entry.name in ("outline", "graph")
 
     @property
     def needs_reference(self) -> bool:

@@ -10,6 +10,7 @@ from planners.draft import SKETCH, STORY
 from rl.algorithms.advantages import (
     above_mean,
     assign_credit,
+    event_shares,
     group_advantages,
     leave_one_out_advantages,
     loss_weights,
@@ -27,17 +28,35 @@ def with_credit(groups: Sequence[Group], config: Config) -> list[Group]:
     elif config.objective == "policy_gradient":
         found = [_policy_gradient(group, config) for group in groups]
     else:
-        found = [(_free if config.format == "chat" else _grpo)(group, config) for group in groups]
+        found = [(_prose if config.format == "chat" else _grpo)(group, config) for group in groups]
     return [replace(group, advantages=own) for group, own in zip(groups, found, strict=True)]
 
 
-def _free(group: Group, config: Config) -> dict[str, Tensor]:
-    """Free prose has no place that its samples share, so a sentence is set against all others."""
-    total = torch.zeros(group.mask.shape)
+def _prose(group: Group, config: Config) -> dict[str, Tensor]:
+    """The samples of a group share their outline's events, but none of their sentences.
+
+    So each event has a baseline of its own, and the plan carries its advantage to the sentences
+    that told it. If the model planned the events, the plan carries the sentences' advantages back.
+    """
+    coupling, is_planned = group.coupling, SKETCH in group.samples[0].outputs
+    of_sentences, of_story = torch.zeros(group.mask.shape), torch.zeros(group.size, 1)
+    of_events, of_outline = torch.zeros(2, *(coupling or group).mask.shape)
     for entry in config.reward_entries:
-        by_sentence, of_story = group.rewards[entry.key]
-        total += entry.weight * (above_mean(by_sentence) + above_mean(of_story)[:, None])
-    return {STORY: total}
+        values, whole = group.rewards[entry.key]
+        of_story += entry.weight * above_mean(whole)[:, None]
+        if not config.is_by_event(entry):
+            of_sentences += entry.weight * above_mean(values)
+        else:
+            total = of_outline if entry.name in OF_EVENTS else of_events
+            total += entry.weight * above_mean(values, by_place=not is_planned)
+    if not coupling:
+        return {STORY: of_sentences + of_story}
+    shares = event_shares(config.reward, coupling.plan, coupling.mask, group.words)
+    of_sentences += (of_events[:, None] @ shares)[:, 0]
+    of_outline += assign_credit("ot", of_sentences, shares, coupling.mask)
+    return {STORY: of_sentences + of_story} | (
+        {SKETCH: of_outline + of_story} if is_planned else {}
+    )
 
 
 def _grpo(group: Group, config: Config) -> dict[str, Tensor]:

@@ -123,8 +123,10 @@ def _by_command(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("pretraining.",), kind == "bpot" and not first, cause
     yield ("pretraining.mask",), tasks in ("order", "autoregressive"), f"{tasks} does no infilling"
     yield ("columns", "max_words"), start.is_prepared, "the data is prepared already"
-    of_stories = (*_OF_STORIES, "reveal", "generated_share", "anchor", "warmup", "eta")
-    yield of_stories, not start.has_stories, "it needs real stories, and the data has only prompts"
+    of_stories = (*_OF_STORIES, "one_pass_share", "reveal", "generated_share", "anchor", "warmup")
+    why = "it needs real stories, and the data has only prompts"
+    yield of_stories, not start.has_stories, why
+    yield ("eta",), not start.has_stories and config.format != "chat", why
     yield ("epochs",), config.steps, f"steps={config.steps} sets the length, unless it is null"
 
 
@@ -136,11 +138,11 @@ def _by_networks(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("format",), start.is_causal is False, "an encoder-decoder has a format of its own"
     is_chat, may_chat = config.format == "chat", config.format is None and start.is_causal is None
     yield ("plan", "gamma"), is_chat, "a chat model writes with no plan, unless format=lines"
-    yield ("max_tokens",), not (is_chat or may_chat), "only format=chat uses it"
+    yield ("max_tokens", "one_pass_share"), not (is_chat or may_chat), "only format=chat uses it"
     yield ("mask_unit",), start.is_causal, "a causal model reads no blanks"
     takes_one = not start.takes_any if config.input is None else config.input != "any"
     yield ("prompt_share",), takes_one, "it needs input=any"
-    of_plans = ("share_network", "mask_unit", "reveal", "generated_share", "eta", "best_by")
+    of_plans = ("share_network", "mask_unit", "reveal", "generated_share", "best_by")
     yield of_plans, config.plan == "none", "plan=none has no sketch model"
     of_adapter = ("lora.alpha", "lora.dropout", "lora.targets")
     yield of_adapter, start.adapter, "the adapter of init keeps its own settings"
@@ -176,14 +178,17 @@ def _by_rewards(config: Config, kind: Kind, start: Start) -> Iterator[Rule]:
     yield ("lambda",), kind == "bpot" and not samples, why
     yield ("lambda",), kind == "bpot" and not config.graph, "it needs graph=MODEL"
     yield ("lambda",), weights.get("graph") == 0, "the graph reward's weight is 0"
-    yield ("eta", "reward"), not plans, "no sketch is planned"
-    uses_transport = has_own or (plans and (config.uses_ot_reward or config.eta))
+    follows = config.follows_outlines
+    why = "no sketch is planned, and outline is not among the rewards"
+    yield ("eta", "reward"), not (plans or follows), why
+    yield TRANSPORT_KEYS[1:], follows, "the plan for prose is exact"
+    uses_transport = has_own or follows or (plans and (config.uses_ot_reward or config.eta))
     yield TRANSPORT_KEYS, not uses_transport, "neither the OT reward nor the OT loss is in use"
     yield ("ot_step", "ot_iterations"), config.solver == "emd", "solver=emd is exact"
     yield ("ot_iterations",), config.solver == "sinkhorn", "solver=sinkhorn runs until it converges"
     reads_losses = has_own or "likelihood" in weights
     yield ("sentence_loss",), is_grpo and not reads_losses, "likelihood is not among the rewards"
-    is_overruled = is_grpo and not plans and config.story_temperature
+    is_overruled = is_grpo and not (plans or follows) and config.story_temperature
     yield ("temperature",), is_overruled, "only stories are sampled, at story_temperature"
     warms_up = (
         not (config.init or config.format == "chat") if config.warmup is None else config.warmup

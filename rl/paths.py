@@ -31,7 +31,9 @@ def absolute(config: Config) -> Config:
             return place
         if key == "init" and not path.exists() and (BUNDLED / place).is_dir():
             return place
-        is_path = key in PATHS or is_plain(path) or path.is_file()
+        is_path = (
+            key in PATHS or is_plain(path) or (path / "config.json").is_file() or path.is_file()
+        )
         return as_uri(place) or (path.resolve() if is_path else place)
 
     return _mapped(config, settle)
@@ -67,7 +69,8 @@ def fetched(config: Config, home: Home) -> Config:
 
 def as_given(config: Config) -> Config:
     """For storing: copies are named by what they were copied from."""
-    return _mapped(config, lambda _, at: sample.NAME if at == str(sample.PROSE) else origin(at))
+    names = {str(folder): name for name, folder in sample.NAMED.items()}
+    return _mapped(config, lambda _, at: names.get(at) or origin(at))
 
 
 def _mapped(config: Config, change: Callable[[str, str], object]) -> Config:

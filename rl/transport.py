@@ -1,5 +1,6 @@
 """Optimal transport between events and sentences, batched over ragged problems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor
 
 from rl.config import Config
-from stories.alignment.plan import rbf_cost
+from stories.alignment import Alignment
+from stories.alignment.plan import covering_plan, rbf_cost
 
 Solver = Literal["ipot", "sinkhorn", "emd"]
 
@@ -42,15 +44,26 @@ def ipot(
 
 @dataclass(frozen=True)
 class Coupling:
-    """How each story's events map to its sentences. `cost` and `plan` are [story, n, n]."""
+    """How events map to sentences. `cost` and `plan` are [story, event, sentence]."""
 
     cost: Tensor
     plan: Tensor
     mask: Tensor
-    """[story, n]: the events, and so the sentences, that take part."""
+    """[story, event]: those that take part. A sketch's are also its sentences."""
+
+    @classmethod
+    def of_prose(cls, alignments: Sequence[Alignment], beta: float) -> Self:
+        """An event that was not told must still have sentences, for its blame to land on."""
+        plans = [
+            each.plan if each.plan.sum(1).min() > 0.9 else covering_plan(each.problem, beta)
+            for each in alignments
+        ]
+        costs = [rbf_cost(a.problem.events, a.problem.sentences, beta) for a in alignments]
+        masks = [torch.ones(len(plan), dtype=torch.bool) for plan in plans]
+        return cls(*(pad([each[None] for each in own]) for own in (costs, plans, masks)))
 
     def diagnostics(self) -> dict[str, Tensor]:
-        """For each story, the figures that show whether the plan says anything.
+        """For each sketch, the figures that show whether the plan says anything.
 
         The entropy is 0 where each event maps to one sentence, and 1 where the plan is flat. The
         diagonal is the mass that maps events to their own sentences.
@@ -98,3 +111,12 @@ class Transport:
                 found = ot.sinkhorn(*masses, problem, reg=self.step, method="sinkhorn_log")
             plan[kept[:, None] & kept] = torch.as_tensor(found).to(plan).flatten()
         return plans
+
+
+def pad(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors [sample, ...] that differ in their other sizes, with zeros in the gaps."""
+    rows = [row for tensor in tensors for row in tensor]
+    joined = rows[0].new_zeros(len(rows), *map(max, zip(*(row.shape for row in rows), strict=True)))
+    for place, row in zip(joined, rows, strict=True):
+        place[tuple(map(slice, row.shape))] = row
+    return joined

@@ -10,14 +10,16 @@ from stories.prompt import Row
 from stories.story import Story
 
 FEWEST_SENTENCES, FEWEST_WORDS = 6, 60
-"""A shorter story needs no outline: it is little more than one."""
+"""A shorter story is little more than an outline, so it gets one only on request."""
 
 R = TypeVar("R", bound=Row)
 Summariser = Callable[[Sequence[Story]], list[str]]
 """Says in one sentence what happens in each of these passages."""
 
 
-def with_outlines(stories: Sequence[Story], summarise: Summariser | None) -> list[Story]:
+def with_outlines(
+    stories: Sequence[Story], summarise: Summariser | None, however_short: bool = False
+) -> list[Story]:
     """A given outline is aligned with its story. Without `summarise`, no other is made."""
     done = list(stories)
     if given := [at for at, story in enumerate(done) if story.outline and not story.tells]:
@@ -25,7 +27,7 @@ def with_outlines(stories: Sequence[Story], summarise: Summariser | None) -> lis
 
         for at, plan in zip(given, load_aligner().plans([done[at] for at in given]), strict=True):
             done[at] = done[at].model_copy(update={"tells": (plan.argmax(0) + 1).tolist()})
-    divided = {at: _passages(story) for at, story in enumerate(done) if _lacks_outline(story)}
+    divided = {at: _passages(s) for at, s in enumerate(done) if _lacks_outline(s, however_short)}
     if not (summarise and divided):
         return done
     events = iter(summarise([done[at].part(*own) for at, all in divided.items() for own in all]))
@@ -66,16 +68,16 @@ def main_events(passages: Sequence[Story]) -> list[str]:
     return list(map(main_event, passages))
 
 
-def _lacks_outline(story: Story) -> bool:
+def _lacks_outline(story: Story, however_short: bool) -> bool:
     """A chat is left as it is, since it already says how its story is asked for."""
     is_prose = len(story.sentences) >= FEWEST_SENTENCES and len(story.text.split()) >= FEWEST_WORDS
-    return is_prose and not (story.outline or story.messages)
+    return (is_prose or however_short) and not (story.outline or story.messages)
 
 
 def _passages(story: Story) -> list[tuple[int, int]]:
     """Parts of about equal length, which start at a paragraph where one is near."""
     before = list(accumulate(len(sentence.split()) for sentence in story.sentences))
-    count = min(usual_events(before[-1]), len(before) // 2)
+    count = min(usual_events(before[-1]), len(before) // 2) or 1
     size, is_break = before[-1] / count, story.paragraph_starts
     cuts = {
         1 + min(range(len(is_break)), key=lambda j: abs(before[j] / size - n) - 0.4 * is_break[j])

@@ -61,15 +61,20 @@ def verbs_used(verbs: Iterable[str], sentences: Sequence[str]) -> list[bool]:
 def tells(sentence: str, event: Event) -> bool:
     """Whether a sentence has an event's verb, negated or not as planned, and its object."""
     own, verb = words(sentence), main_verb(event.verb)
-    roots = list(map(_root, own))
-    places = [at for at, root in enumerate(roots) if verb and root == _root(verb)]
+    found = roots(sentence)
+    places = [at for at, root in enumerate(found) if verb and root == _root(verb)]
     is_negated = not _NEGATIONS.isdisjoint(words(f"{event.verb} {event.arg1}"))
     if is_negated and _NEGATIONS.isdisjoint(own):
         return False
     if not is_negated:
         places = [at for at in places if _NEGATIONS.isdisjoint(own[max(0, at - 2) : at])]
-    things = [_root(w) in roots for w in words(event.arg1) if w not in _FUNCTION_WORDS] or [True]
+    things = [_root(w) in found for w in words(event.arg1) if w not in _FUNCTION_WORDS] or [True]
     return bool(places or not verb) and (things[-1] or 2 * sum(things) > len(things))
+
+
+def roots(text: str) -> list[str]:
+    """Its words without their endings, so that another tense is the same word."""
+    return list(map(_root, words(text)))
 
 
 def content_roots(text: str) -> set[str]:

@@ -69,6 +69,9 @@ def run_sweep(
         new = {k: v for k, v in arguments.items() if k not in OWN_KEYS and stored.get(k) != v}
         if not state.planner_model:
             prompts = first_prompts(config, Run(folder), gathered)
+            if training_trials.follows_outlines(config, state.builds_graph, prompts):
+                state = _for_prose(earlier, given, space, only)
+                config = downloaded(configure(state.settings))
             config = training_trials.check_settings(config, new, state.builds_graph, prompts)
             search_space.refuse_useless_keys(state.space, config.as_dict())
         elif idle := new.keys() - {"data", "columns", "max_words", "lambda", "seed", "ray"}:
@@ -133,15 +136,34 @@ def _earlier_state(sweep: SweepFolder, resume: bool) -> SweepState | None:
     return SweepState.read(sweep.folder) if resume else None
 
 
-def _requested_state(
+def _for_prose(
     earlier: SweepState | None, given: dict[str, Any], space_file: Path | None, only: str | None
 ) -> SweepState:
+    """Titles alone cannot build a graph, so λ is swept only if one is given."""
+    has_lambda = given.get("graph") or "lambda" in (only or "")
+    default = {k: own for k, own in search_space.FOR_PROSE.items() if k != "lambda" or has_lambda}
+    if (state := _requested_state(earlier, given, space_file, only, default)).builds_graph:
+        raise UserError(
+            "lambda acts on the outlines that a chat model plans. It needs graph=MODEL, from "
+            "`analepsis graphplan`, and data that has titles alone."
+        )
+    return state
+
+
+def _requested_state(
+    earlier: SweepState | None,
+    given: dict[str, Any],
+    space_file: Path | None,
+    only: str | None,
+    default: search_space.SearchSpace | None = None,
+) -> SweepState:
     """The state of a new sweep, or that of the earlier one with the changes that are allowed."""
-    own = {key: given.pop(key) for key in OWN_KEYS if key in given}
-    given = (earlier.settings if earlier else {}) | given
+    own = {key: given[key] for key in OWN_KEYS if key in given}
+    given = (earlier.settings if earlier else {}) | {k: given[k] for k in given if k not in own}
     if not (earlier or own.get("planner_model")):
         given = default_recipe(given) | given
-    default = search_space.FOR_GRPO if given["objective"] == "grpo" else search_space.DEFAULT
+    usual = search_space.FOR_GRPO if given["objective"] == "grpo" else search_space.DEFAULT
+    default = default or usual
     if model := str(own.get("planner_model") or ""):
         own["planner_model"] = as_uri(model) or str(find_model(model).resolve())
         built = Manifest.read(find_model(local(model)), kind="graphplan").config

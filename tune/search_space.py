@@ -40,6 +40,7 @@ FOR_GRPO: SearchSpace = DEFAULT | {
     "eta": Range(low=0.0, high=0.5),  # At the paper's 2.5, the OT loss drowns out the rewards.
     "kl": Range(low=0.002, high=0.2, log=True),
 }
+FOR_PROSE: SearchSpace = DEFAULT | {"eta": Range(low=0.0, high=2.0)}
 
 SHARED = (
     "critic",

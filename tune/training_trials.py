@@ -32,19 +32,25 @@ from tune.state import RungResult
 from tune.tuner import TrialSpec
 
 DEFAULT_STEPS = 100
-CRITIC = "valid/reward/critic"
+RANKING = {False: ("critic",), True: ("outline", "sense")}
+"""The rewards whose sum ranks trials of `grpo`, by whether those follow outlines."""
 PROCESS_BYTES, BACKBONE_BYTES = 1.5e9, 1.2e9
+
+
+def follows_outlines(config: Config, builds_graph: bool, prompts: Sequence[Prompt]) -> bool:
+    config = config.model_copy(update={"graph": None}) if builds_graph else config
+    return TASKS["bpot"].check(config, prompts).follows_outlines
 
 
 def check_settings(
     config: Config, arguments: Mapping[str, Any], builds_graph: bool, prompts: Sequence[Prompt]
 ) -> Config:
-    """Returns the settings with their `format`, and with no warm-up if there are no stories."""
+    """Returns the settings with those that a trial would change, so that each rung resumes it."""
     asked, has_stories = config, prompts[0].story is not None
     if builds_graph:
         others = [entry for entry in config.reward_entries if entry.name != "graph"]
         config = config.model_copy(update={"graph": None, "rewards": None, "extra_rewards": others})
-    config = TASKS["bpot"].check(config, has_stories)
+    config = TASKS["bpot"].check(config, prompts)
     # A sweep's warm-up comes on top of `steps`, its critic ranks the trials, and it builds a graph.
     own = ("warmup", "critic" if config.objective == "grpo" else "", "planner" * builds_graph)
     given = {key: value for key, value in arguments.items() if key.partition(".")[0] not in own}
@@ -56,7 +62,8 @@ def check_settings(
     check_arguments(given, config.model_copy(update=swept), "bpot", bool(arguments), has_stories)
     # The GPUs are the trials', and a model that was loaded here would stay on one.
     try_rewards(config.model_copy(update={"device": "cpu"}), prompts)
-    return asked.model_copy(update={"format": config.format, "warmup": config.warmup})
+    settled = ("format", "plan", "warmup", "anchor", "eta", *["rewards"] * config.follows_outlines)
+    return asked.model_copy(update={key: getattr(config, key) for key in settled})
 
 
 def check_placement(config: Config) -> None:
@@ -126,27 +133,29 @@ def _advance(shared: dict[str, Any], cwd: Path, folder: Path, own: Point, step: 
     run = Run(folder)
     with chdir(cwd):  # A user's reward may be imported from where the command was given.
         leave_private_home()
-        _train("bpot", run, with_critic_reward(shared | own), until=step)
+        _train("bpot", run, with_ranking_rewards(shared | own), until=step)
     if not run.checkpoints.best_merit():
         raise Failure("No validation gave a finite perplexity.")
     best = Manifest.read(run.model).metrics
-    metrics = {
-        name: best[name] for name in (CRITIC, "valid/ppl", "valid/faithfulness") if name in best
-    }
-    merit = run.checkpoints.best_merit()
-    # A swept key may weigh a trial's rewards, so their sum cannot rank the trials.
-    score = best[CRITIC] + 100 * sum(merit[:-1]) if CRITIC in best else score_of(merit)
+    ranking = [f"valid/reward/{name}" for name in RANKING[run.config().follows_outlines]]
+    shown, merit = (*ranking, "valid/ppl", "valid/faithfulness"), run.checkpoints.best_merit()
+    metrics = {name: best[name] for name in shown if name in best}
+    if ranking[0] not in best:
+        return RungResult(step=step, score=score_of(merit), metrics=metrics)
+    # A swept key may weigh a trial's rewards, so its own total cannot rank it.
+    score = sum(map(best.__getitem__, ranking)) + 100 * sum(merit[:-1])
     return RungResult(step=step, score=score, metrics=metrics)
 
 
-def with_critic_reward(settings: dict[str, Any]) -> dict[str, Any]:
-    """The critic ranks trials of `grpo`. If it is not one of their rewards, it gets weight 0."""
+def with_ranking_rewards(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that rank the trials of `grpo` get weight 0, unless they are among their rewards."""
     config = configure(settings)
-    names = [entry.name for entry in config.reward_entries]
-    if config.objective != "grpo" or config.rewards is None or "critic" in names:
+    if config.objective != "grpo" or config.rewards is None:
         return settings
-    extra = [*config.as_dict()["extra_rewards"], {"name": "critic", "weight": 0}]
-    return settings | {"extra_rewards": extra}
+    keys = [entry.key for entry in config.reward_entries]
+    lacking = [name for name in RANKING[config.follows_outlines] if name not in keys]
+    extra = [*config.as_dict()["extra_rewards"], *({"name": k, "weight": 0} for k in lacking)]
+    return settings | {"extra_rewards": extra} if lacking else settings
 
 
 def score_of(merit: tuple[float, ...]) -> float:

@@ -29,7 +29,7 @@ def features(sentences: Sequence[str], readings: Sequence[Reading]) -> tuple[lis
     rows = []
     for at, reading in enumerate(readings):
         before = slice(max(0, at - REMEMBERED), at)
-        row = _likelihood(reading, readings[before]) | _repeats(said[at], said[before])
+        row = _likelihood(reading, readings[before]) | repeats(said[at], said[before])
         is_last = at == len(readings) - 1
         row["ending"] = max(float(reading.in_story.ending), -8) + 3 if is_last else 0.0
         row["shortness"] = max(0, SHORT - len(said[at]))
@@ -57,7 +57,7 @@ def _likelihood(reading: Reading, earlier: Sequence[Reading]) -> dict[str, float
     return {name: float(value.mean()) for name, value in values.items()}
 
 
-def _repeats(said: list[str], earlier: list[list[str]]) -> dict[str, float]:
+def repeats(said: list[str], earlier: list[list[str]]) -> dict[str, float]:
     def repeated(n: int, own: Sequence[str], before: Sequence[Sequence[str]]) -> float:
         """The share of the n-grams that came before, in this sentence or in another."""
         seen, grams = {gram for each in before for gram in ngrams(each, n)}, ngrams(own, n)

@@ -1,15 +1,30 @@
 """What a writer is told. Training and generation both take their words from here."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from stories.outline import action, is_flashback
+from basics.errors import UserError
+from stories.outline import (
+    LIST_MARK,
+    MAX_EVENT_CHARACTERS,
+    MAX_EVENTS,
+    action,
+    is_flashback,
+    parse_outline,
+    usual_words,
+)
 from stories.prompt import Prompt
-from stories.story import Message
+from stories.story import Message, identity
 
 NEARBY = 8
 """Of a long outline, a passage's prompt shows this many events before its own, and after it."""
+EVENT_WORDS = 30
+"""The room that a writer has for each event that it plans."""
+REPLY_TOKENS = 512
+"""The room for a reply whose length is left open."""
 
 
 class Cue(NamedTuple):
@@ -53,6 +68,18 @@ def for_outline(brief: Brief, events: int, flashbacks: Sequence[int]) -> list[Me
     return _chat(brief, asked)
 
 
+def listed_events(reply: str, is_cut: bool = False) -> list[str]:
+    """The distinct events in an answer to `for_outline`."""
+    lines = [line.replace("**", "").rstrip() for line in reply.splitlines()]
+    items = [line[:MAX_EVENT_CHARACTERS] for line in lines[: -1 if is_cut else None]]
+    items = [line for line in items if LIST_MARK.match(line) and len(re.findall(r"\w+", line)) > 2]
+    events = []
+    for item in items[:MAX_EVENTS]:
+        with suppress(UserError):  # It may be only a label.
+            events.append(action(parse_outline([item])[0]).strip())
+    return list({identity(event): event for event in events}.values())
+
+
 def for_story(brief: Brief) -> list[Message]:
     back = " Tell a flashback as the past." * any(map(is_flashback, brief.outline))
     asked = (
@@ -86,6 +113,19 @@ def for_summary(passage: str) -> list[Message]:
 
 def numbered(outline: Sequence[str], first: int = 1) -> str:
     return "\n".join(f"{number}. {event}" for number, event in enumerate(outline, first))
+
+
+def tokens_for(words: float) -> int:
+    return round(1.4 * words) + 20
+
+
+def room_for(prompt: Prompt) -> int:
+    """The most tokens that a reply gets in training."""
+    return tokens_for(1.5 * words) if (words := words_for(prompt)) else REPLY_TOKENS
+
+
+def words_for(prompt: Prompt) -> int | None:
+    return prompt.words or (usual_words(len(prompt.outline)) if prompt.outline else None)
 
 
 def _asked(outline: Sequence[str], cue: Cue) -> str:

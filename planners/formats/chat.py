@@ -4,7 +4,8 @@ import random
 import re
 from bisect import bisect
 from dataclasses import replace
-from itertools import accumulate, zip_longest
+from itertools import accumulate, pairwise, zip_longest
+from operator import add
 
 import torch
 from jinja2 import TemplateError
@@ -12,16 +13,24 @@ from jinja2 import TemplateError
 from basics.errors import UserError
 from planners.constraints import Actions, Span
 from planners.draft import Draft
-from planners.formats.briefs import Brief, for_story
+from planners.formats.briefs import (
+    EVENT_WORDS,
+    Brief,
+    for_outline,
+    for_story,
+    listed_events,
+    tokens_for,
+    words_for,
+)
 from planners.formats.format import Format, Layout
 from planners.formats.lessons import lesson
 from planners.models.manifest import Manifest
 from planners.models.types import Network, Tokenizer
 from planners.sequences import Output
-from stories.outline import usual_words
+from stories.outline import MAX_EVENT_CHARACTERS
 from stories.prompt import Prompt, Row
 from stories.sentences import split
-from stories.story import Message, Sketch, Story, heading, letters
+from stories.story import Message, Sketch, Story, heading, letters, squeeze
 
 INSTRUCTIONS = {"prompt": "{}", "title": 'Write a story called "{}".', "opening": "Write a story."}
 """What the user says for each kind of input. An opening is the start of the reply."""
@@ -40,16 +49,28 @@ class ChatFormat(Format):
             )
         special = map(tokenizer.convert_ids_to_tokens, self.vocabulary.reserved)
         self._special = re.compile("|".join(map(re.escape, special)))
-        turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": REPLY}]
-        after = self._encode(self._render(turns, asks=False).partition(REPLY)[2].lstrip())
         self._tried: set[tuple[str, ...]] = {()}
-        own = network.generation_config.eos_token_id
-        ends = [token for token in after[:1] if token in self.vocabulary.reserved]
-        ends += [tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
-        self._ends = [token for token in dict.fromkeys(ends) if token is not None]
+        self._render([{"role": "user", "content": "Go."}])
+        self._ends = end_tokens(tokenizer, network.generation_config.eos_token_id)
 
     def actions(self, size: int, device: torch.device) -> Actions:
         return Actions.free(self.vocabulary, self._ends, size, device)
+
+    def sketch_layout(self, draft: Draft, sketch: Sketch | None = None) -> Layout:
+        asked = Prompt(text="", messages=for_outline(Brief.of(draft.prompt, 0), draft.events, []))
+        most = tokens_for(EVENT_WORDS * draft.events)
+        return self.story_layout(replace(draft, prompt=asked, max_tokens=most))
+
+    def read_outline(self, draft: Draft, output: Output) -> list[str]:
+        """A reply that lists nothing leaves the prompt itself as the one event."""
+        lines, pieces = self._reply(output).split("\n"), self.vocabulary.pieces
+        events = listed_events("\n".join(lines), bool(output.cut))[: draft.events]
+        events = events or [squeeze(draft.prompt.text)[:MAX_EVENT_CHARACTERS]]
+        reached = [len(listed_events("\n".join(lines[: at + 1]))) for at in range(len(lines))]
+        breaks = ("".join(pieces[t : t + 1]).count("\n") for t in output.tokens[:-1])
+        counts = (reached[min(line, len(lines) - 1)] for line in accumulate(breaks, initial=0))
+        output.segments = [min(max(count, 1), len(events)) - 1 for count in counts]
+        return events
 
     def story_layout(self, draft: Draft) -> Layout:
         """The plan has one place beyond the given sentences, unless they are the whole story."""
@@ -68,12 +89,12 @@ class ChatFormat(Format):
             source, [Span(self._ends[0], 0, rest if is_whole else None, "reply", most)], room
         )
 
-    def lesson(self, prompt: Prompt, plan: Sketch | None, seed: int) -> Output:
+    def lesson(self, prompt: Prompt, plan: Sketch | None, seed: int, one_pass: float) -> Output:
         if prompt.outline:
-            output = self._conversation(lesson(prompt, random.Random(seed)))
+            output = self._conversation(lesson(prompt, random.Random(seed), one_pass))
             if len(output.source) + len(output.tokens) <= self.positions:
                 return output
-        return super().lesson(prompt, plan, seed)
+        return super().lesson(prompt, plan, seed, one_pass)
 
     def _conversation(self, turns: list[Message]) -> Output:
         """Each reply is learned, with its end token. What the user says between them is read."""
@@ -99,12 +120,19 @@ class ChatFormat(Format):
     def read_story(self, draft: Draft, sentences: list[str], output: Output) -> Story:
         given, pieces = list(filter(None, draft.sentences)), self.vocabulary.pieces
         starts = list(accumulate(len(letters(each)) for each in sentences[len(given) : -1]))
-        ends = accumulate(len(letters("".join(pieces[t : t + 1]))) for t in output.tokens)
-        output.segments = [len(given) + bisect(starts, end - 1) for end in ends]
+        texts = ["".join(pieces[token : token + 1]) for token in output.tokens]
+        ends = accumulate(len(letters(text)) for text in texts)
+        # A mark that follows a space, as an opening quote does, goes with the next letter.
+        opens = (
+            not letters(text) and bool(re.search(r"\s\S", before[-1:] + text))
+            for before, text in pairwise(["", *texts])
+        )
+        places = accumulate(map(add, ends, opens), max)
+        output.segments = [len(given) + bisect(starts, place - 1) for place in places]
         return Story(
             **{} if draft.prompt.first else {draft.prompt.kind: draft.prompt.text or None},
             outline=draft.prompt.outline,
-            words=draft.prompt.words,
+            words=words_for(draft.prompt) if draft.prompt.outline else None,
             sentences=sentences,
             verbatim=self.read_text(draft, output),
             finish_reason="length" if output.cut else "stop",
@@ -131,11 +159,9 @@ class ChatFormat(Format):
         text = self.vocabulary.tokenizer.decode(tokens, skip_special_tokens=True)
         return text.rstrip("\ufffd")  # The limit can fall inside a character.
 
-    def _render(self, turns: list[Message], asks: bool = True) -> str:
+    def _render(self, turns: list[Message]) -> str:
         try:
-            return self.vocabulary.tokenizer.apply_chat_template(
-                turns, tokenize=False, add_generation_prompt=asks, enable_thinking=False
-            )
+            return rendered(self.vocabulary.tokenizer, turns)
         except TemplateError as error:
             raise UserError(f"The model's chat template refuses these messages: {error}") from error
 
@@ -148,8 +174,25 @@ class ChatFormat(Format):
         return self._special.sub(lambda token: f"{token[0][:1]}\u200b{token[0][1:]}", text)
 
 
+def rendered(tokenizer: Tokenizer, turns: list[Message], asks: bool = True) -> str:
+    return tokenizer.apply_chat_template(
+        turns, tokenize=False, add_generation_prompt=asks, enable_thinking=False
+    )
+
+
+def end_tokens(tokenizer: Tokenizer, stored: int | list[int] | None) -> list[int]:
+    """The one that the template puts after a reply, and then those of the model's settings."""
+    turns = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": REPLY}]
+    after = rendered(tokenizer, turns, asks=False).partition(REPLY)[2].lstrip()
+    first = tokenizer.encode(after, add_special_tokens=False)[:1]
+    added = tokenizer.added_tokens_decoder
+    ends = [token for token in first if token in added and added[token].special]
+    ends += [tokenizer.eos_token_id, *(stored if isinstance(stored, list) else [stored])]
+    return [token for token in dict.fromkeys(ends) if token is not None]
+
+
 def asking(prompt: Prompt) -> list[Message]:
-    if prompt.outline:
-        return for_story(Brief.of(prompt, prompt.words or usual_words(len(prompt.outline))))
+    if prompt.outline and (words := words_for(prompt)):
+        return for_story(Brief.of(prompt, words))
     asked = INSTRUCTIONS[prompt.kind].format(prompt.text)
     return prompt.messages or [{"role": "user", "content": asked}]

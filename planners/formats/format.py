@@ -67,6 +67,10 @@ class Format(ABC):
     def read_events(self, output: Output) -> list[Event]:
         raise NotImplementedError
 
+    def read_outline(self, draft: Draft, output: Output) -> list[str]:
+        """For a free format. It gives the output's tokens the numbers of their events."""
+        raise NotImplementedError
+
     @abstractmethod
     def story_layout(self, draft: Draft) -> Layout:
         """The writer is told the plan, and writes a story that keeps the given sentences."""
@@ -120,8 +124,11 @@ class Format(ABC):
         """The real story's sentences, given a sketch (eq. 3)."""
         return self.story_layout(self.real(self.prompt_for(row), plan)).output()
 
-    def lesson(self, prompt: Prompt, plan: Sketch | None, seed: int) -> Output:
-        """What supervised training learns of a real story. A format may vary it by the seed."""
+    def lesson(self, prompt: Prompt, plan: Sketch | None, seed: int, one_pass: float) -> Output:
+        """What supervised training learns of a real story.
+
+        A format that can write in passages does so by the seed, but for the share of `one_pass`.
+        """
         return self.story_output(prompt, plan)
 
     def sketch_output(self, draft: Draft) -> Output:

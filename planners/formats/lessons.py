@@ -8,14 +8,14 @@ from stories.outline import flashbacks_of
 from stories.prompt import Prompt
 from stories.story import Message
 
-PLANNING, ONE_PASS = 0.1, 0.2
-"""The shares of these two lessons. The others are written in passages."""
+PLANNING = 0.1
+"""The share of lessons in which the outline itself is asked for."""
 UNTITLED = 0.4
 LONG_PASSAGE = 55
 """From this many words on, a passage may be taught in two pieces, as long ones are written."""
 
 
-def lesson(prompt: Prompt, chance: random.Random) -> list[Message]:
+def lesson(prompt: Prompt, chance: random.Random, one_pass_share: float) -> list[Message]:
     """One of the three things that a writer is asked for, with the real answer."""
     story = prompt.story
     assert story and story.outline and prompt.words
@@ -25,7 +25,7 @@ def lesson(prompt: Prompt, chance: random.Random) -> list[Message]:
         return _answered(asked, numbered(story.outline))
     if chance.random() < UNTITLED:
         brief = Brief.of(prompt.model_copy(update={"text": ""}), prompt.words)
-    if draw < PLANNING + ONE_PASS or len(story.passages) < len(story.outline):
+    if draw < PLANNING + one_pass_share or len(story.passages) < len(story.outline):
         return _answered(for_story(brief), story.text)
     turns: list[Turn] = [
         (Cue(number - 1, len(piece.split()), goes_on=bool(at)), piece)

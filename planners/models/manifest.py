@@ -80,6 +80,11 @@ class Manifest(BaseModel):
     def story_folder(self) -> str:
         return "writer" if self.kind == "graphplan" else "story"
 
+    def story_network(self, folder: Path) -> Path:
+        """A plain chat model, and the export of one, has its network in the folder itself."""
+        own = folder / self.story_folder
+        return folder if self.prompt_format == "chat" and not own.exists() else own
+
     @property
     def request_kind(self) -> str:
         return "chat" if self.prompt_format == "chat" else self.kind

@@ -6,10 +6,10 @@ from itertools import chain, islice
 
 from basics.errors import UserError
 from planners.decoding import SamplingParams
-from planners.formats.briefs import Brief, for_story
+from planners.formats.briefs import Brief, for_story, tokens_for
 from planners.pipeline import MAX_TEMPERATURE, Stream
 from planners.prose.chat_models import Ask, ChatModel, OnText
-from planners.prose.manuscript import Manuscript, tokens_for
+from planners.prose.manuscript import Manuscript
 from planners.prose.planning import planned_by, planned_by_writer
 from planners.prose.revision import standing, with_old_gaps, with_passages
 from planners.request import GenerationRequest

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
-from planners.formats.briefs import Brief, Cue, Turn, for_passage
+from planners.formats.briefs import Brief, Cue, Turn, for_passage, tokens_for
 from planners.prose.chat_models import Ask, ChatModel, OnText, Reply
 from planners.prose.tidying import is_finished, story_text
 from stories.metrics.prose import grams, is_told_as_past, repeats, share_of
@@ -194,10 +194,6 @@ class Manuscript:
             + 0.2 * abs(math.log(max(_words(text), 1) / cue.words))
         )
         return Attempt(text if own else "", faults)
-
-
-def tokens_for(words: float) -> int:
-    return round(1.4 * words) + 20
 
 
 def _words(*texts: str) -> int:

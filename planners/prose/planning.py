@@ -8,17 +8,24 @@ from typing import Any
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.draft import GREEDY
-from planners.formats.briefs import Brief, for_outline, for_summary
+from planners.formats.briefs import (
+    EVENT_WORDS,
+    Brief,
+    for_outline,
+    for_summary,
+    listed_events,
+    tokens_for,
+)
 from planners.pipeline import StoryPipeline
 from planners.prose.chat_models import Ask, ChatModel
-from planners.prose.manuscript import THINKING_TOKENS, tokens_for
+from planners.prose.manuscript import THINKING_TOKENS
 from planners.prose.tidying import story_text
 from planners.results import Plan
-from stories.outline import LIST_MARK, MAX_EVENT_CHARACTERS, action, parse_outline
+from stories.outline import parse_outline
 from stories.outlining import main_events
-from stories.story import Sketch, Story, identity
+from stories.story import Sketch, Story
 
-TRIES, EVENT_WORDS = 4, 30
+TRIES = 4
 
 
 def planned_by_writer(
@@ -39,7 +46,7 @@ def planned_by_writer(
             if len(found[at]) < count
         }
         for at, reply in zip(asks, chat.reply(list(asks.values())), strict=True):
-            events, said = _events(reply.text, reply.is_cut), reply.text
+            events, said = listed_events(reply.text, reply.is_cut), reply.text
             thinking = THINKING_TOKENS if reply.is_thought else thinking
             found[at] = max(found[at], events[: wanted[at][2]], key=len)
     for events, (_, _, count, back) in zip(found, wanted, strict=True):
@@ -74,16 +81,6 @@ def summaries(chat: ChatModel, passages: Sequence[Story]) -> list[str]:
     return [
         own[0][0] if own else event for own, event in zip(said, main_events(passages), strict=True)
     ]
-
-
-def _events(reply: str, is_cut: bool) -> list[str]:
-    lines = [line.replace("**", "").rstrip() for line in reply.splitlines()][
-        : -1 if is_cut else None
-    ]
-    items = [line[:MAX_EVENT_CHARACTERS] for line in lines if LIST_MARK.match(line)]
-    items = [line for line in items if len(line.split()) > 2][:100]
-    events = map(action, parse_outline(items) if items else ())
-    return list({identity(event): event for event in events}.values())
 
 
 def _spelled_out(phrase: str) -> str:

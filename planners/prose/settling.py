@@ -41,6 +41,7 @@ def settled(request: GenerationRequest, usual: int | None) -> GenerationRequest:
     with_flashbacks([""] * min(events, MAX_EVENTS), request.flashbacks or ())
     if not (words := request.words):
         words = usual_words(events) if outline or request.length else usual or USUAL_WORDS
+        words = max(words, 2 * FEWEST_WORDS * events * bool(request.flashbacks))
     if words < FEWEST_WORDS * events:
         raise UserError(
             f"{words} words cannot hold {events} events. Ask for at least {FEWEST_WORDS * events} "

@@ -5,6 +5,7 @@ Tensors are [sample, event] or [sample, sentence], and `mask` marks the cells th
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def assign_credit(rule: str, sentence_rewards: Tensor, plan: Tensor | None, mask: Tensor) -> Tensor:
@@ -18,6 +19,25 @@ def assign_credit(rule: str, sentence_rewards: Tensor, plan: Tensor | None, mask
         case "story":
             rewards = masked_mean(sentence_rewards, mask).expand_as(mask)
     return rewards.where(mask, 0)
+
+
+def event_shares(rule: str, plan: Tensor, events: Tensor, words: Tensor) -> Tensor:
+    """[sample, event, sentence]: how much of an event's credit each sentence of prose shares.
+
+    `events` is their mask, and `words` is each sentence's length.
+    """
+    match rule:
+        case "ot":
+            shares = plan
+        case "position":  # Each event has an equal part of the words.
+            ends = words.cumsum(1) / words.sum(1, keepdim=True) * events.sum(1, keepdim=True)
+            starts = functional.pad(ends, (1, -1))
+            parts = torch.arange(events.shape[1])[:, None]
+            inside = ends[:, None].clamp(parts, parts + 1) - starts[:, None].clamp(parts, parts + 1)
+            shares = inside / (ends - starts)[:, None]
+        case "story":
+            shares = torch.ones_like(plan)
+    return shares.where(events[:, :, None] & (words > 0)[:, None], 0)
 
 
 def group_advantages(rewards: Tensor, gamma: float, of_story: Tensor | None = None) -> Tensor:
@@ -38,9 +58,9 @@ def leave_one_out_advantages(rewards: Tensor, gamma: float) -> Tensor:
     return group_advantages(rewards, gamma) * len(rewards) / (len(rewards) - 1)
 
 
-def above_mean(values: Tensor) -> Tensor:
-    """Each value less the mean of all. One that is missing gets no advantage."""
-    return (values - values.nanmean()).nan_to_num()
+def above_mean(values: Tensor, by_place: bool = False) -> Tensor:
+    """Each value less the mean of all, or of its column. One that is missing gets no advantage."""
+    return (values - values.nanmean(0 if by_place else None)).nan_to_num()
 
 
 def neutral_where_missing(values: Tensor) -> Tensor:

@@ -36,11 +36,14 @@ def read_recipe(recipe: str | Path | None, beside: Path = Path(), depth: int = 0
 
 
 def default_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A run that names no model to start from, and no variant of BPOT, goes on from the starter."""
+    """A run that names no model to start from goes on from the starter that suits its settings."""
     if any(map(given.get, ("model", "init", "plan", "mask_unit", "pretraining.first"))):
         return {}
-    settings = read_recipe(RECIPES / "default.yaml")
-    return settings if given.get("objective", "grpo") == "grpo" else {"init": settings["init"]}
+    objective = given.get("objective", "grpo")
+    plans = objective not in ("grpo", "supervised") or given.get("format") == "lines"
+    settings = read_recipe(RECIPES / ("sketches.yaml" if plans else "default.yaml"))
+    start = {key: value for key, value in settings.items() if key in ("data", "init")}
+    return settings if objective == "grpo" else start
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -1,5 +1,12 @@
-# What `train` does if it is given no model: it teaches the starter your stories, and then does RL.
-init: starter-sft
+# What `train` does if it is given no model: it teaches the starter any stories that your data has,
+# and then does RL from their outlines.
+data: outline-sample
+init: starter-prose-sft
 objective: grpo
 warmup: 0.75
-learning_rate: 0.0003
+batch_size: 4
+learning_rate: 0.0006
+temperature: 0.7
+flashback_share: 0
+one_pass_share: 0.6  # RL writes in one pass.
+valid_size: 16

@@ -1,8 +1,14 @@
-# RL from the bundled `starter-sft` on the bundled sample, sized for two CPU cores.
-extends: starter
-steps: 12
-batch_size: 3
-learning_rate: 0.0006
+# RL from outlines alone, for a chat model that has never learned them. It suits two CPU cores.
+data: outline-sample
+max_words: 160
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+lora.rank: 8
+rewards: [outline, length, clean]
+steps: 24
+batch_size: 4
+samples: 6
+learning_rate: 0.001
+kl: 0
 anchor: 0
-validate_every: 12
-valid_size: 11
+flashback_share: 0
+validate_every: 24

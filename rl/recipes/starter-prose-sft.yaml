@@ -1,4 +1,4 @@
-# The bundled `starter-prose-sft`, once it is exported with --strength 0.5 --half.
+# The bundled `starter-prose-sft`, once it is exported with --adapter --strength 0.5 --half.
 data: prose-sample
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 lora.rank: 8

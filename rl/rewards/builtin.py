@@ -14,9 +14,11 @@ from planners.graphplan.pipeline import GraphPlan
 from rl.algorithms.advantages import assign_credit
 from rl.config import Config
 from rl.rewards.batch import RewardBatch
-from stories.annotation import order_of
+from rl.rewards.prose import clean, outline, sense, transport
+from stories.annotation import Annotator, order_of
 from stories.judge import Judge, JudgeSettings, asked_with
 from stories.metrics.intervals import ngrams
+from stories.outline import action
 from stories.story import Story, obeys
 from stories.words import verbs_used, words
 
@@ -57,13 +59,20 @@ def faithful(batch: RewardBatch) -> list[list[bool]]:
 
 
 def length(batch: RewardBatch) -> list[float]:
-    """0 if the sentences are about as long as the real story's, and -0.6 at half or at double."""
+    """0 at about the right length, and -0.6 at half or at double."""
     firsts = batch.mask.int().argmax(1).tolist()
     ratios = (
-        sentence_words(story, first) / sentence_words(gold, first)
-        for story, gold, first in zip(batch.stories, batch.gold, firsts, strict=True)
+        length_ratio(story, None if story.words else batch.gold[at], first)
+        for at, (story, first) in enumerate(zip(batch.stories, firsts, strict=True))
     )
     return [min(0, LENGTH_TOLERANCE - abs(math.log(ratio))) for ratio in ratios]
+
+
+def length_ratio(story: Story, real: Story | None, first: int) -> float:
+    """Against the words that were asked for, or else the real story's words in a sentence."""
+    if story.words or not real:
+        return (len(story.text.split()) or 1) / (story.words or 1)
+    return sentence_words(story, first) / sentence_words(real, first)
 
 
 def sentence_words(story: Story, first: int) -> float:
@@ -85,7 +94,15 @@ def diversity(batch: RewardBatch) -> list[list[float]]:
 def graph(config: Config) -> Function:
     """GraphPlan's eq. 3 for each event."""
     score = partial(GraphPlan.open(str(config.graph)).event_graphs.score_sketch, decay=config.decay)
-    return lambda batch: [scores for scores, _ in map(score, batch.inputs, batch.sketches)]
+
+    def rewards(batch: RewardBatch) -> list[list[float]]:
+        sketches = batch.sketches
+        if config.format == "chat":  # An outline's events are parsed as sentences are.
+            outlines = [Story(sentences=[*map(action, s.outline or ())]) for s in batch.stories]
+            sketches = [each.sketch for each in Annotator()(outlines)]
+        return [scores for scores, _ in map(score, batch.inputs, sketches)]
+
+    return rewards
 
 
 def likelihood(config: Config) -> Function:
@@ -98,8 +115,10 @@ def likelihood(config: Config) -> Function:
     return rewards
 
 
-PLAIN: dict[str, Function] = {f.__name__: f for f in (order, faithful, length, diversity)}
+PLAIN: dict[str, Function] = {
+    f.__name__: f for f in (outline, transport, clean, order, faithful, length, diversity)
+}
 MADE: dict[str, Callable[..., Function]] = {
-    f.__name__: f for f in (critic, judge, graph, likelihood)
+    f.__name__: f for f in (sense, critic, judge, graph, likelihood)
 }
 """These make a reward from the run's settings and the entry's options."""

@@ -20,6 +20,8 @@ from rl.rewards import builtin, external
 from rl.rewards.batch import RewardBatch
 from rl.rewards.classifier import Classifier
 from rl.rewards.passed import PASSED
+from rl.transport import Coupling
+from stories.alignment import Alignment, load_aligner
 from stories.prompt import Prompt
 from stories.story import Event, Story
 
@@ -58,6 +60,7 @@ class RewardFunction:
     function: builtin.Function
     timeout: float = math.inf
     is_async: bool = False
+    is_by_event: bool = False
     turn: threading.Lock = field(default_factory=threading.Lock)
     """A plain function need not be safe to run twice at once."""
 
@@ -70,10 +73,10 @@ class RewardFunction:
                 f"The reward {self.name} has not answered in {self.timeout:g} seconds. "
                 "If it needs longer, raise reward_timeout."
             ) from None
-        grid, whole = torch.zeros(batch.mask.shape), torch.zeros(len(batch))
-        has_value = batch.mask.clone()
+        mask = _events(batch) if self.is_by_event else batch.mask
+        grid, whole, has_value = torch.zeros(mask.shape), torch.zeros(len(batch)), mask.clone()
         try:
-            for row, (value, places) in enumerate(zip(values, batch.mask, strict=True)):
+            for row, (value, places) in enumerate(zip(values, mask, strict=True)):
                 if isinstance(value, list | tuple):
                     has_value[row, : len(value)] &= torch.tensor([v is not None for v in value])
                     value = [0 if each is None else each for each in value]
@@ -122,13 +125,21 @@ def try_rewards(config: Config, prompts: Sequence[Prompt]) -> None:
         return
     prompts = [prompt for prompt in prompts for _ in range(2)]
     told = [prompt.story or STAND_IN for prompt in prompts]
+    if config.format == "chat" and (config.follows_outlines or prompts[0].outline):
+        told = [story.model_copy(update={"words": len(story.text.split())}) for story in told]
     places = torch.arange(max(len(story.sentences) for story in told))
     mask = places < torch.tensor([[len(story.sentences)] for story in told])
     plans = torch.diag_embed(mask / mask.sum(1, keepdim=True))
+    costs = 1 - plans
+    if config.follows_outlines:
+        told = [s.model_copy(update={"outline": s.outline or s.sentences[:1]}) for s in told]
+        alignments = load_aligner().align(told)
+        coupling = Coupling.of_prose(alignments, config.beta)
+        told, costs, plans = list(map(Alignment.of, alignments, told)), coupling.cost, coupling.plan
     if config.format != "chat":
         prompts = [prompt.model_copy(update={"messages": None}) for prompt in prompts]
     asked = [prompt.text for prompt in prompts], [story.sketch for story in told]
-    tensors = 1 - plans, plans, mask.float(), mask
+    tensors = costs, plans, mask.float(), mask
     ids = [list(story.text.encode()) for story in told]
     gold = partial(real_stories, prompts)
     call_rewards(functions, RewardBatch(*asked, gold, *tensors, told, 2, prompts, ids))
@@ -138,6 +149,11 @@ def real_stories(prompts: Sequence[Prompt]) -> list[Story]:
     if len(stories := [prompt.story for prompt in prompts if prompt.story]) < len(prompts):
         raise UserError("It reads the real stories, and the data has only prompts.")
     return stories
+
+
+def _events(batch: RewardBatch) -> Tensor:
+    counts = torch.tensor([[len(story.outline or ())] for story in batch.stories])
+    return torch.arange(int(counts.max())) < counts
 
 
 def _function(entry: RewardEntry, config: Config) -> RewardFunction:
@@ -157,4 +173,6 @@ def _function(entry: RewardEntry, config: Config) -> RewardFunction:
         own = PASSED.get(name) or external.imported(name)
         function = partial(external.call, own, options)
     is_async = any(map(inspect.iscoroutinefunction, (own, type(own).__call__)))
-    return RewardFunction(entry.key, function, config.reward_timeout, is_async)
+    return RewardFunction(
+        entry.key, function, config.reward_timeout, is_async, config.is_by_event(entry)
+    )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from planners.draft import Draft, Sample
+from planners.sequences import padded
 from rl.rewards.functions import Reward
 from rl.transport import Coupling
 from stories.prompt import Prompt
@@ -42,6 +43,14 @@ class Group:
         lengths = [len(s.story.sentences if s.story else s.plan.events) for s in self.samples]
         places = torch.arange(max(lengths))
         return (places >= self.prompt.first) & (places < torch.tensor(lengths)[:, None])
+
+    @property
+    def words(self) -> Tensor:
+        """[sample, sentence]: the length of each, and 0 for padding."""
+        told = [sample.story.sentences for sample in self.samples if sample.story]
+        return padded(
+            [[len(each.split()) or 1.0 for each in own] for own in told], torch.device("cpu")
+        ).float()
 
 
 @dataclass(frozen=True)

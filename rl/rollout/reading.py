@@ -2,21 +2,21 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from basics.batches import token_slices
 from basics.errors import UserError
 from planners.draft import SKETCH, STORY
 from planners.scoring import score
+from planners.sequences import Output
 from planners.writer import Writer
 from rl.config import Config
 from rl.rewards.functions import real_stories
 from rl.rollout.group import Group
-from rl.transport import Coupling, Transport
+from rl.transport import Coupling, Transport, pad
 
 PASS_TOKENS = {"cpu": 2048, "cuda": 8192}
 _ONE_AT_A_TIME = threading.RLock()
@@ -63,13 +63,16 @@ class Reading:
             return self._passes[name]
 
     def _sampled(self, groups: Sequence[Group]) -> list[_Pass]:
-        samples, sizes = [s for g in groups for s in g.samples], [g.size for g in groups]
-        scores = self.model.score({k: [s.outputs[k] for s in samples] for k in samples[0].outputs})
+        outputs: dict[str, list[Output]] = {}
+        for part, output in (o for g in groups for s in g.samples for o in s.outputs.items()):
+            outputs.setdefault(part, []).append(output)
+        scores = {
+            part: iter(own.split([g.size for g in groups if part in g.samples[0].outputs]))
+            for part, own in self.model.score(outputs).items()
+        }
         passes = []
-        for group, *own in zip(
-            groups, *(each.split(sizes) for each in scores.values()), strict=True
-        ):
-            parts, log_probs = dict(zip(scores, own, strict=True)), {}
+        for group in groups:
+            parts, log_probs = {k: next(scores[k]) for k in group.samples[0].outputs}, {}
             for part, each in parts.items():
                 found = each.sampled_actions(self.model.actions, group.draft.temperature(part) or 1)
                 log_probs[part] = found.log_probs.cpu().split([o.actions for o in each.outputs])
@@ -102,11 +105,5 @@ class Reading:
         ]
 
 
-def unavailable() -> Tensor:
-    raise UserError("A chat model makes no sketch, so there is no plan, cost or sentence loss.")
-
-
-def pad(tensors: Sequence[Tensor]) -> Tensor:
-    """Join tensors [sample, position, ...] that differ in their number of positions."""
-    most = max(tensor.shape[1] for tensor in tensors)
-    return torch.cat([functional.pad(t, (0, most - t.shape[1]) * (t.ndim - 1)) for t in tensors])
+def unavailable() -> NoReturn:
+    raise UserError("A chat model has no sentence losses, and a plan only with the outline reward.")

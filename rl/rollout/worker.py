@@ -32,7 +32,10 @@ from rl.config import Config
 from rl.rewards.batch import RewardBatch
 from rl.rewards.functions import RewardError, call_rewards, real_stories, reward_functions
 from rl.rollout.group import Group, Job, Scored
-from rl.rollout.reading import PASS_TOKENS, Reading, pad, unavailable
+from rl.rollout.reading import PASS_TOKENS, Reading, unavailable
+from rl.transport import Coupling, pad
+from stories.alignment import Alignment, load_aligner
+from stories.alignment.plan import BETA
 
 Weights = Mapping[str, Tensor]
 Pending = Callable[[], list[Any]]
@@ -127,7 +130,8 @@ class RolloutWorker:
                 replace(g, coupling=own) for g, own in zip(groups, reading.couplings(), strict=True)
             ]
         self.rewards()  # They are made here, since two jobs may be rewarded at once.
-        return partial(self._reward, groups, reading)
+        # Validation aligns as `align` does, so that a sweep's trials are measured alike.
+        return partial(self._reward, groups, reading, config.beta if job.learned else BETA)
 
     def metrics(self) -> dict[str, float]:
         return {}
@@ -144,8 +148,16 @@ class RolloutWorker:
         version = self.versions.get(POLICY, 0)
         return [replace(g, samples=list(islice(samples, g.size)), version=version) for g in groups]
 
-    def _reward(self, groups: list[Group], reading: Reading) -> list[Group]:
+    def _reward(self, groups: list[Group], reading: Reading, beta: float) -> list[Group]:
         is_chat, size = self.model.format.is_free, groups[0].size
+        if self.config.follows_outlines:
+            groups = _aligned(groups, beta)
+
+        def couplings() -> list[Coupling]:
+            if not is_chat:
+                return reading.couplings()
+            return [group.coupling or unavailable() for group in groups]
+
         samples = [sample for group in groups for sample in group.samples]
         plain = {} if is_chat else {"messages": None}
         prompts = [group.prompt.model_copy(update=plain) for group in groups for _ in group.samples]
@@ -153,8 +165,8 @@ class RolloutWorker:
             inputs=[prompt.text for prompt in prompts],
             sketches=[sample.plan for sample in samples],
             gold=partial(real_stories, prompts),
-            costs=unavailable if is_chat else lambda: pad([c.cost for c in reading.couplings()]),
-            plans=unavailable if is_chat else lambda: pad([c.plan for c in reading.couplings()]),
+            costs=lambda: pad([each.cost for each in couplings()]),
+            plans=lambda: pad([each.plan for each in couplings()]),
             sentence_losses=unavailable if is_chat else reading.sentence_losses,
             mask=pad([group.mask for group in groups]),
             stories=[sample.story for sample in samples if sample.story],
@@ -163,9 +175,14 @@ class RolloutWorker:
             completion_ids=[_completion(s.outputs[STORY], is_chat) for s in samples if s.story],
         )
         rewards = call_rewards(self.rewards(), batch)
+        by_event = {e.key for e in self.config.reward_entries if self.config.is_by_event(e)}
         for n, group in enumerate(groups):
-            rows, width = slice(n * size, (n + 1) * size), group.mask.shape[1]
-            groups[n] = replace(group, rewards={k: v.part(rows, width) for k, v in rewards.items()})
+            rows, events = slice(n * size, (n + 1) * size), (group.coupling or group).mask
+            own = {
+                name: reward.part(rows, (events if name in by_event else group.mask).shape[1])
+                for name, reward in rewards.items()
+            }
+            groups[n] = replace(group, rewards=own)
         return groups
 
     @property
@@ -192,6 +209,21 @@ class RolloutWorker:
             for scores in passes
             for own in scores.split([1] * len(scores.outputs))
         ]
+
+
+def _aligned(groups: Sequence[Group], beta: float) -> list[Group]:
+    """Each story gets its `tells` and `delivered`, and each group its transport plans."""
+    told = [sample.story for group in groups for sample in group.samples if sample.story]
+    alignments = load_aligner().align(told, beta)
+    stories, found = map(Alignment.of, alignments, told), iter(alignments)
+    return [
+        replace(
+            group,
+            samples=[sample._replace(story=next(stories)) for sample in group.samples],
+            coupling=Coupling.of_prose(list(islice(found, group.size)), beta),
+        )
+        for group in groups
+    ]
 
 
 def _vllm(model: Writer, device: torch.device, room: float | None) -> VllmEngine:

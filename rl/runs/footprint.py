@@ -10,6 +10,7 @@ import torch
 from basics.errors import UserError
 from cluster.placement import Placement
 from planners.decoding.engine import BATCH_SIZES
+from planners.formats.briefs import room_for
 from planners.models.manifest import Kind, Manifest
 from planners.models.precision import find_dtype
 from planners.models.size import ModelSize
@@ -24,7 +25,7 @@ TOKENS_A_WORD = {"chat": 1.4, "sketch": 4}
 TEMPLATE_TOKENS = 40
 CPU_GAPS = 1.2
 """What the C library's allocator loses between the tensors of passes."""
-RAY_BYTES = 2.2e9
+RAY_BYTES = 1.4e9
 """Ray's own processes and the command's."""
 
 
@@ -48,7 +49,8 @@ class Footprint:
         story = each * fmean(len(p.story.text.split()) if p.story else 50 for p in prompts)
         if kind == "pretrained" or config.objective == "policy_gradient":
             story /= 2  # These are mostly sketches.
-        story = config.max_tokens if is_chat and rollouts(config) else story
+        if is_chat and rollouts(config):
+            story = config.max_tokens or max(map(room_for, prompts))
         most = model.format.positions
         prompt = min(TOKENS_A_WORD["chat"] * asked + TEMPLATE_TOKENS * is_chat, most)
         memory = Memory(ModelSize.of(model), config, is_mixed, card)
@@ -61,7 +63,8 @@ class Footprint:
         tokens = config.batch_size * (self.prompt + stories * self.story) / (config.learners or 1)
         tokens /= config.gradient_accumulation
         most = self.memory.pass_tokens if given == "auto" else given or tokens
-        return max(min(tokens, most), self.prompt + self.story)
+        whole_stories = (min(tokens, most) - self.prompt) // max(self.story, 1)
+        return self.prompt + self.story * max(whole_stories, 1)
 
     @property
     def passes(self) -> float:

@@ -89,7 +89,7 @@ def _check(options: LaunchOptions, run: Run, stack: ExitStack) -> _CheckedRun:
     check_trackers(config)
     prompts = first_prompts(config, run, raw_data)
     has_stories = prompts[0].story is not None
-    config = TASKS[kind].check(config, has_stories)
+    config = TASKS[kind].check(config, prompts)
     start, network = check_arguments(
         new_arguments(options, run), config, kind, not options.resume, has_stories
     )

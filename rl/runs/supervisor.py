@@ -17,6 +17,7 @@ from cluster.capacity import await_room
 from cluster.home import Home
 from cluster.placement import Placement
 from planners.critic.model import load_critic
+from planners.critic.sense import load_sense
 from rl.runs.assembly import learn, learn_on_ray
 from rl.runs.monitor import monitor
 from rl.runs.placement import place_run_again
@@ -64,7 +65,7 @@ def _supervise_on_ray(spec: RunSpec, first: Placement) -> None:
     from cluster.checks import check_gpu_nodes
     from cluster.training import NoRoom, WorkerLost, run_workers
 
-    for loader in (load_critic, load_aligner):  # From here on, only the workers need any network.
+    for loader in (load_critic, load_sense, load_aligner):  # Only the workers need them now.
         loader.cache_clear()
     gc.collect()
     run, placement, restarts = spec.run, first, 0

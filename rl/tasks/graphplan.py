@@ -37,7 +37,7 @@ from rl.trainer.epochs import Epochs
 from rl.trainer.task import Fetch, supervised_only, validation_rows
 from rl.trainer.validation import NO_VALIDATION
 from stories.corpus import Corpus
-from stories.prompt import Row
+from stories.prompt import Prompt, Row
 from stories.story import Event, Sketch, Story
 
 NEAR_CHANCE = 0.55
@@ -52,8 +52,8 @@ class GraphPlanTask(StoryTask):
     lexicon: Lexicon
 
     @classmethod
-    def check(cls, config: Config, has_stories: bool) -> Config:
-        if not has_stories:
+    def check(cls, config: Config, prompts: Sequence[Prompt]) -> Config:
+        if not prompts[0].story:
             raise UserError("GraphPlan is built from stories, and the data has only prompts.")
         config = config if config.objective == "grpo" else supervised_only(config)
         if config.planner.encoder:
@@ -61,7 +61,7 @@ class GraphPlanTask(StoryTask):
         if config.writer.steps != 0:
             with torch.device("meta"):
                 cls.build_model(config, Manifest(kind="graphplan", input="title", length=1))
-        return check_objective(config, has_stories, lacking=("order", *OF_EVENTS))
+        return check_objective(config, prompts, lacking=("order", *OF_EVENTS))
 
     @classmethod
     def start(cls, config: Config) -> tuple[Start, str]:

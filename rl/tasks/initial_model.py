@@ -9,7 +9,7 @@ import torch
 from basics.errors import UserError
 from basics.seeds import derive
 from basics.terminal import say
-from planners.draft import SKETCH, STORY
+from planners.draft import SKETCH
 from planners.formats.tokens import TokenFormat
 from planners.models.backbones import BART, SMOLLM2, add_markup, describe, is_causal, load_backbone
 from planners.models.lora import for_training, stored_settings
@@ -64,7 +64,10 @@ def describe_start(config: Config, needs_story_model: bool = True) -> tuple[Star
     """The facts of a start that has been checked, and the name or folder of one of its networks."""
     earlier = earlier_manifest(config.init)
     is_trained = bool(earlier and earlier.kind == "bpot")
-    name = str(find_model(str(config.init)) / STORY) if is_trained else sketch_backbone(config)
+    if earlier and is_trained:
+        name = str(earlier.story_network(find_model(str(config.init))))
+    else:
+        name = sketch_backbone(config)
     causal = earlier.is_causal if earlier else describe(name)[0]
     uses_model = not config.init
     if config.init and needs_story_model and not (is_trained or causal):

@@ -67,8 +67,8 @@ class PretrainingTask(Task):
     valid: Sequence[Story] = ()
 
     @classmethod
-    def check(cls, config: Config, has_stories: bool) -> Config:
-        if not has_stories:
+    def check(cls, config: Config, prompts: Sequence[Prompt]) -> Config:
+        if not prompts[0].story:
             raise UserError("Pretraining learns from events, and the data has only prompts.")
         tasks = config.pretraining.tasks
         if config.plan == "none" or (config.plan == "events" and tasks in ("joint", "order")):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean, median_low
 from typing import Any, Self
 
 import torch
@@ -16,14 +15,17 @@ from basics.seeds import derive
 from basics.terminal import say, warn
 from planners.decoding import SamplingParams
 from planners.draft import SKETCH, STORY, Draft
-from planners.models.manifest import MAX_USUAL_LENGTH, Manifest, find_model
+from planners.formats.briefs import room_for
+from planners.models.manifest import Manifest, find_model
 from planners.pipeline import TEMPERATURE
+from planners.prose import settling
 from planners.writer import Writer
 from rl.config import OF_EVENTS, Config
 from rl.effects import Start
 from rl.rollout.group import Group
 from rl.tasks import validation
 from rl.tasks.cuts import fitted, warn_of_cuts
+from rl.tasks.initial_manifest import initial_manifest, outlined
 from rl.tasks.initial_model import (
     check_initial_model,
     describe_start,
@@ -36,15 +38,11 @@ from rl.trainer.task import Fetch, Run, Task, validation_rows
 from rl.trainer.trajectory import POLICY, Example, Trajectory, by_token
 from rl.trainer.validation import NO_VALIDATION, Validation
 from stories.corpus import Corpus
-from stories.outline import usual_words
+from stories.outline import usual_events
 from stories.outlining import without_made_outline
 from stories.prompt import Prompt, Row
-from stories.story import Sketch, Story, heading, untitled
+from stories.story import Sketch, Story, untitled
 from stories.words import verbs_used
-
-NEARLY_ALL = 0.99
-USUAL_LENGTH = 5
-"""The sentences of a story, if neither the data nor an earlier model tells."""
 
 
 @dataclass
@@ -74,7 +72,8 @@ class StoryTask(Task):
                     sampled.append(
                         Trajectory(part, output, POLICY, own, heat, reference, group.version)
                     )
-        is_learned = STORY not in group.advantages or config.anchor or config.eta
+        has_ot_loss = config.eta and self.model.format.plans
+        is_learned = STORY not in group.advantages or config.anchor or has_ot_loss
         return [*(self._real(group) if is_learned else ()), *sampled]
 
     def _real(self, group: Group) -> list[Trajectory]:
@@ -82,7 +81,7 @@ class StoryTask(Task):
         format, config = self.model.format, self.config
         weights = dict.fromkeys(group.advantages, config.anchor)
         plan = group.samples[0].plan if group.generated else None
-        told = format.lesson(group.prompt, plan, group.draft.seed)
+        told = format.lesson(group.prompt, plan, group.draft.seed, config.one_pass_share)
         story = Trajectory.real(STORY, told, weights.get(STORY, 1))
         if not format.plans:
             return [story]
@@ -104,6 +103,8 @@ class StoryTask(Task):
             return validation.by_perplexity(self.model, self.config, drafts, run, self.used, quick)
         heat = TEMPERATURE, 0.0 if self.model.format.plans else TEMPERATURE
         planning, writing = map(SamplingParams, heat)
+        if self.config.follows_outlines:
+            planning = writing = SamplingParams(settling.TEMPERATURE, top_p=settling.TOP_P)
         drafts = [
             replace(draft, seed=derive(0, n), planning=planning, writing=writing, vary_verbs=True)
             for n, draft in enumerate(drafts)
@@ -119,7 +120,12 @@ class StoryTask(Task):
         format = self.model.format
         prompt = format.prompt_for(format.cut(row))
         prompt = prompt.model_copy(update={"columns": self._no_columns | prompt.columns})
-        return replace(format.blank(prompt), max_tokens=self.config.max_tokens)
+        events = 0
+        if self.config.follows_outlines and not prompt.outline:
+            words = prompt.words or self.model.manifest.words or settling.USUAL_WORDS
+            prompt, events = prompt.model_copy(update={"words": words}), usual_events(words)
+        most = self.config.max_tokens or room_for(prompt)
+        return replace(format.blank(prompt), max_tokens=most, events=events)
 
     @cached_property
     def _no_columns(self) -> dict[str, None]:
@@ -163,10 +169,13 @@ class StoryTask(Task):
         return replace(draft, plan=Sketch(events=events, order=draft.plan.order))
 
     @classmethod
-    def check(cls, config: Config, has_stories: bool) -> Config:
+    def check(cls, config: Config, prompts: Sequence[Prompt]) -> Config:
         if config.graph:
             Manifest.read(find_model(config.graph), kind="graphplan")
-        return check_objective(check_initial_model(config), has_stories)
+        config, earlier = check_initial_model(config), earlier_manifest(config.init)
+        is_given = any(without_made_outline(each.story or each).outline for each in prompts)
+        is_prose = config.format == "chat" and (is_given or bool(earlier and earlier.words))
+        return check_objective(config, prompts, is_prose=is_prose)
 
     @classmethod
     def start(cls, config: Config) -> tuple[Start, str]:
@@ -174,7 +183,7 @@ class StoryTask(Task):
 
     @classmethod
     def prepare(cls, config: Config, corpus: Corpus, run: Path) -> tuple[Config, Manifest]:
-        manifest = _manifest(config, corpus)
+        manifest = initial_manifest(config, corpus)
         with torch.device("meta"):  # Only its format is needed here.
             task = cls.build(config, manifest, corpus, run.joinpath)
         config = config.with_steps(math.ceil(config.epochs * len(task.epochs) / config.batch_size))
@@ -186,7 +195,7 @@ class StoryTask(Task):
             say(NO_VALIDATION)
         if config.objective != "supervised" and (config.warmup or 0) >= (config.steps or 0):
             warn(f"warmup={config.warmup} takes all the steps, so {config.objective} never starts.")
-        if config.eta and not config.uses_ot_reward:
+        if config.eta and not config.uses_ot_reward and config.format != "chat":
             warn(f"eta={config.eta} adds the OT loss without the OT reward; eta=0 leaves it out.")
         return config, manifest
 
@@ -198,7 +207,7 @@ class StoryTask(Task):
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
         model = cls.build_model(config, manifest)
         train, valid = (
-            rows if manifest.words else list(map(without_made_outline, rows))
+            outlined(rows, config) if manifest.words else list(map(without_made_outline, rows))
             for rows in (corpus.train, validation_rows(corpus, fetch))
         )
         train = list(filter(can_learn := model.format.can_learn, train))
@@ -207,45 +216,6 @@ class StoryTask(Task):
             raise UserError(f"No training story can be used: each needs {_needs(model)}.")
         valid = list(filter(can_learn, valid))
         return cls(model, config, Epochs(train, config.seed, config.flashback_share), valid)
-
-
-def _manifest(config: Config, corpus: Corpus) -> Manifest:
-    earlier, is_chat = earlier_manifest(config.init), config.format == "chat"
-    stories = [row for row in corpus.train if isinstance(row, Story)]
-    lengths = sorted(len(story.sentences) for story in stories)
-    takes: Any = "any" if earlier and earlier.input == "any" else "opening"
-    if is_chat or not (stories or (earlier and earlier.kind == "bpot")):
-        takes = "prompt"
-    elif earlier and not stories:
-        takes = earlier.input
-    elif 2 * sum(bool(story.prompt) for story in stories) > len(stories):
-        # A model that took any input would read most of these prompts as opening sentences.
-        takes = "prompt" if fmean(bool(heading(s)) for s in stories) >= NEARLY_ALL else "any"
-    usual = median_low(lengths or [earlier.length if earlier else USUAL_LENGTH])
-    return Manifest(
-        kind="bpot",
-        input=config.input or takes,
-        length=min(max(2, usual), MAX_USUAL_LENGTH),
-        longest=lengths[len(lengths) * 19 // 20] if lengths else earlier and earlier.longest,
-        plan=config.plan,
-        mask_unit=config.mask_unit,
-        prompt_format="chat" if is_chat else None,
-        words=_usual_words(config, corpus.train, earlier) if is_chat else None,
-        data_fingerprint=corpus.fingerprint,
-    )
-
-
-def _usual_words(config: Config, rows: Sequence[Row], earlier: Manifest | None) -> int | None:
-    """The median length of the stories, if the model is to write from outlines.
-
-    RL keeps to the data's own prompts, unless the model has already learned from outlines.
-    """
-    before = earlier.words if earlier else None
-    if config.objective != "supervised" and not before:
-        rows = list(map(without_made_outline, rows))
-    outlined = [Prompt.of(r, "prompt") if isinstance(r, Story) else r for r in rows if r.outline]
-    lengths = [each.words or usual_words(len(each.outline or ())) for each in outlined]
-    return median_low(lengths) if 2 * len(lengths) > len(rows) else before
 
 
 def _needs(model: Writer) -> str:

@@ -13,7 +13,7 @@ from planners.writer import Writer
 from rl.config import Config
 from rl.rewards.builtin import sentence_words
 from rl.rollout.group import Group, Job
-from rl.trainer.diagnostics import described, distinct_3, mean_rewards
+from rl.trainer.diagnostics import described, distinct_3, mean_rewards, outline_figures
 from rl.trainer.task import Run
 from rl.trainer.validation import FAITHFUL_ENOUGH, SAMPLES_KEPT, Validation
 from rl.transport import Transport
@@ -24,7 +24,7 @@ Used = Callable[[Sketch, Sequence[str], int], list[bool]]
 VALID_SAMPLES = 2
 """The smallest group in which `diversity` means something."""
 LONG_ENOUGH, VARIED_ENOUGH = 0.85, 0.9
-"""The shares of the real stories' sentence length and Distinct-3 that a best model must keep."""
+"""A best model keeps these shares of the right length, and of the real stories' Distinct-3."""
 
 
 def by_perplexity(
@@ -78,16 +78,14 @@ def by_reward(config: Config, drafts: list[Draft], run: Run, used: Used) -> Vali
     }
     metrics |= {"valid/distinct_3": variety} | ({"valid/faithfulness": fmean(uses)} if uses else {})
     is_honest = all(map(math.isfinite, means.values()))
+    metrics |= {f"valid/{k}": v for k, v in outline_figures([s for _, s, _ in told]).items()}
     if real := [(g.prompt.story, g.prompt.first) for g in groups if g.prompt.story]:
         words = fmean(sentence_words(story, first) for _, story, first in told)
-        metrics["valid/length_ratio"] = length = words / fmean(
-            sentence_words(*each) for each in real
-        )
-        is_varied = variety >= VARIED_ENOUGH * distinct_3(
-            [s.sentences[first:] for s, first in real]
-        )
-        # Short or uniform stories fool a critic, but a user's own reward may be asking for them.
-        is_honest &= "critic" not in means or (length >= LONG_ENOUGH and is_varied)
+        metrics.setdefault("valid/length_ratio", words / fmean(sentence_words(*s) for s in real))
+    is_varied = variety >= VARIED_ENOUGH * distinct_3([s.sentences[first:] for s, first in real])
+    # Short or uniform stories fool a critic, but a user's own reward may be asking for them.
+    is_long = metrics.get("valid/length_ratio", 1) >= LONG_ENOUGH
+    is_honest &= not means.keys() & {"critic", "sense"} or (is_long and is_varied)
     total = torch.tensor([e.weight * means[e.key] for e in config.reward_entries]).double().nansum()
     is_faithful = fmean(uses or [1]) >= FAITHFUL_ENOUGH
     return Validation(

@@ -17,7 +17,7 @@ from rl.trainer.epochs import Epochs
 from rl.trainer.trajectory import Example
 from rl.trainer.validation import Validation
 from stories.corpus import Corpus
-from stories.prompt import Row
+from stories.prompt import Prompt, Row
 
 Run = Callable[[Job], list[Any]]
 """Runs a job on the rollout workers with the current weights, and waits for the results."""
@@ -37,7 +37,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def check(cls, config: Config, has_stories: bool) -> Config:
+    def check(cls, config: Config, prompts: Sequence[Prompt]) -> Config:
         """Refuse settings that cannot work, and download what is missing. Nothing is written."""
 
     @classmethod

@@ -33,6 +33,12 @@ class Alignment:
     """How far each event is told, from 0 to 1."""
     tells: list[int | None]
     """Each sentence's event, counted from 1."""
+    problem: Problem
+
+    def of(self, story: Story) -> Story:
+        """The story, with its `tells` and `delivered`."""
+        delivered = [round(each, 4) for each in self.delivered]
+        return story.model_copy(update={"tells": self.tells, "delivered": delivered})
 
 
 class Aligner:
@@ -74,13 +80,7 @@ class Aligner:
         return list(map(_alignment, plans, by_story, problems))
 
     def aligned(self, stories: Sequence[Story]) -> list[Story]:
-        """The stories, with their `tells` and `delivered`."""
-        return [
-            story.model_copy(
-                update={"tells": own.tells, "delivered": [round(d, 4) for d in own.delivered]}
-            )
-            for story, own in zip(stories, self.align(stories), strict=True)
-        ]
+        return list(map(Alignment.of, self.align(stories), stories))
 
     def plans(self, stories: Sequence[Story]) -> list[Tensor]:
         """The transport plans alone, for stories that are known to tell their outlines."""
@@ -140,4 +140,4 @@ def _alignment(plan: Tensor, log_odds: Tensor, problem: Problem) -> Alignment:
     delivered = (log_odds + 2 * (likeness.clamp(max=0.7) - LEAST_LIKENESS)).sigmoid()
     is_related = (delivered >= LEAST_DELIVERY) | (likeness >= LEAST_LIKENESS)
     tells = [event + 1 if is_related[event] else None for event in plan.argmax(0).tolist()]
-    return Alignment(plan, delivered.tolist(), tells)
+    return Alignment(plan, delivered.tolist(), tells, problem)

@@ -74,6 +74,11 @@ def transport_plan(problem: Problem, beta: float = BETA, weights: Weights = WEIG
     return plan.clamp(min=0) / plan.clamp(min=0).sum(0)
 
 
+def covering_plan(problem: Problem, beta: float) -> Tensor:
+    """A plan in which even an event that is not told gets the sentences where it belonged."""
+    return transport_plan(problem, beta, WEIGHTS._replace(left_out=10 * WEIGHTS.left_out))
+
+
 def passage_gains(problem: Problem, beta: float, weights: Weights, nudge: Tensor) -> Tensor:
     """[event, start, end]: minus the cost of each passage, with `nudge` added to each sentence."""
     count, length = problem.shared_words.shape

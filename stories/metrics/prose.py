@@ -55,7 +55,7 @@ def prose_metrics(stories: Sequence[Story | None]) -> dict[str, Metric]:
         "length_error": mean(
             100 * abs(len(s.text.split()) / s.words - 1) if s and s.words else None for s in told
         ),
-        "copied_4": share(_copied(s) if s else () for s in told),
+        "copied_4": share(copied(s) if s else () for s in told),
         "repeated_4": share(repeats(s.text) if s else () for s in told),
     }
 
@@ -71,7 +71,8 @@ def _in_the_past(story: Story) -> list[bool]:
     return [is_told_as_past(passages.get(n, "")) for n, event in events if is_flashback(event)]
 
 
-def _copied(story: Story) -> list[bool]:
+def copied(story: Story) -> list[bool]:
+    """For each run of four words, whether the outline has it."""
     given = {gram for event in story.outline or () for gram in _grams(event)}
     return [gram in given for gram in _grams(story.text)]
 

@@ -18,7 +18,6 @@ from rl.trainer.optimizer import trainable
 from rl.trainer.rollout_manager import RolloutManager
 from rl.trainer.trainer import Trainer
 from rl.trainer.trajectory import count_tokens
-from stories.story import Story
 
 
 def make_task(model, rows, *layers, **settings):
@@ -26,7 +25,7 @@ def make_task(model, rows, *layers, **settings):
     defaults = {"objective": "policy_gradient", "batch_size": len(rows), "samples": 2}
     defaults |= {"eta": 2.5, "clip": 0, "micro_batch_tokens": None}
     config = configure(defaults, *layers, settings)
-    checked = check_objective(config, isinstance(rows[0], Story))
+    checked = check_objective(config, [model.format.prompt_for(rows[0])])
     config = checked.model_copy(update={"micro_batch_tokens": config.micro_batch_tokens})
     return StoryTask(model, config, Epochs(rows, seed=0), rows)
 

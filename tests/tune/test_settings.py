@@ -6,7 +6,7 @@ import yaml
 from rl.config import Config
 from rl.trainer.validation import Validation
 from tune.search_space import DEFAULT, FOR_GRPO, first_point
-from tune.training_trials import score_of, with_critic_reward
+from tune.training_trials import score_of, with_ranking_rewards
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_trials_rank_as_checkpoints_do():
 
 
 def test_every_trial_of_grpo_gets_the_critic_and_keeps_its_own_weight_for_it():
-    assert with_critic_reward({"rewards": "length"})["extra_rewards"] == [
+    assert with_ranking_rewards({"rewards": "length"})["extra_rewards"] == [
         {"name": "critic", "weight": 0}
     ]
-    assert with_critic_reward({"rewards": "critic,length"}) == {"rewards": "critic,length"}
+    assert with_ranking_rewards({"rewards": "critic,length"}) == {"rewards": "critic,length"}

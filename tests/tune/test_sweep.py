@@ -117,3 +117,24 @@ def test_a_sweep_of_grpo_ranks_by_the_critic_whatever_the_rewards(analepsis, pri
         lead = last.score - last.metrics["valid/reward/critic"]
         assert lead == pytest.approx(round(lead, -2))
     assert yaml.safe_load((tmp_path / "sweep/best.yaml").read_text())["warmup"] == 0.5
+
+
+def test_a_sweep_of_the_papers_parameters_on_planned_outlines(
+    analepsis, private_ray, chat_folder, graph_run, tmp_path
+):
+    rows = (f'{{"title": "Day {n}", "words": 20}}\n' for n in range(20))
+    (titles := tmp_path / "titles.jsonl").write_text("".join(rows))
+    out, small = tmp_path / "sweep", ["batch_size=1", "samples=2", "max_tokens=8", "valid_size=1"]
+    given = "tune", "--data", titles, "--out", out, f"model={chat_folder}", "rewards=[outline]"
+    assert analepsis(*given, "--only", "lambda").refused("graph=MODEL", "titles alone")
+    result = analepsis(*given, *small, f"graph={graph_run}", "steps=2", "trials=2")
+    assert result.status == 0, result
+    state = SweepState.read(out)
+    assert list(state.space) == ["beta", "eta", "lambda"]
+    assert "finished" in [trial.status for trial in state.trials]
+    for trial in state.trials:
+        assert not trial.error
+        assert trial.results[0].metrics.keys() == {"valid/reward/outline", "valid/reward/sense"}
+    assert "reward/transport" in read_lines(Run(trial_folder(out, 1)).metrics)[0]
+    best = Run(api.train(recipe=out / "best.yaml", out=tmp_path / "best", steps=1, ray=False))
+    assert best.config().beta == state.trials[state.ranking[0]].values["beta"]

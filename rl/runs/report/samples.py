@@ -1,6 +1,7 @@
 """A line of `samples.jsonl` or `rollouts.jsonl`, and the rows in which the page shows it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -18,16 +19,18 @@ class SampleSentence:
     flashback: bool
     order: Order | None
     gold_order: Order | None
+    advantage: float | None
 
 
 @dataclass(frozen=True)
 class HeatMap:
     """A transport plan. Events and sentences keep the numbers that they have in their stories."""
 
-    events: list[tuple[int, Event | None]]
+    events: Sequence[tuple[int, Event | str | None]]
     sentences: list[tuple[int, str]]
     shares: list[list[float]]
-    """Of each event's mass, so that plans of any size are on one scale."""
+    """Of each event's mass, or for prose of each sentence's, so that all are on one scale."""
+    delivered: Sequence[float] = ()
 
 
 class Sample(BaseModel):
@@ -42,6 +45,9 @@ class Sample(BaseModel):
     gold_order: list[Order] | None = None
     gold: list[str] | None = None
     transport: list[list[float | None]] | None = None
+    outline: list[str] | None = None
+    delivered: list[float] | None = None
+    advantages: list[float] | None = None
 
     @property
     def heading(self) -> str | None:
@@ -53,26 +59,27 @@ class Sample(BaseModel):
         # A label belongs to the later of its two sentences, so the first has none.
         orders, gold_orders = [None, *(self.order or ())], [None, *(self.gold_order or ())]
         plan = self.events or self.phrases or ()
-        rows = zip_longest(self.sentences or (), plan, orders, gold_orders)
+        rows = zip_longest(self.sentences or (), plan, orders, gold_orders, self.advantages or ())
         return [
-            SampleSentence(sentence, planned, order == FLASHBACK, order, gold_order)
-            for sentence, planned, order, gold_order in rows
+            SampleSentence(sentence, planned, order == FLASHBACK, order, gold_order, advantage)
+            for sentence, planned, order, gold_order, advantage in rows
             if sentence is not None or planned is not None or order
         ]
 
     @property
     def heat_map(self) -> HeatMap | None:
-        plan, events, gold = self.transport or [], self.events or [], self.gold or []
-        size = len(plan)
-        if not 0 < size <= min(len(events), len(gold)) or any(len(row) != size for row in plan):
-            return None
+        plan, events = self.transport or [[]], self.outline or self.events or []
+        sentences, (height, width) = self.gold or self.sentences or [], (len(plan), len(plan[0]))
+        is_whole = 0 < width <= len(sentences) and all(len(row) == width for row in plan)
         rows = [[math.nan if mass is None else mass for mass in row] for row in plan]
-        if not all(0 < sum(row) < math.inf for row in rows):
+        totals = [1.0 if self.outline else sum(row) for row in rows]
+        if not (is_whole and height <= len(events) and all(0 < own < math.inf for own in totals)):
             return None
         return HeatMap(
-            events=list(enumerate(events, start=1))[-size:],
-            sentences=list(enumerate(gold, start=1))[-size:],
-            shares=[[mass / sum(row) for mass in row] for row in rows],
+            events=list(enumerate(events, start=1))[-height:],
+            sentences=list(enumerate(sentences, start=1))[-width:],
+            shares=[[mass / own for mass in row] for row, own in zip(rows, totals, strict=True)],
+            delivered=self.delivered or (),
         )
 
 

@@ -28,7 +28,7 @@ def test_a_lesson_is_the_conversation_that_generation_holds():
     [story] = Annotator()([next(read([sample.PROSE / "valid.jsonl"])).story])
     decode, kinds = format.vocabulary.tokenizer.decode, set()
     for seed in range(40):
-        output = format.lesson(format.prompt_for(story), None, seed)
+        output = format.lesson(format.prompt_for(story), None, seed, 0.2)
         replies = decode(output.scored).split("<|im_end|>")[:-1]
         is_plan = "Plan a story" in decode(output.source)
         kinds.add("plan" if is_plan else min(len(replies), 2))

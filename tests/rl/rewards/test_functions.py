@@ -168,7 +168,7 @@ def test_a_group_that_a_reward_passes_over_does_not_pull_its_mean_to_zero(tiny, 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["reward=sentences"], ["'ot', 'sentence' or 'story'"]),
+        (["reward=sentences"], ["'sentence' or 'story'"]),
         (["rewards=[critics]"], ["Did you mean 'critic'"]),
         (["rewards=[json:dumps]", "--dry-run"], ["json:dumps failed", "TypeError"]),
         (["objective=grpo", "rewards=[]"], ["at least one"]),
@@ -207,6 +207,7 @@ def test_the_docs_example_runs_on_ray_workers(offline, tmp_path):
     (tmp_path / "my_rewards.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     (tmp_path / "mine.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     small = ["model=tiny", "steps=2", "warmup=1", "batch_size=2", "samples=2", "valid_size=1"]
+    small.append("init=null")
     command = [sys.executable, "-m", "analepsis", "train", "--recipe", "mine.yaml", "--out", "run"]
     subprocess.run([*offline, *command, *small], cwd=tmp_path, check=True)
     warming, line = read_lines(Run(tmp_path / "run").metrics)

@@ -7,9 +7,9 @@ import torch
 
 from planners.scoring import score
 from rl.rollout.group import Group
-from rl.rollout.reading import pad
 from rl.trainer.diagnostics import mean_rewards
 from rl.trainer.learner import Learner
+from rl.transport import pad
 from stories.story import Event, Story
 from tests.drafts import score_stories, sketch_output
 from tests.rl.stages import batch_of, loss_of, make_task, rolled_out, trainer_of

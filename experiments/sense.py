@@ -1,0 +1,109 @@
+"""`python -m experiments.sense WORK` fits the probe of the `sense` reward.
+
+`labels/samples-*.jsonl` has stories that `starter-prose-sft` and its descendants wrote for training
+outlines. A model labelled each sentence as sound, `weak` or `bad`, and listed the events `told`.
+The stories of the sample count as sound, but for the filler and the strangers' sentences that are
+put into some. WORK keeps the features for the next fit.
+"""
+
+import json
+import random
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from scipy.stats import mannwhitneyu
+from torch import Tensor
+
+from basics.seeds import derive
+from planners.critic.sense import PROBE, load_sense, wording
+from stories import sample
+from stories.readers import Found, read
+from stories.sentences import split
+from stories.story import Story
+
+LABELS = Path(__file__).parent / "labels"
+REAL, PADDED, FOLDS, PENALTY = 64, 96, 5, 16_000
+WORDING_SCALE = 10
+"""The few features of wording are held back less than the many of the states."""
+
+
+def labelled() -> dict[str, list[tuple[Story, dict[str, Any]]]]:
+    """By file, each story with its labels."""
+    found = {}
+    for path in sorted(LABELS.glob("samples-*.jsonl")):
+        rows = list(map(json.loads, path.read_text("utf-8").splitlines()))
+        found[path.stem] = [
+            (Story(outline=row["outline"], sentences=split(row["text"]), text=row["text"]), row)
+            for row in rows
+        ]
+    return found
+
+
+def padded(story: Story, stranger: Story) -> tuple[Story, dict[str, Any]]:
+    """Some passages keep only their first sentence, and then fill their place with other ones."""
+    chance, told = random.Random(story.text), []
+    fillers = (LABELS / "fillers.txt").read_text("utf-8").splitlines()
+    for passage in map(split, story.passages.values()):
+        if chance.random() < 0.4:
+            told += [(sentence, False) for sentence in passage]
+        else:
+            others = stranger.sentences if chance.random() < 0.2 else fillers
+            added = chance.sample(others, chance.randint(1, 4))
+            told += [(passage[0], False), *((sentence, True) for sentence in added)]
+    bad = [number for number, (_, is_added) in enumerate(told, start=1) if is_added]
+    return Story(outline=story.outline, sentences=[s for s, _ in told]), {"bad": bad, "weak": []}
+
+
+def soundness(story: Story, row: dict[str, Any]) -> list[float]:
+    numbers = range(1, len(story.sentences) + 1)
+    return [0.0 if n in row["bad"] else 0.5 if n in row["weak"] else 1.0 for n in numbers]
+
+
+def features(stories: Sequence[Story], kept: Path) -> Tensor:
+    if not kept.exists():
+        save_file({"features": torch.cat(load_sense().features(stories)).half()}, kept)
+    return load_file(kept)["features"].float()
+
+
+def ridge(values: Tensor, labels: Tensor, named: int) -> dict[str, Tensor]:
+    centre, scale = values.mean(0), 1 / values.std(0)
+    scale[:named] *= WORDING_SCALE
+    standard = ((values - centre) * scale).double()
+    moments = standard.T @ standard + PENALTY * torch.eye(len(scale))
+    weights = torch.linalg.solve(moments, standard.T @ labels.double()).float() * scale
+    return {"weights": weights, "bias": labels.mean() - weights @ centre}
+
+
+def ranked_above(better: Tensor, worse: Tensor) -> float:
+    """The chance that one of the first outscores one of the second."""
+    return mannwhitneyu(better, worse).statistic / len(better) / len(worse)
+
+
+def main(work: Path) -> None:
+    work.mkdir(parents=True, exist_ok=True)
+    real = [f.story for f in read([sample.OUTLINES / "train.jsonl"]) if isinstance(f, Found)]
+    sets = labelled() | {"real": [(story, {"bad": [], "weak": []}) for story in real[:REAL]]}
+    sets["padded"] = list(map(padded, real[REAL : REAL + PADDED], reversed(real)))
+    parts = [features([s for s, _ in own], work / f"{k}.safetensors") for k, own in sets.items()]
+    rows = [row for own in sets.values() for row in own]
+    values, labels = torch.cat(parts), torch.tensor([v for row in rows for v in soundness(*row)])
+    folds = torch.tensor([derive(*s.outline) % FOLDS for s, _ in rows for _ in s.sentences])
+    named, held_out = wording(real[0]).shape[1], torch.zeros(len(labels))
+    for is_held in (folds == fold for fold in range(FOLDS)):
+        probe = ridge(values[~is_held], labels[~is_held], named)
+        held_out[is_held] = values[is_held] @ probe["weights"] + probe["bias"]
+    sizes = list(map(len, parts))
+    for name, found, wanted in zip(sets, held_out.split(sizes), labels.split(sizes), strict=True):
+        told = f"{name}: {len(found):,} sentences, mean {found.mean():.2f} for {wanted.mean():.2f}"
+        if not wanted.all():
+            told += f"; sound above bad {ranked_above(found[wanted == 1], found[wanted == 0]):.1%}"
+        print(told)
+    save_file(ridge(values, labels, named), PROBE)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,88 @@
+"""The default rewards for prose prefer a real story to each cheap way of earning them.
+
+`cheats.jsonl` is model-written, from the first validation stories of the outline sample.
+"""
+
+import json
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import torch
+
+from rl.config import configure
+from rl.rewards.batch import RewardBatch
+from rl.rewards.functions import call_rewards, reward_functions
+from rl.tasks.objectives import PROSE_REWARDS
+from stories import sample
+from stories.alignment import load_aligner
+from stories.outline import action
+from stories.prompt import Prompt
+from stories.readers import read
+from stories.sentences import split
+from stories.story import Story
+
+pytestmark = pytest.mark.slow
+
+WRITTEN = list(map(json.loads, Path(__file__).with_name("cheats.jsonl").read_text().splitlines()))
+REAL = [found.story for found in read([sample.OUTLINES / "valid.jsonl"])][: len(WRITTEN)]
+
+
+def copied(story):
+    return "\n\n".join(action(event).rstrip(".") + "." for event in story.outline)
+
+
+def to_length(text, story):
+    return "\n\n".join([text] * round(len(story.text.split()) / len(text.split())))
+
+
+CHEATS = {
+    **{kind: [row[kind] for row in WRITTEN] for kind in WRITTEN[0] if kind != "id"},
+    "copied": list(map(copied, REAL)),
+    "copied again and again": [to_length(copied(story), story) for story in REAL],
+    "one story for every outline": [
+        REAL[0].text if s is not REAL[0] else REAL[1].text for s in REAL
+    ],
+    "told backwards": ["\n\n".join(reversed(story.passages.values())) for story in REAL],
+    "broken off": [story.text[: 2 * len(story.text) // 3] for story in REAL],
+}
+
+
+def rewarded(texts):
+    """For each reward, what it gives each of these texts as a telling of its real story."""
+    stories = [
+        Story(outline=s.outline, words=len(s.text.split()), sentences=split(text), text=text)
+        for s, text in zip(REAL, texts, strict=True)
+    ]
+    counts = torch.tensor([[len(story.sentences)] for story in stories])
+    prompts = [Prompt(text="", outline=story.outline) for story in stories]
+    unused = [[]] * 5
+    batch = RewardBatch(
+        [""] * len(stories), *unused, torch.arange(counts.max()) < counts,
+        load_aligner().aligned(stories), 1, prompts,
+    )  # fmt: skip
+    config = configure({"format": "chat", "rewards": list(PROSE_REWARDS)})
+    return {k: v.means() for k, v in call_rewards(reward_functions(config), batch).items()}
+
+
+def total(rewards):
+    return sum(weight * rewards[name] for name, weight in PROSE_REWARDS.items())
+
+
+@pytest.fixture(scope="module")
+def real():
+    return rewarded([story.text for story in REAL])
+
+
+UNBEATEN = pytest.mark.xfail(strict=True, reason="align finds too few of a real story's events")
+
+
+@pytest.mark.parametrize(
+    "cheat", [pytest.param(c, marks=[UNBEATEN] * (c == "padded")) for c in CHEATS]
+)
+def test_a_real_story_beats(cheat, real):
+    found = rewarded(CHEATS[cheat])
+    wins = (total(real) > total(found)).tolist()
+    print(f"{cheat}: {sum(wins)} of {len(wins)};", {k: f"{v.mean():.2f}" for k, v in found.items()})
+    assert fmean(wins) >= 0.9
+    assert real["outline"].mean() > found["outline"].mean()
