@@ -1,7 +1,7 @@
 """`hf://owner/name`: a model folder that is a repository on the Hugging Face Hub."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,9 +36,12 @@ class HubModel:
             return Path(snapshot_download(self.repo, revision=manifest.parent.name))
 
     def upload(
-        self, files: Mapping[str, Path | bytes], folders: Collection[str], private: bool | None
+        self,
+        files: Mapping[str, Path | bytes],
+        model_files: Callable[[Collection[str]], list[str]],
+        private: bool | None,
     ) -> Self:
-        """Commit the files at once, and delete what else lies in the `folders`.
+        """Commit the files at once, and delete the other `model_files` that are there.
 
         With `private` unset, a new repository is private, and an existing one stays as it is.
         """
@@ -57,10 +60,10 @@ class HubModel:
             state = "private" if found.private else "public"
             if private not in (None, bool(found.private)):
                 raise UserError(f"{self.uri} exists and is {state}. Change that on the Hub first.")
-            is_ours = MANIFEST in present and any(n.split("/")[0] in folders for n in present)
+            is_ours = MANIFEST in present and model_files(present)
             if not is_ours and present - {CARD, ATTRIBUTES}:
                 raise UserError(f"{self.uri} holds something else. Choose another repository.")
-            stale = [name for name in present - files.keys() if name.split("/")[0] in folders]
+            stale = set(model_files(present)) - files.keys()
             operations: list[CommitOperation] = [
                 *map(CommitOperationDelete, sorted(stale)),
                 *(CommitOperationAdd(name, content) for name, content in files.items()),

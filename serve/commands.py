@@ -66,7 +66,7 @@ def push(
     """Upload a model and its card to the Hugging Face Hub."""
     from cluster.hub import CARD, hub_model
     from planners.models.manifest import find_model
-    from serve.publishing import MODEL_PARTS, files_to_push
+    from serve.publishing import files_to_push, model_files
 
     target = hub_model(repo if repo.startswith("hf:") else f"hf://{repo}")
     if target is None or target.revision:
@@ -77,7 +77,8 @@ def push(
     if dry_run:
         print(cast(bytes, files[CARD]).decode(), end="")
         return
-    pushed = target.upload(files | ({CARD: card} if card else {}), MODEL_PARTS, private)
+    files |= {CARD: card} if card else {}
+    pushed = target.upload(files, model_files, private)
     say(f"Uploaded {len(files)} files. This version will always be {pushed.uri}")
     print(target.uri)
 
@@ -86,14 +87,19 @@ def export(
     model: Annotated[Path, typer.Argument(help="A model folder, or the run that holds it.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
     merged: Annotated[
-        bool, typer.Option("--merged", help="Merge each adapter into its base model.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--merged/--adapter",
+            help="Merge each adapter into its base model, or keep it.",
+            show_default="merged for a chat model",
+        ),
+    ] = None,
     half: Annotated[bool, typer.Option("--half", help="Store the weights in 16 bits.")] = False,
     strength: Annotated[
         float, typer.Option(min=0, max=1, help="The share of what an adapter learned to keep.")
     ] = 1.0,
 ) -> None:
-    """Copy a model out of its run, perhaps with its adapter merged or at half the size."""
+    """Copy a model out of its run. A chat model's copy also runs in transformers and Ollama."""
     from basics.files import check_vacant
     from planners.models.manifest import Manifest, find_model
 
@@ -103,5 +109,6 @@ def export(
 
     from serve.exporting import export_model
 
+    merged = manifest.prompt_format == "chat" if merged is None else merged
     export_model(source, manifest, out, merged, half, strength)
     print(out)

@@ -7,13 +7,16 @@ import torch
 
 from basics.errors import UserError
 from basics.files import new_folder, write_text
+from basics.terminal import say
 from cluster.copies import list_files
 from cluster.hub import CARD
 from planners.models import backbones, lora
 from planners.models.manifest import FILE, Manifest
+from planners.models.training_stories import FILE as HASHES
 from planners.models.types import Network
 from serve.model_card import model_card
 from serve.publishing import story_counts, without_paths
+from serve.standalone import make_standalone
 
 TOLERANCES = {False: 1e-3, True: 5e-2}
 """How far a logit may move, as a share of their range: in 32 bits, and in 16."""
@@ -24,22 +27,26 @@ def export_model(
 ) -> None:
     if strength != 1 and not manifest.base_model:
         raise UserError(f"--strength scales an adapter, and {source} has none.")
-    was_adapter, base = bool(manifest.base_model), manifest.base_model
+    base, is_chat = manifest.base_model, manifest.prompt_format == "chat"
+    stands_alone, story = is_chat and (merged or not base), manifest.story_network(source)
     with new_folder(out) as folder:
-        for part in sorted(source.iterdir()):
+        for part in [source, source / HASHES] if story == source else sorted(source.iterdir()):
             if (part / lora.CONFIG).is_file() or (part / "config.json").is_file():
-                manifest = manifest.describing(
-                    _export(part, folder / part.name, merged, half, strength)
-                )
+                to = folder if stands_alone else folder / part.name
+                manifest = manifest.describing(_export(part, to, merged, half, strength))
             elif part.is_dir():
                 shutil.copytree(part, folder / part.name, copy_function=shutil.copyfile)
-            elif part.name not in (FILE, "merit.json"):
+            elif part.exists() and part.name not in (FILE, "merit.json"):
                 shutil.copyfile(part, folder / part.name)
-        if merged and was_adapter:  # Its card would describe an adapter.
+        if stands_alone:
+            make_standalone(folder)
+        if stands_alone or (merged and base):  # Its card would describe an adapter.
             counts, files = story_counts(source, manifest), list(list_files(folder))
             card = model_card(without_paths(manifest), out.name, files, counts, _name_of(base))
             write_text(folder / CARD, card)
         manifest.write(folder)
+    if not is_chat:
+        say("This model writes only through Analepsis, whose decoder gives its stories their form.")
 
 
 def _export(source: Path, to: Path, merged: bool, half: bool, strength: float) -> Network:

@@ -8,17 +8,22 @@ from pathlib import Path
 from huggingface_hub import ModelCardData
 from jinja2 import Template
 
+from planners.formats.briefs import Brief, for_story
 from planners.models.backbones import GPT2
 from planners.models.manifest import Manifest
+from serve.standalone import MODELFILE
 
 TEMPLATE = Path(__file__).with_name("model_card.md.jinja")
 FIGURES = {
     "valid/ppl": "Perplexity of the real stories",
     "valid/faithfulness": "Share of planned verbs that the story uses",
     "valid/faithfulness_shuffled": "The same by chance, with another story's plan",
+    "valid/events_told": "Share of an outline's events that the story tells",
     "event_accuracy": "A true pair of phrases beats a random one",
     "input_accuracy": "A title's true phrase beats a random one",
 }
+EVENTS = "Terry oversleeps", "Flashback: He worked all night on a report", "He misses his train"
+EXAMPLE = Brief("", False, EVENTS, 150)
 SETTINGS = ("model", "init", "objective", "batch_size", "learning_rate", "seed")
 
 
@@ -33,9 +38,10 @@ def model_card(
     config, is_bpot = manifest.config, manifest.kind == "bpot"
     writes = is_bpot or any(name.startswith("writer/") for name in files)
     base = base or (_base_model(manifest) if writes else None)
+    stands_alone = MODELFILE in files
     metadata = ModelCardData(
         language="en",
-        library_name="analepsis",
+        library_name="transformers" if stands_alone else "analepsis",
         pipeline_tag="text-generation",
         tags=["story-generation", manifest.kind],
         base_model=base if base and re.fullmatch(r"[\w.-]+/[\w.-]+", base) else None,
@@ -53,6 +59,8 @@ def model_card(
         place=place,
         quoted=shlex.quote(place),
         writes=writes,
+        stands_alone=stands_alone,
+        prompt=for_story(EXAMPLE)[0]["content"] if manifest.words else "Write a short story.",
         settings={k: v for k, v in (shown | {"model": base}).items() if v is not None},
         figures=figures,
         counts=counts,

@@ -1,6 +1,8 @@
 """What `analepsis push` uploads: a model folder without this machine's paths, and its card."""
 
 import json
+import re
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,9 +12,15 @@ from cluster.hub import CARD
 from planners.models import training_stories
 from planners.models.manifest import FILE, Manifest
 from serve.model_card import model_card
+from serve.standalone import MODELFILE
 
 MODEL_PARTS = ("sketch", "story", "planner", "writer", training_stories.FILE)
 """All but the manifest. What an earlier model left in these would be read by mistake."""
+STANDALONE = re.compile(
+    r"(generation_|tokenizer_)?config\.json|tokenizer\.(json|model)|chat_template\.jinja"
+    rf"|model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|{MODELFILE}"
+)
+"""The files of a chat model's export, which has no folder for its network."""
 
 
 def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
@@ -23,9 +31,7 @@ def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
             "Push the result of `analepsis export --merged`."
         )
     public = without_paths(manifest)
-    weights = {
-        name: folder / name for name in list_files(folder) if name.split("/")[0] in MODEL_PARTS
-    }
+    weights = {name: folder / name for name in model_files(list_files(folder))}
     return {
         **weights,
         FILE: (public.model_dump_json(indent=2) + "\n").encode(),
@@ -33,6 +39,15 @@ def files_to_push(folder: Path, repo: str) -> dict[str, Path | bytes]:
             public, f"hf://{repo}", list(weights), story_counts(folder, manifest)
         ).encode(),
     }
+
+
+def model_files(names: Collection[str]) -> list[str]:
+    """Which of a folder's or a repository's files belong to the model that it holds."""
+    return [
+        name
+        for name in names
+        if name.split("/")[0] in MODEL_PARTS or (MODELFILE in names and STANDALONE.fullmatch(name))
+    ]
 
 
 def without_paths(manifest: Manifest) -> Manifest:
