@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
@@ -33,6 +33,13 @@ class EndpointSettings(Section):
         return address if parts.path.strip("/") else address.rstrip("/") + "/v1"
 
 
+class Answer(NamedTuple):
+    text: str
+    finish_reason: str | None
+    usage: Any
+    """The tokens that it took, if the endpoint counts them."""
+
+
 class NoAnswer(Exception):
     """One request failed, for a reason that need not hold for the next."""
 
@@ -52,20 +59,24 @@ class Endpoint:
 
     async def ask(
         self, messages: list[Any], on_text: Callable[[str], None] | None = None, **options: Any
-    ) -> tuple[str, str | None]:
-        """The reply, and why it ended. `on_text` is given it as it grows."""
+    ) -> Answer:
+        """`on_text` is given the reply as it grows."""
         import openai
 
+        options |= {"stream": True, "stream_options": {"include_usage": True}} if on_text else {}
         model, where = self.settings.model, self.settings.endpoint
         try:
             async with self._slots:
                 answer: Any = await self._client.chat.completions.create(
-                    model=model, messages=messages, stream=bool(on_text), **options
+                    model=model, messages=messages, **options
                 )
                 if on_text:
-                    return await _followed(answer, on_text)
+                    async with answer:
+                        return await _followed(answer, on_text)
             choice = answer.choices[0]
-            return (choice.message.content or "").strip(), choice.finish_reason
+            return Answer(
+                (choice.message.content or "").strip(), choice.finish_reason, answer.usage
+            )
         except (openai.AuthenticationError, openai.PermissionDeniedError):
             raise UserError(f"{where} refuses the key in {self.settings.key_variable}.") from None
         except openai.NotFoundError:
@@ -77,12 +88,13 @@ class Endpoint:
             raise NoAnswer(f"{where} did not answer as an OpenAI-compatible API does.") from None
 
 
-async def _followed(chunks: Any, on_text: Callable[[str], None]) -> tuple[str, str]:
-    text, reason = "", None
+async def _followed(chunks: Any, on_text: Callable[[str], None]) -> Answer:
+    text, reason, usage = "", None, None
     async for chunk in chunks:
-        for choice in chunk.choices:
+        usage = chunk.usage or usage
+        for choice in chunk.choices or ():
             text, reason = text + (choice.delta.content or ""), choice.finish_reason or reason
             on_text(text.strip())
     if reason is None:
         raise ValueError("The stream has no end.")
-    return text.strip(), reason
+    return Answer(text.strip(), reason, usage)

@@ -23,6 +23,13 @@ class HubModel:
     def uri(self) -> str:
         return f"hf://{self.repo}" + (f"@{self.revision}" if self.revision else "")
 
+    @classmethod
+    def cached_at(cls, folder: Path) -> Self | None:
+        """The model, at its commit, that `download` has put into this folder."""
+        found = re.search(r"/models--([^/]+?)--([^/]+)/snapshots/(\w+)$", folder.as_posix())
+        is_ours = found and (folder / MANIFEST).is_file()
+        return cls(f"{found[1]}/{found[2]}", found[3]) if found and is_ours else None
+
     def at(self, revision: str) -> Self:
         return replace(self, revision=revision)
 

@@ -6,16 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from basics.batches import batches
-from basics.endpoint import EndpointSettings
+from basics.endpoint import Endpoint
 from basics.errors import UserError
 from planners.bpot.pipeline import BpotPipeline
 from planners.decoding import Engine
-from planners.draft import Sample
+from planners.decoding.continuous import Account, ContinuousBatcher
+from planners.draft import Draft, Sample
 from planners.formats.chat import asking
 from planners.graphplan.pipeline import GraphPlan
 from planners.models.manifest import PLAIN, Manifest, find_writer
 from planners.pipeline import AT_ONCE, TEMPERATURE, Candidate, StoryPipeline, Stream, draft_of
-from planners.prose.chat_models import ChatModel, LocalChat, ServedChat
+from planners.prose.chat_models import Ask, ChatModel, LocalChat, ServedChat
 from planners.prose.composing import compose
 from planners.prose.planning import summaries
 from planners.prose.settling import USUAL_WORDS, settled, wants_prose
@@ -26,6 +27,7 @@ from stories.prompt import Prompt
 from stories.story import Sketch, Story
 
 NEED_A_PLAN = ("length", "order", "events", "graph")
+NOT_FOR_ENDPOINTS = ("banned_words", "top_k", "sentences", "best_of")
 
 
 class ChatPipeline(StoryPipeline):
@@ -46,7 +48,7 @@ class ChatPipeline(StoryPipeline):
         replying = [at for at, own in enumerate(prepared) if own[0].draft]
         composing = [at for at, own in enumerate(prepared) if not own[0].draft]
         own = [prepared[at] for at in replying], engine, [streams[at] for at in replying if streams]
-        results = dict(zip(replying, super().generate(*own), strict=True))
+        results = dict(zip(replying, self._reply_to(*own), strict=True))
         requests = [prepared[at][0].request for at in composing]
         followers = [streams[at] for at in composing if streams]
         results |= zip(composing, compose(self.chat(engine), requests, followers), strict=True)
@@ -97,10 +99,21 @@ class ChatPipeline(StoryPipeline):
             turns = [{"role": "system", "content": request.system}, *asking(prompt)]
             prompt = prompt.model_copy(update={"messages": turns})
         places = Sketch.blank(["before"] * (prompt.first + len(request.sentences)))
-        if not self.model.format.fits(draft := draft_of(request, prompt, places)):
+        if not self._fits(draft := draft_of(request, prompt, places)):
             positions = self.model.format.positions
             raise UserError(f"The prompt does not fit the model's {positions:,} tokens.", "text")
         return [Candidate(each, replace(draft, seed=each.seed)) for each in request.split()]
+
+    def _fits(self, draft: Draft) -> bool:
+        return self.model.format.fits(draft)
+
+    def _reply_to(
+        self,
+        prepared: Sequence[Sequence[Candidate]],
+        engine: Engine | None,
+        streams: Sequence[Stream],
+    ) -> list[Generation]:
+        return super().generate(prepared, engine, streams)
 
     def _result(self, candidate: Candidate, sample: Sample | None) -> Generation:
         assert sample is not None
@@ -108,20 +121,45 @@ class ChatPipeline(StoryPipeline):
 
 
 class EndpointPipeline(ChatPipeline):
-    def __init__(self, settings: EndpointSettings) -> None:
+    def __init__(self, endpoint: Endpoint, account: Account | None = None) -> None:
         self.manifest, self.device = Manifest(**PLAIN, words=USUAL_WORDS), "cpu"
-        self._chat = ServedChat(settings)
+        self._chat = ServedChat(endpoint, account)
 
     def chat(self, engine: Engine | None = None) -> ChatModel:
         return self._chat
 
+    def generate_for(
+        self,
+        account: Account,
+        batcher: ContinuousBatcher,
+        prepared: Sequence[Sequence[Candidate]],
+        streams: Sequence[Stream],
+    ) -> list[Generation]:
+        return EndpointPipeline(self._chat.endpoint, account).generate(prepared, None, streams)
+
     def _is_prose(self, request: GenerationRequest) -> bool:
-        for name in (name for name in ("banned_words", "top_k") if getattr(request, name)):
+        for name in (name for name in NOT_FOR_ENDPOINTS if getattr(request, name)):
             raise UserError(f"An OpenAI-compatible endpoint takes no {name}.", name)
+        return not request.messages or super()._is_prose(request)
+
+    def _fits(self, draft: Draft) -> bool:
         return True
 
+    def _reply_to(
+        self,
+        prepared: Sequence[Sequence[Candidate]],
+        engine: Engine | None,
+        streams: Sequence[Stream],
+    ) -> list[Generation]:
+        readers, asks = dict(enumerate(each.on_text for each in streams)), []
+        for at, [(_, draft)] in enumerate(prepared):
+            assert draft and draft.writing
+            how = draft.max_tokens or 0, draft.writing, draft.seed
+            asks.append(Ask(asking(draft.prompt), *how, on_text=readers.get(at)))
+        return [Generation(reply.story, Sketch.blank([])) for reply in self._chat.reply(asks)]
 
-@lru_cache(maxsize=1)
+
+@lru_cache(maxsize=4)
 def _planner(name: str, device: str) -> StoryPipeline:
     manifest = Manifest.read_writer(folder := find_writer(name))
     if manifest.kind == "graphplan":

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from basics.endpoint import EndpointSettings
+from basics.endpoint import Endpoint, EndpointSettings
 from basics.settings import validate
 from planners.models.manifest import Manifest, find_writer
 
@@ -52,4 +52,4 @@ def _served(name: str, endpoint: str) -> "StoryPipeline":
     settings = validate(EndpointSettings, {"endpoint": endpoint, "model": name} | PATIENCE, "")
     from planners.chat import EndpointPipeline
 
-    return EndpointPipeline(settings)
+    return EndpointPipeline(Endpoint(settings))

@@ -18,6 +18,7 @@ from basics.errors import UserError
 from planners.best_of import merit, with_delivered_order
 from planners.critic.model import load_critic
 from planners.decoding import Engine, LocalEngine, SamplingParams
+from planners.decoding.continuous import Account, ContinuousBatcher, SharedEngine
 from planners.draft import Draft, Sample
 from planners.models.manifest import Manifest
 from planners.request import GenerationRequest
@@ -50,7 +51,8 @@ class Stream(Protocol):
 
     def on_sentences(self, so_far: list[str]) -> None: ...
 
-    def on_text(self, so_far: str) -> None: ...
+    def on_text(self, so_far: str, event: int | None = None) -> None:
+        """`event` is the number of the one whose passage has grown, if that is known."""
 
 
 class StoryPipeline(ABC):
@@ -151,6 +153,16 @@ class StoryPipeline(ABC):
                 stream.on_sentences([] if story.verbatim else story.sentences)
         return best
 
+    def generate_for(
+        self,
+        account: Account,
+        batcher: ContinuousBatcher,
+        prepared: Sequence[Sequence[Candidate]],
+        streams: Sequence[Stream],
+    ) -> list[Generation]:
+        """As `generate`, for one of a server's many requests."""
+        return self.generate(prepared, SharedEngine(batcher, self.model, account), streams)
+
     def _choose(self, candidates: Sequence[Candidate], results: Sequence[Generation]) -> Generation:
         """Check what was written for one story, and return the best."""
         stories, best_of = [r.story for r in results if r.story], candidates[0].request.best_of
@@ -179,11 +191,15 @@ class StoryPipeline(ABC):
         return []
 
 
+def sampling_of(request: GenerationRequest, heat: float | None, is_plan: bool) -> SamplingParams:
+    how = min(heat or 0, MAX_TEMPERATURE), request.top_k, request.top_p, request.beams
+    of_reply = request.frequency_penalty, request.presence_penalty, tuple(request.stop)
+    return SamplingParams(*how) if is_plan else SamplingParams(*how, *of_reply)
+
+
 def draft_of(request: GenerationRequest, prompt: Prompt, plan: Sketch, **more: Any) -> Draft:
-    planning, writing = (
-        SamplingParams(min(heat or 0, MAX_TEMPERATURE), request.top_k, request.top_p, request.beams)
-        for heat in (request.temperature, request.story_temperature)
-    )
+    planning = sampling_of(request, request.temperature, is_plan=True)
+    writing = sampling_of(request, request.story_temperature, is_plan=False)
     given, banned = [request.text] * prompt.first + request.sentences, request.banned_words
     how = planning, None if request.plan_only else writing, request.max_tokens
     return Draft(prompt, plan, given, request.seed, *how, banned_words=banned, **more)

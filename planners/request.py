@@ -5,6 +5,7 @@ routes offer those of `PlanOptions` and `StoryOptions`, and `generate` passes on
 """
 
 import re
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError
@@ -13,10 +14,11 @@ from basics.errors import UserError, excerpt, explain
 from basics.seeds import derive, fresh_seed
 from basics.settings import Section
 from planners.results import Outline, Plan
-from stories.outline import MAX_WORDS
+from stories.outline import MAX_EVENTS, MAX_WORDS
 from stories.prompt import InputKind, Prompt
 from stories.readers.normalisation import clean
 from stories.story import Event, Label, Message, Sketch
+from stories.words import forms
 
 MAX_TEXT, MAX_LENGTH = 2000, 100
 """The most characters in a text or a sentence, and the most sentences in a story."""
@@ -65,6 +67,8 @@ class StoryOptions(Options):
     """Sentences to keep verbatim, with null where the model writes one. It also continues them."""
     banned_words: BannedWords = Field([])
     """Words or phrases that must not be written, in upper or lower case."""
+    ban_forms: bool = False
+    """Ban the other forms of those words too, such as "dogs" with "dog", and "ran" with "run"."""
     story_temperature: float | None = Field(None, ge=0)
     """How freely the sentences are worded. By default 0, which is greedy, or 0.7 for a model that
     makes no plan."""
@@ -107,8 +111,16 @@ class GraphPlanOptions(Options):
 class ChatOptions(BpotOptions):
     max_tokens: StrictInt | None = Field(None, ge=1)
     """The longest reply. By default, a chat model writes until it ends or its context is full."""
+    stop: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field([], max_length=64)
+    """The reply ends just before the first of these."""
+    frequency_penalty: float = Field(0, ge=-2, le=2)
+    """What a token's logit loses for each time that the reply has it already."""
+    presence_penalty: float = Field(0, ge=-2, le=2)
+    """What a token's logit loses if the reply has it already."""
     outline: Any = None
     """The events that the story tells, as a list or with one on each line."""
+    passages: list[str | None] = Field([], max_length=MAX_EVENTS)
+    """For each event of the outline, a passage to keep verbatim, or null to have one written."""
     words: StrictInt | None = Field(None, ge=1, le=MAX_WORDS)
     """The length of the story. By default, 40 for each event."""
     system: str | None = Field(None, max_length=MAX_CHAT_TEXT)
@@ -121,6 +133,13 @@ class ChatOptions(BpotOptions):
     """How often a passage may be written before the best try is kept."""
     revise: Any = None
     """An earlier story, whose passages stay where their events are unchanged."""
+
+
+FOR_PROSE = (
+    *("outline", "passages", "words", "revise", "planner"),
+    *("one_pass", "plan", "plan_only", "flashbacks"),
+)
+"""With any of these, a chat model writes from an outline, and does not just reply."""
 
 
 def option_names(kind: str) -> set[str]:
@@ -161,9 +180,13 @@ class GenerationRequest(PlanOptions, StoryOptions, ChatOptions, GraphPlanOptions
         for number, sentence in enumerate(request.sentences, start=1):
             if sentence is not None:
                 _check_text("sentences", sentence, f"Sentence {number}", MAX_TEXT)
+        for number, passage in enumerate(request.passages, start=1):
+            if passage is not None:
+                _check_text("passages", passage, f"Passage {number}", MAX_CHAT_TEXT)
+        banned = list(filter(None, map(clean, request.banned_words)))
         return request.replace(
             plan=None if plan is None else request._read_plan(kind, plan),
-            banned_words=list(filter(None, map(clean, request.banned_words))),
+            banned_words=[*chain(*map(forms, banned))] if request.ban_forms else banned,
         )
 
     def replace(self, **changes: Any) -> Self:

@@ -6,6 +6,7 @@ from pathlib import Path
 from basics.errors import UserError
 from cluster.copies import origin
 from cluster.home import Home
+from cluster.hub import HubModel, hub_model
 from cluster.hub_datasets import dataset_uri, download_dataset
 from cluster.storage import as_uri, local
 from planners.models.manifest import BUNDLED, FILE, is_plain
@@ -13,7 +14,8 @@ from rl.config import Config, configure, flatten
 from stories import sample
 
 DATA = ("data", "pretraining.data")
-PATHS = (*DATA, "init", "graph")
+TRAINED = ("init", "graph")
+PATHS = (*DATA, *TRAINED)
 MODELS = ("model", "writer.model", "planner.encoder", "critic")
 """Folders or files, or else the names of Hugging Face models or of bundled ones."""
 
@@ -29,7 +31,9 @@ def absolute(config: Config) -> Config:
         path = Path(place).expanduser()
         if key == "data" and sample.or_named(path) != path:
             return place
-        if key == "init" and not path.exists() and (BUNDLED / place).is_dir():
+        if key in TRAINED and (model := hub_model(place)):
+            return model.uri
+        if key in TRAINED and not path.exists() and (BUNDLED / place).is_dir():
             return place
         is_path = (
             key in PATHS or is_plain(path) or (path / "config.json").is_file() or path.is_file()
@@ -52,6 +56,8 @@ def downloaded(config: Config, has_data: bool = False) -> Config:
                 raise
         if key == "data" and not as_uri(place):
             return sample.or_named(Path(place))
+        if key in TRAINED and (model := hub_model(place)):
+            return model.download()
         return local(place) if as_uri(place) else place
 
     return _mapped(config, download)
@@ -70,7 +76,12 @@ def fetched(config: Config, home: Home) -> Config:
 def as_given(config: Config) -> Config:
     """For storing: copies are named by what they were copied from."""
     names = {str(folder): name for name, folder in sample.NAMED.items()}
-    return _mapped(config, lambda _, at: names.get(at) or origin(at))
+
+    def name(key: str, place: str) -> str:
+        model = HubModel.cached_at(Path(place)) if key in TRAINED else None
+        return model.uri if model else names.get(place) or origin(place)
+
+    return _mapped(config, name)
 
 
 def _mapped(config: Config, change: Callable[[str, str], object]) -> Config:

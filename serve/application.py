@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -17,7 +18,7 @@ from serve.routes import build_routes
 from serve.scheduler import BATCH_SIZE
 from serve.settings import ServedModel, ServerSettings, find_served_models, key_digest
 
-DEPLOYMENTS = {"bpot": "BPOT", "graphplan": "GraphPlan"}
+DEPLOYMENTS = {"prose": "Prose", "bpot": "BPOT", "graphplan": "GraphPlan"}
 READINESS_SECONDS = 1
 NOT_SPOT = {"ray.io/market-type": "!spot"}
 
@@ -28,7 +29,7 @@ def build(args: dict[str, Any]) -> Any:
 
 
 def application(settings: ServerSettings, gpus: float) -> Any:
-    served = find_served_models(settings.models)
+    served = find_served_models(settings)
     shared = {
         # Old replicas serve until their successors are ready, and then finish what they hold.
         "max_surge_percent": 100,
@@ -47,7 +48,7 @@ def application(settings: ServerSettings, gpus: float) -> Any:
             **shared,
         ).bind(kind, served, settings.device, settings.precision)
         for kind, name in DEPLOYMENTS.items()
-        if any(each.manifest.kind == kind for each in served)
+        if any(each.kind == kind for each in served)
     }
     # Our client limits the queue, because Serve's own 503 would not be in our error format.
     ingress = serve.deployment(
@@ -89,11 +90,14 @@ class Ingress:
 
 
 def _describe(served: ServedModel) -> schemas.Model:
-    manifest, is_bpot = served.manifest, served.manifest.kind == "bpot"
+    manifest, objective = served.manifest, served.manifest.config.get("objective")
     return schemas.Model(
         name=served.name,
-        writes=is_bpot or (served.folder / "writer").is_dir(),
-        ordered=is_bpot and manifest.plan == "sketch",
+        kind=served.kind,
+        writes=served.kind != "graphplan" or Path(served.place, manifest.story_folder).is_dir(),
+        ordered=served.kind == "bpot" and manifest.plan == "sketch",
         plans=manifest.plan != "none",
-        **manifest.model_dump(include={"kind", "input", "length", "metrics"}),
+        objective=objective if isinstance(objective, str) else None,
+        at_endpoint=bool(served.endpoint),
+        **manifest.model_dump(include={"input", "length", "metrics"}),
     )

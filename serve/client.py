@@ -8,11 +8,11 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from pydantic import BaseModel
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from starlette.responses import Response, StreamingResponse
 
-from planners.request import GenerationRequest
 from serve.errors import ApiError
 from serve.middleware import ServerMetrics
 from serve.scheduler import Message
@@ -21,7 +21,7 @@ BUSY = "The server is busy. Try again shortly."
 
 
 class AnswerFormat(Protocol):
-    def whole(self, answer: dict[str, Any]) -> dict[str, Any]: ...
+    def whole(self, answer: dict[str, Any], usage: dict[str, int]) -> dict[str, Any]: ...
 
     def events(self, messages: AsyncGenerator[Message]) -> AsyncIterator[str]: ...
 
@@ -29,14 +29,15 @@ class AnswerFormat(Protocol):
 class PlainAnswer:
     """Sends a replica's messages as they are."""
 
-    def whole(self, answer: dict[str, Any]) -> dict[str, Any]:
+    def whole(self, answer: dict[str, Any], usage: dict[str, int]) -> dict[str, Any]:
         return answer
 
     async def events(self, messages: AsyncGenerator[Message]) -> AsyncIterator[str]:
         async with aclosing(messages):
             try:
                 async for event, data in messages:
-                    yield f"event: {event}\ndata: {json.dumps(data)}\n\n"
+                    if event != "usage":
+                        yield f"event: {event}\ndata: {json.dumps(data)}\n\n"
             except ApiError as error:
                 yield f"event: error\ndata: {json.dumps(error.body)}\n\n"
 
@@ -52,23 +53,25 @@ class PlannerClient:
     to a busy replica, so its limit does not hold under load."""
 
     async def answer(
-        self, kind: str, action: str, request: GenerationRequest, form: AnswerFormat, **options: Any
+        self, kind: str, action: str, request: BaseModel, form: AnswerFormat, **options: Any
     ) -> Response:
         """Wait for the first message before answering, so that a refused stream gets a status."""
         if kind not in self.handles:
             raise ApiError(404, f"No {kind} model is loaded. /v1/models lists the loaded ones.")
         messages = self._messages(kind, action, request, **options)
-        event, data = await anext(messages)
-        if event == "done":
-            await messages.aclose()
-            return Response(json.dumps(form.whole(data)), media_type="application/json")
+        if not options.get("stream"):
+            found = {event: data async for event, data in messages}
+            whole = form.whole(found["done"], found.get("usage", {}))
+            return Response(json.dumps(whole), media_type="application/json")
+        await anext(messages)
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingResponse(form.events(messages), 200, headers, "text/event-stream")
 
     async def _messages(self, kind: str, *args: Any, **options: Any) -> AsyncGenerator[Message]:
         if len(waiting := self.waiting[kind]) >= self.queue:
             raise ApiError(503, BUSY)
-        deadline = asyncio.get_running_loop().time() + self.deadline
+        now = asyncio.get_running_loop().time
+        deadline = now() + self.deadline
         call = self.handles[kind].options(stream=True).answer.remote(*args, **options)
         event = ""
         waiting.add(call)
@@ -81,6 +84,8 @@ class PlannerClient:
                     continue
                 if event == "error":
                     raise ApiError(**data)
+                if event == "text":
+                    deadline = now() + self.deadline
                 if event == "batch":
                     self.metrics.batch.labels(kind).observe(data["size"])
                     continue

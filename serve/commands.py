@@ -12,8 +12,12 @@ from planners.commands.generate import Precision
 
 def serve(
     models: Annotated[
-        list[str], typer.Argument(metavar="MODEL...", help="Folders or URIs, or NAME=MODEL.")
+        list[str], typer.Argument(metavar="MODEL...", help="Names, folders or URIs, or NAME=MODEL.")
     ],
+    endpoint: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The OpenAI-compatible API that has the first MODEL."),
+    ] = None,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="Port 0 takes any free port.")] = 8000,
     browse: Annotated[bool, typer.Option("--open", help="Open the playground.")] = False,
@@ -40,7 +44,7 @@ def serve(
 
     origins = [origin.rstrip("/") for origin in cors or ()]
     args: dict[str, object] = {"models": models, "allow_no_key": allow_no_key, "cors": origins}
-    args |= {"allow_hosts": allow_host or []}
+    args |= {"allow_hosts": allow_host or [], "endpoint": endpoint}
     limits = {"deadline": deadline, "queue": queue, "device": device, "precision": precision}
     run_server(args | limits, host, port, log or cache_folder() / f"serve-{port}.log", browse)
 

@@ -19,7 +19,13 @@ from planners.request import GenerationRequest
 from planners.results import json_answer
 from serve.errors import ApiError
 from serve.scheduler import BatchScheduler, Message
+from serve.schemas import MAX_PROSE, AlignBody
 from serve.settings import ServedModel
+from stories.readers.limits import STORY_CHARACTERS
+from stories.readers.normalisation import normalise
+from stories.readers.outlines import outline_of
+from stories.sentences import split
+from stories.story import Story
 
 
 class PlannerDeployment:
@@ -30,6 +36,7 @@ class PlannerDeployment:
         import torch
 
         from basics.gpus import require_gpu
+        from stories.alignment import load_aligner
         from stories.annotation import Annotator
 
         stay_on_loopback()
@@ -37,17 +44,22 @@ class PlannerDeployment:
             require_gpu()
         torch.set_num_threads(_cpus())
         with suppress(UserError):  # Only `sentences` needs the parser, and reports it if missing.
-            Annotator().check()
-        self.kind, self.guide = kind, None
-        own = (model for model in models if model.manifest.kind == kind)
+            if kind != "prose":
+                Annotator().check()
+        self.kind, self.models, self.guide = kind, {each.name: each for each in models}, None
         self.pipelines = {
-            each.name: load_writer(each.local_folder(), device, precision) for each in own
+            each.name: load_writer(each.local_place(), device, precision, each.endpoint)
+            for each in models
+            if each.kind == kind
         }
-        graphs = [model for model in models if model.manifest.kind == "graphplan"]
+        graphs = [model for model in models if model.kind == "graphplan"]
         if kind == "bpot" and graphs:
-            self.guide = load_writer(graphs[0].local_folder(), "cpu")
-        for pipeline in self.pipelines.values():  # Build now what the first request would wait for.
-            if getattr(pipeline, "writes", True):
+            self.guide = load_writer(graphs[0].local_place(), "cpu")
+        # Build now what the first request would wait for.
+        if kind == "prose":
+            load_aligner().check()
+        for name, pipeline in self.pipelines.items():
+            if getattr(pipeline, "writes", True) and not self.models[name].endpoint:
                 _ = pipeline.model.actions
         self.threads, self.scheduler = ThreadPoolExecutor(4), BatchScheduler()
 
@@ -63,8 +75,8 @@ class PlannerDeployment:
     async def answer(
         self,
         action: str,
-        request: GenerationRequest,
-        model: str | None,
+        request: GenerationRequest | AlignBody,
+        model: str | None = None,
         guided: bool = False,
         stream: bool = False,
     ) -> AsyncIterator[Message]:
@@ -72,6 +84,9 @@ class PlannerDeployment:
         yield "taken", {}
         in_thread = asyncio.get_running_loop().run_in_executor
         try:
+            if isinstance(request, AlignBody):
+                yield "done", await in_thread(self.threads, _align, request)
+                return
             pipeline = self._pipeline(model, action)
             if guided and self.guide is None:
                 raise ApiError(404, "guided needs a GraphPlan model, and none is loaded.", "guided")
@@ -79,7 +94,7 @@ class PlannerDeployment:
             if self.kind == "graphplan" and request.plan_only:  # There is nothing to decode.
                 yield "done", await in_thread(self.threads, _search, pipeline, action, request)
                 return
-            prepared = await in_thread(self.threads, pipeline.prepare, [request])
+            prepared = await in_thread(self.threads, self._prepare, pipeline, request)
             async with aclosing(
                 self.scheduler.run(pipeline, prepared, request.seed, stream)
             ) as run:
@@ -91,10 +106,25 @@ class PlannerDeployment:
         except (ApiError, UserError) as error:
             yield "error", vars(ApiError.of(error))
 
+    def _prepare(self, pipeline: Any, request: GenerationRequest) -> Any:
+        """A request names a planner that is served here. It must never name a path."""
+        if request.planner is not None:
+            names = [name for name, each in self.models.items() if each.kind != "prose"]
+            if request.planner not in names:
+                choice = f"Choose from: {', '.join(names)}." if names else "None is loaded."
+                problem = f"No planner is called {excerpt(request.planner)}. {choice}"
+                raise ApiError(404, problem, "planner")
+            request = request.replace(planner=self.models[request.planner].local_place())
+        prepared = pipeline.prepare([request])
+        if sum(own[0].request.words or 0 for own in prepared) > MAX_PROSE:
+            raise UserError(f"n times words may be at most {MAX_PROSE:,}.", "words")
+        return prepared
+
     def _pipeline(self, model: str | None, action: str) -> Any:
         name = next(iter(self.pipelines)) if model is None else model
         if name not in self.pipelines:
             problem = f"No model of this kind is called {excerpt(name)}."
+            problem += f" Use /v1/{other.kind}/." if (other := self.models.get(name)) else ""
             raise ApiError(404, f"{problem} Choose from: {', '.join(self.pipelines)}.", "model")
         if (self.kind, action) == ("graphplan", "story") and not getattr(
             self.pipelines[name], "writes", True
@@ -114,6 +144,17 @@ def stay_on_loopback() -> None:
         listen = replica.add_port_to_grpc_server
         address = f"[{own}]:0" if ":" in own else f"{own}:0"
         replica.add_port_to_grpc_server = lambda server, _: listen(server, address)
+
+
+def _align(body: AlignBody) -> dict[str, Any]:
+    from stories.alignment import load_aligner
+
+    outline, text = outline_of(body.outline), normalise(body.text)
+    STORY_CHARACTERS.check(len(text), "The story")
+    if not (sentences := split(text)):
+        raise UserError("The story is empty. It needs at least one word.", "text")
+    [story] = load_aligner().aligned([Story(sentences=sentences, verbatim=text, outline=outline)])
+    return story.model_dump(include={"sentences", "tells", "delivered"})
 
 
 def _search(graphplan: Any, action: str, request: GenerationRequest) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The server's errors, which are all sent as `{"error": {"message", "field"}}`."""
 
 import json
+import re
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
@@ -19,7 +20,10 @@ class ApiError(Exception):
 
     @staticmethod
     def of(error: "ApiError | UserError") -> "ApiError":
-        return error if isinstance(error, ApiError) else ApiError(422, str(error), error.field)
+        if isinstance(error, ApiError):
+            return error
+        is_upstream = error.field == "endpoint"
+        return ApiError(502, str(error)) if is_upstream else ApiError(422, str(error), error.field)
 
     @property
     def body(self) -> dict[str, Any]:
@@ -35,6 +39,7 @@ def invalid_body(error: RequestValidationError, fields: list[str]) -> ApiError:
     """Describe the first thing wrong with a body, quoting at most a short excerpt of it."""
     first = error.errors()[0]
     field = ".".join(str(part)[:40] for part in first["loc"][1:5])
+    field = re.sub(r"\.(str|list\[.*)$", "", field)  # One of a union's types.
     if first["type"] == "json_invalid":
         return ApiError(422, f"The body is not valid JSON: {first['ctx']['error']} at {field}.")
     if not field:

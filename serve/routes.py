@@ -1,5 +1,6 @@
 """The FastAPI application, which turns each body into a `GenerationRequest` for a deployment."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -20,6 +21,7 @@ from basics.errors import UserError
 from planners.request import GenerationRequest
 from planners.results import NextPhrases
 from serve import chat, schemas
+from serve.chat_answers import ChatAnswer, ChatCompletion
 from serve.client import PlainAnswer, PlannerClient
 from serve.errors import ApiError, invalid_body
 from serve.middleware import TOO_LARGE, ApiMiddleware, HostCheck
@@ -32,16 +34,20 @@ ERRORS = {
     404: "That planner or model is not loaded",
     413: "The body is too large",
     422: "The request is not valid",
+    502: "The model's endpoint failed",
     503: "Busy, restarting or past the deadline; see Retry-After",
 }
-CHAT = "chat/completions"
+CHAT, ALIGN = "chat/completions", "align"
 ROUTES: dict[str, tuple[type[schemas.Body], type, str]] = {
+    "prose/plan": (schemas.ProsePlanBody, schemas.ProsePlans, "Plan an outline"),
+    "prose/story": (schemas.ProseStoryBody, schemas.ProseStories, "Write prose from an outline"),
+    ALIGN: (schemas.AlignBody, schemas.Alignment, "Find which event each sentence tells"),
     "bpot/plan": (schemas.BpotPlanBody, schemas.BpotPlans, "Plan a sketch"),
     "bpot/story": (schemas.BpotStoryBody, schemas.BpotStories, "Plan a sketch and write its story"),
     "graphplan/plan": (schemas.PhrasePlanBody, schemas.PhrasePlans, "Plan a chain of phrases"),
     "graphplan/next": (schemas.NextBody, NextPhrases, "List the phrases that may follow"),
     "graphplan/story": (schemas.PhraseStoryBody, schemas.PhraseStories, "Plan and write a story"),
-    CHAT: (chat.ChatBody, chat.ChatCompletion, "Write a story for an OpenAI client"),
+    CHAT: (chat.ChatBody, ChatCompletion, "Write a story for an OpenAI client"),
 }
 
 
@@ -59,9 +65,10 @@ def build_routes(
     }
     # The middleware checks the key. This only puts it into the OpenAPI description.
     keyed = [Depends(HTTPBearer(auto_error=False))] if key_digest else []
+    own = {CHAT: _chat_endpoint(client, models), ALIGN: _align_endpoint(client)}
     for path, (body, answer, summary) in ROUTES.items():
         streams: dict[int | str, Any] = {200: {"content": {"text/event-stream": {}}}}
-        endpoint = _chat_endpoint(client, models) if path == CHAT else _endpoint(client, body, path)
+        endpoint = own.get(path) or _endpoint(client, body, path)
         app.post(
             f"/v1/{path}",
             name=summary,
@@ -120,8 +127,15 @@ def _endpoint(client: PlannerClient, schema: Any, path: str) -> Callable[..., An
     kind, action = path.split("/")
 
     async def endpoint(body: schema) -> Response:
-        request, options = _parse(body, kind, plan_only=action != "story")
+        request, options = await asyncio.to_thread(_parse, body, kind, action != "story")
         return await client.answer(kind, action, request, PlainAnswer(), **options)
+
+    return endpoint
+
+
+def _align_endpoint(client: PlannerClient) -> Callable[..., Any]:
+    async def endpoint(body: schemas.AlignBody) -> Response:
+        return await client.answer(next(iter(client.handles)), ALIGN, body, PlainAnswer())
 
     return endpoint
 
@@ -130,22 +144,24 @@ def _chat_endpoint(client: PlannerClient, models: schemas.Models) -> Callable[..
     async def endpoint(body: chat.ChatBody) -> Response:
         model = chat.chosen_model(body, models.models)
         story_body, warnings = chat.story_body(body, model)
-        request, options = _parse(story_body, model.kind, plan_only=False)
-        form = chat.ChatAnswer(model.name, request.seed, warnings)
+        request, options = await asyncio.to_thread(_parse, story_body, model.kind, False)
+        form = ChatAnswer(
+            model.name, request.seed, warnings, bool(body.stream_options.include_usage)
+        )
         return await client.answer(model.kind, "story", request, form, **options)
 
     return endpoint
 
 
-def _parse(
-    body: schemas.Body, kind: str, plan_only: bool
-) -> tuple[GenerationRequest, dict[str, Any]]:
+def _parse(body: Any, kind: str, plan_only: bool) -> tuple[GenerationRequest, dict[str, Any]]:
     """The request for the model, and the options for the server."""
-    own = set(schemas.ServerOptions.model_fields)
-    request = GenerationRequest.parse(kind, plan_only=plan_only, **body.model_dump(exclude=own))
+    own = schemas.ServerOptions.model_fields
+    given = body.model_dump(exclude={"text", *own}, exclude_unset=True)
+    request_kind = "chat" if kind == "prose" else kind
+    request = GenerationRequest.parse(request_kind, body.text, plan_only=plan_only, **given)
     if request.n * request.candidates > schemas.MAX_WRITTEN:
         raise UserError(f"n times best_of may be at most {schemas.MAX_WRITTEN}.", "best_of")
-    return request, body.model_dump(include=own)
+    return request, body.model_dump(include=set(own))
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

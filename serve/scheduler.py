@@ -5,21 +5,28 @@ The threads' decoding is batched, token by token, in `planners/decoding/continuo
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+import time
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from planners.results import Generation, json_answer
+from basics.errors import UserError
+from planners.results import Unfinished, json_answer
 from serve.errors import ApiError
 
 if TYPE_CHECKING:  # The ingress imports this file too, and has no use for torch.
+    from planners.decoding.continuous import Account
     from planners.pipeline import Candidate, StoryPipeline
 
 BATCH_SIZE = 32
 """The most requests that are decoded together. The others wait for a thread."""
+TEXT_SECONDS, QUIET_TEXT_SECONDS = 0.1, 1
+"""A message costs more than a token, so tokens are gathered. A client that has not asked for a
+stream gets none, and they only tell the ingress that its prose has grown."""
 
 Message = tuple[str, dict[str, Any]]
 """An event's name and its data, as a replica sends them to the ingress."""
@@ -27,37 +34,37 @@ Message = tuple[str, dict[str, Any]]
 logger = logging.getLogger("ray.serve")
 
 
-@dataclass(eq=False)
-class _Client:
-    stream: bool
-    is_cancelled: bool = False
-    messages: asyncio.Queue[Message | None] = field(default_factory=asyncio.Queue)
-    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
-
-
 @dataclass
 class _Streamer:
-    """Sends one story's plan and sentences. It sends nothing twice, even if a step is retried."""
+    """Sends one story's plan and its words. It sends nothing twice, even if a step is retried."""
 
-    client: _Client
+    send: Callable[[Message], object]
     index: int
-    sent: int = 0
+    is_read: bool
+    sentences: int = 0
+    text: str = ""
+    sent_at: float = 0
 
     def on_plan(self, plan: BaseModel) -> None:
-        self._send("plan", **plan.model_dump(exclude_none=True))
+        if self.is_read:
+            self.send(("plan", {"index": self.index, **plan.model_dump(exclude_none=True)}))
 
     def on_sentences(self, so_far: list[str]) -> None:
-        for text in so_far[self.sent :]:
-            self.sent += 1
-            self._send("sentence", number=self.sent, text=text)
+        for text in so_far[self.sentences :] if self.is_read else ():
+            self.sentences += 1
+            self.send(("sentence", {"index": self.index, "number": self.sentences, "text": text}))
 
-    def on_text(self, so_far: str) -> None:
-        """Free prose is sent whole, with the answer."""
+    def on_text(self, so_far: str, event: int | None = None) -> None:
+        pause = TEXT_SECONDS if self.is_read else QUIET_TEXT_SECONDS
+        if event or time.monotonic() > self.sent_at + pause:
+            self.catch_up(so_far, event)
 
-    def _send(self, event: str, **data: Any) -> None:
-        if self.client.stream and not self.client.is_cancelled:
-            message = event, {"index": self.index, **data}
-            self.client.loop.call_soon_threadsafe(self.client.messages.put_nowait, message)
+    def catch_up(self, so_far: str, event: int | None = None) -> None:
+        if so_far.startswith(self.text) and (new := so_far[len(self.text) :]):
+            self.text, self.sent_at = so_far, time.monotonic()
+            self.send(
+                ("text", {"index": self.index, "text": new} | ({"number": event} if event else {}))
+            )
 
 
 class BatchScheduler:
@@ -70,37 +77,56 @@ class BatchScheduler:
     async def run(
         self, pipeline: "StoryPipeline", prepared: "list[list[Candidate]]", seed: int, stream: bool
     ) -> AsyncGenerator[Message]:
-        """Yield `accepted`, `plan` and `sentence` when streaming, and then `batch` and `done`."""
-        client = _Client(stream)
+        """Yield `accepted`, the stories as they grow, and then `batch`, `usage` and `done`."""
+        from planners.decoding.continuous import Account
+
+        loop, account = asyncio.get_running_loop(), Account()
+        messages: asyncio.Queue[Message | None] = asyncio.Queue()
+
+        def send(message: Message) -> None:
+            loop.call_soon_threadsafe(messages.put_nowait, message)
+
+        streams = [_Streamer(send, index, stream) for index in range(len(prepared))]
         try:
             if stream:
                 yield "accepted", {}
-            done = client.loop.run_in_executor(
-                self.threads, self._generate, pipeline, prepared, client
-            )
-            done.add_done_callback(lambda _: client.messages.put_nowait(None))
-            while message := await client.messages.get():
+            work = partial(self._generate, pipeline, prepared, seed, account, streams)
+            done = loop.run_in_executor(self.threads, work)
+            done.add_done_callback(lambda _: messages.put_nowait(None))
+            while message := await messages.get():
                 yield message
-            results, rows = done.result()
-            yield "batch", {"size": rows}
-            if results is None:
-                raise ApiError(500, "The model failed. The server's log has the cause.")
-            yield "done", json_answer(results, seed)
+            yield "batch", {"size": account.most_rows}
+            yield "usage", dict(account.usage)
+            if isinstance(answer := done.result(), Exception):
+                raise answer
+            yield "done", answer
         finally:
-            client.is_cancelled = True
+            account.is_cancelled = True
 
     def _generate(
-        self, pipeline: "StoryPipeline", prepared: "list[list[Candidate]]", client: _Client
-    ) -> tuple[list[Generation] | None, int]:
-        from planners.decoding.continuous import SharedEngine
-
-        engine = SharedEngine(self.batcher, pipeline.model, lambda: client.is_cancelled)
-        streams = [_Streamer(client, index) for index in range(len(prepared))]
+        self,
+        pipeline: "StoryPipeline",
+        prepared: "list[list[Candidate]]",
+        seed: int,
+        account: "Account",
+        streams: list[_Streamer],
+    ) -> dict[str, Any] | Exception:
+        """An error is returned, since a client that has gone would never take it from a future."""
         try:
-            return pipeline.generate(prepared, engine, streams), engine.most_rows
-        except CancelledError:
-            return None, engine.most_rows
+            results = pipeline.generate_for(account, self.batcher, prepared, streams)
+        except Unfinished as error:
+            if len(error.results) < len(prepared):
+                return error
+            answer = json_answer(error.results, seed)
+            for story in (own for own in answer["stories"] if own["finish_reason"] == "error"):
+                story["warning"] = str(error)
+            return answer
+        except (UserError, CancelledError) as error:
+            return error
         except Exception:
             logger.exception("A request failed.")
             self.has_failed = True
-            return None, engine.most_rows
+            return ApiError(500, "The model failed. The server's log has the cause.")
+        for stream, (story, _) in zip(streams, results, strict=True):
+            stream.catch_up((story and story.verbatim) or "")
+        return json_answer(results, seed)

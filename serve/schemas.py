@@ -3,20 +3,35 @@
 from copy import copy
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, create_model
 
-from planners.request import MAX_TEXT, BannedWords, GenerationRequest, PlanOptions, StoryOptions
+from planners.request import (
+    MAX_TEXT,
+    BannedWords,
+    BpotOptions,
+    ChatOptions,
+    GenerationRequest,
+    PlanOptions,
+    StoryOptions,
+)
+from stories.outline import MAX_EVENT_CHARACTERS, MAX_EVENTS
 from stories.story import Event, FinishReason, Order
 
 MAX_BODY, MAX_LENGTH, MAX_N, MAX_BEAMS, MAX_BEST_OF = 256 * 1024, 50, 16, 4, 16
-MAX_WRITTEN = 32
-"""The most stories that one request may have written, counting those that `best_of` rejects."""
+MAX_WRITTEN, MAX_TRIES = 32, 16
+"""The most stories that one request may have written, counting those that `best_of` rejects, and
+the most tries at one passage."""
 
 MAX_SHORT = 300
+MAX_PROSE = 20_000
+"""The most words of prose that one request may ask for, in all its stories."""
+
+Kind = Literal["prose", "bpot", "graphplan"]
 
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 Short = Annotated[str, Field(max_length=MAX_SHORT)]
 Temperature = Annotated[float, Field(ge=0, le=100)]
+Outline = Annotated[str | list[str], Field(description="A list of events, or one on each line.")]
 Length = Annotated[int, Field(ge=1, le=MAX_LENGTH)]
 
 
@@ -40,7 +55,7 @@ class ServerOptions(Body):
     guided: bool = False
     """Let the server's first GraphPlan model pick the best of several sketches."""
     stream: bool = False
-    """Answer in server-sent events: `plan`, `sentence`, and then `done` or `error`."""
+    """Answer in server-sent events: `plan`, `sentence` or `text`, and then `done` or `error`."""
 
 
 class _HttpLimits(ServerOptions):
@@ -61,6 +76,11 @@ class _HttpLimits(ServerOptions):
     events: list[PinnedEvent | None] | None = Field(None, max_length=MAX_LENGTH)
     phrases: list[Short | None] | None = Field(None, max_length=MAX_LENGTH)
     decay: float | None = Field(None, alias="lambda", ge=0, le=1)
+    outline: Outline | None = None
+    planner: Short | None = None
+    """The name of a BPOT or GraphPlan model in `/v1/models`, which plans the outline."""
+    tries: int | None = Field(None, ge=1, le=MAX_TRIES)
+    revise: dict[str, JsonValue] | None = None
 
 
 def _body(title: str, *names: str, **own: Any) -> type[Body]:
@@ -71,7 +91,7 @@ def _body(title: str, *names: str, **own: Any) -> type[Body]:
         field = copy(_HttpLimits.model_fields.get(name) or shared[name])
         field.description = field.description or shared[name].description
         fields[name] = field.annotation, field
-    return create_model(title, __base__=Body, **fields, **own)
+    return create_model(title, __base__=Body, **fields | own)
 
 
 _BPOT = (*PlanOptions.model_fields, "input_kind", "order", "flashbacks", "events", "guided")
@@ -85,6 +105,58 @@ BpotStoryBody = _body("BpotStoryAsk", *_BPOT, *_STORY)
 PhrasePlanBody = _body("GraphPlanAsk", *_GRAPHPLAN)
 PhraseStoryBody = _body("GraphStoryAsk", *_GRAPHPLAN, *_STORY)
 NextBody = _body("NextAsk", "decay", phrases=_SO_FAR, length=_WHOLE)
+
+_PROSE = (*PlanOptions.model_fields, "input_kind", "words", "flashbacks", "planner", "system")
+_WORDING = (*ChatOptions.model_fields.keys() - BpotOptions.model_fields.keys(), *_STORY)
+_PREMISE: Any = str, Field("", max_length=10 * MAX_TEXT, description="A title or a premise.")
+
+ProsePlanBody = _body("ProsePlanAsk", *_PROSE, text=_PREMISE)
+ProseStoryBody = _body("ProseStoryAsk", *_PROSE, *sorted(_WORDING), text=_PREMISE)
+
+
+class AlignBody(Body):
+    text: str = Field(min_length=1)
+    """A story from any source."""
+    outline: Outline
+
+
+class Alignment(BaseModel):
+    sentences: list[str]
+    tells: list[int | None]
+    delivered: list[float]
+
+
+class ProsePlan(BaseModel):
+    outline: list[str]
+    flashbacks: list[int]
+
+
+class ProsePlans(BaseModel):
+    plans: list[ProsePlan]
+    seed: int
+
+
+class ProseStory(BaseModel):
+    """A chat model's own reply has only the first three."""
+
+    text: str
+    sentences: list[str]
+    finish_reason: FinishReason
+    outline: list[str] | None = None
+    flashbacks: list[int] | None = None
+    tells: list[int | None] | None = None
+    delivered: list[float] | None = None
+    unwritten: list[int] | None = None
+    event_ids: list[str] | None = None
+    words: int | None = None
+    system: str | None = None
+    critic: float | None = None
+    warning: str | None = None
+
+
+class ProseStories(BaseModel):
+    stories: list[ProseStory]
+    seed: int
 
 
 class BpotPlan(BaseModel):
@@ -145,12 +217,14 @@ class PhraseStories(BaseModel):
 
 class Model(BaseModel):
     name: str
-    kind: Literal["bpot", "graphplan"]
+    kind: Kind
     input: str
     length: int
     writes: bool
     ordered: bool
     plans: bool
+    objective: str | None
+    at_endpoint: bool
     metrics: dict[str, float | None]
 
 
@@ -169,6 +243,9 @@ class Models(BaseModel):
         "length": MAX_LENGTH,
         "n": MAX_N,
         "event_part": MAX_SHORT,
+        "events": MAX_EVENTS,
+        "event": MAX_EVENT_CHARACTERS,
+        "words": MAX_PROSE,
     }
     object: Literal["list"] = "list"
     data: list[OpenAiModel]

@@ -20,8 +20,8 @@ from cluster.connection import connect
 from serve.settings import ServerSettings, find_served_models, key_digest
 
 NAME = "analepsis"
-GPU_SHARE = 0.25
-"""Each planner's share of a GPU, which leaves room for the replicas that replace both."""
+GPU_SHARE = 0.16
+"""Each deployment's share of a GPU, which leaves room for the replicas that replace all three."""
 
 
 def run_server(args: dict[str, Any], host: str, port: int, log: Path, browse: bool) -> None:
@@ -30,7 +30,7 @@ def run_server(args: dict[str, Any], host: str, port: int, log: Path, browse: bo
         ServerSettings, args | ({"allow_no_key": True} if address.is_loopback else {})
     )
     key_digest(settings)
-    find_served_models(settings.models)
+    find_served_models(settings)
     shown = str(address) if address.version == 4 else f"[{address}]"
     url = f"http://{'localhost' if address.is_unspecified else shown}:{port}/"
 
@@ -88,7 +88,7 @@ def _deploy(settings: ServerSettings, log: Path) -> None:
 def _reload(settings: ServerSettings, log: Path) -> None:
     say("Loading the models again. The old ones serve until then.")
     try:
-        folders = [str(each.folder) for each in find_served_models(settings.models)]
+        folders = [each.place for each in find_served_models(settings)]
         _deploy(settings, log)
         say(f"Now serving {', '.join(folders)}.")
     except (UserError, Failure) as error:

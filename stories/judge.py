@@ -86,11 +86,11 @@ class Judge:
     async def _one(self, question: str, read: Callable[[str], float | None]) -> float | None:
         turns = [{"role": "system", "content": self._role}, {"role": "user", "content": question}]
         try:
-            answer, _ = await self._endpoint.ask(turns, **self._options)
+            answer, *_ = await self._endpoint.ask(turns, **self._options)
             if read(answer) is None:  # A small model gives its reasons, and forgets its verdict.
                 again = {"role": "user", "content": REMINDERS[read]}
                 turns += [{"role": "assistant", "content": answer or "..."}, again]
-                answer, _ = await self._endpoint.ask(turns, **self._options)
+                answer, *_ = await self._endpoint.ask(turns, **self._options)
             value, fault = read(answer), f"One was {excerpt(answer, 200)}."
         except NoAnswer as error:
             value, fault = None, str(error)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.metadata import distribution
@@ -85,12 +86,37 @@ def _root(word: str) -> str:
     return stem(_lemmas().get(word, word))
 
 
+def forms(phrase: str) -> list[str]:
+    """The phrase, and the same with one of its words in another form: `dog`, `dogs`, `dogged`."""
+    parts, found = phrase.lower().split(), [phrase]
+    for at, word in enumerate(parts):
+        others = _families().get(word) or [f"{word}s", f"{word}es"] * (word not in _FUNCTION_WORDS)
+        found += (" ".join([*parts[:at], other, *parts[at + 1 :]]) for other in others)
+    return list(dict.fromkeys(found))
+
+
+@cache
+def _families() -> dict[str, list[str]]:
+    """For each word, all the forms of its lemmas."""
+    of_lemma, of_form = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    pairs = [(form, lemma) for form, lemmas in _inflections() for lemma in lemmas]
+    for form, lemma in pairs:
+        of_lemma[lemma].append(form)
+    for form, lemma in pairs:
+        of_form[form] += of_lemma[lemma]
+    return of_form
+
+
 @cache
 def _lemmas() -> dict[str, str]:
+    return {form: lemmas[0] for form, lemmas in _inflections()}
+
+
+def _inflections() -> list[tuple[str, list[str]]]:
     """LemmInflect's table of lemmas. Importing the library would import spaCy, which is slow."""
     table = distribution("lemminflect").locate_file("lemminflect/resources/lemma_lu.csv.gz")
     with gzip.open(str(table), "rt", encoding="utf-8") as lines:
-        return {form: lemmas.split("/")[0] for form, _, lemmas in csv.reader(lines)}
+        return [(form, lemmas.split("/")) for form, _, lemmas in csv.reader(lines)]
 
 
 def macro_f1(gold: Sequence[str], found: Sequence[str]) -> float:

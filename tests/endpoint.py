@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -18,6 +19,9 @@ class StandIn(ThreadingHTTPServer):
         self.open = self.most_open = 0
         self.lock = threading.Lock()
 
+    def answer_to(self, body):
+        return self.answer(body["messages"][-1]["content"])
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -27,18 +31,20 @@ class Handler(BaseHTTPRequestHandler):
             server.keys.add(self.headers["Authorization"])
             server.open += 1
             server.most_open = max(server.most_open, server.open)
-        answer = server.answer(body["messages"][-1]["content"])
+        answer = server.answer_to(body)
         with server.lock:
             server.open -= 1
         content = answer if isinstance(answer, bytes) else b'{"error": {"message": "No."}}'
+        usage = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12}
         if isinstance(answer, str):
             message = {"role": "assistant", "content": answer}
             choice = {"index": 0, "message": message, "finish_reason": "stop"}
-            content = json.dumps({"choices": [choice]}).encode()
+            content = json.dumps({"choices": [choice], "usage": usage}).encode()
         if isinstance(answer, str) and body.get("stream"):
             choices = [{"delta": {"content": word}} for word in re.findall(r"\s*\S+", answer)]
             choices.append({"delta": {}, "finish_reason": "stop"})
-            content = "".join(f"data: {json.dumps({'choices': [c]})}\n\n" for c in choices).encode()
+            chunks = [*({"choices": [each]} for each in choices), {"choices": [], "usage": usage}]
+            content = "".join(f"data: {json.dumps(each)}\n\n" for each in chunks).encode()
         self.send_response(answer if isinstance(answer, int) else 200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
@@ -49,9 +55,15 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def endpoint():
-    with StandIn() as server:
+@contextmanager
+def running(server):
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def endpoint():
+    with running(StandIn()) as server:
+        yield server

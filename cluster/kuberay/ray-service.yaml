@@ -12,11 +12,11 @@ spec:
       - name: analepsis
         import_path: serve.application:build
         args:
-          models: ["bpot=s3://YOUR-BUCKET/runs/mine/model"]
+          models: ["mine=s3://YOUR-BUCKET/runs/mine/model"]
         deployments:
           - name: Ingress
             num_replicas: 1
-          - name: BPOT
+          - name: Prose
             ray_actor_options: {num_cpus: 2, num_gpus: 0.25}
             autoscaling_config: {min_replicas: 1, max_replicas: 8, target_ongoing_requests: 24}
   rayClusterConfig:

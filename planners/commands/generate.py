@@ -89,6 +89,9 @@ def generate(
         list[str] | None,
         typer.Option("--ban", metavar="WORD", help="Never write this word; repeatable."),
     ] = None,
+    ban_forms: Annotated[
+        bool, typer.Option("--ban-forms", help="Ban those words' other forms too.")
+    ] = False,
     start: Annotated[
         Literal["coherent", "random"] | None, typer.Option(help="How GraphPlan starts a plan.")
     ] = None,

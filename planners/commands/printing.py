@@ -24,7 +24,7 @@ class Printer:
     def on_sentences(self, so_far: list[str]) -> None:
         """A sketch's story is shown whole, as its marks need all of it."""
 
-    def on_text(self, so_far: str) -> None:
+    def on_text(self, so_far: str, event: int | None = None) -> None:
         if so_far.startswith(self._shown):  # A tokenizer may take back a space.
             print(so_far[len(self._shown) :], end="", flush=True)
             self._shown = so_far

@@ -6,8 +6,8 @@ rows of a step, so a large one cannot hold up the small ones.
 
 import logging
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
@@ -16,6 +16,7 @@ import torch
 
 from planners.constraints import Actions
 from planners.decoding.batch import Batch
+from planners.decoding.causal import PrefixCache
 from planners.decoding.engine import BATCH_SIZES, Decodable
 from planners.decoding.inputs import DecoderInput
 from planners.decoding.search import Search
@@ -29,23 +30,40 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
+class Account:
+    """What one request has used so far, and whether its client has gone."""
+
+    is_cancelled: bool = False
+    usage: Counter[str] = field(default_factory=Counter)
+    """Its `prompt_tokens` and `completion_tokens`, with those of tries that were not kept."""
+    most_rows: int = 0
+    """The most inputs, of any request, in one of the steps that this request took part in."""
+
+    def check(self) -> None:
+        if self.is_cancelled:
+            raise CancelledError
+
+
+@dataclass
 class SharedEngine:
     """The engine of one request, whose decoding is batched with that of others."""
 
     batcher: "ContinuousBatcher"
     model: Decodable
-    is_cancelled: Callable[[], bool] = bool
-    most_rows: int = 0
-    """The most inputs, of any request, in one of the steps that this request took part in."""
+    account: Account = field(default_factory=Account)
 
     def generate(self, part: str, inputs: Sequence[DecoderInput]) -> list[Output]:
-        inputs = [replace(each, is_cancelled=self.is_cancelled) for each in inputs]
-        call, outputs = _Call(self.model.network(part), self.model.actions, inputs, self), []
-        if inputs and not self.is_cancelled():
+        account, outputs = self.account, []
+        inputs = [replace(each, is_cancelled=lambda: account.is_cancelled) for each in inputs]
+        call = _Call(self.model.network(part), self.model.actions, inputs, account)
+        if inputs and not account.is_cancelled:
             self.batcher.arrivals.put(call)
             outputs = call.result.result()
-        if self.is_cancelled():  # The request's later stages are spared too.
-            raise CancelledError
+        account.check()  # The request's later stages are spared too.
+        account.usage.update(
+            prompt_tokens=sum(map(len, {tuple(each.source) for each in outputs})),
+            completion_tokens=sum(len(each.tokens) - 1 for each in outputs),
+        )
         return outputs
 
 
@@ -56,7 +74,7 @@ class _Call:
     network: Network
     actions: Actions
     inputs: Sequence[DecoderInput]
-    engine: SharedEngine
+    account: Account
     searches: list[Search] = field(default_factory=list)
     """Those of the first inputs. The others start when there is room."""
     result: Future[list[Output]] = field(default_factory=Future)
@@ -82,6 +100,8 @@ class ContinuousBatcher:
     def __init__(self) -> None:
         self.arrivals: SimpleQueue[_Call] = SimpleQueue()
         self._lanes: deque[_Lane] = deque()
+        self._caches: dict[Network, PrefixCache] = defaultdict(PrefixCache)
+        """They outlast a lane, since a story's next passage or a chat's next turn starts alike."""
         threading.Thread(target=self._run, name="decoder", daemon=True).start()
 
     @torch.no_grad()
@@ -105,7 +125,7 @@ class ContinuousBatcher:
                 lane.calls.append(call)
                 return
         try:
-            batch = Batch(call.network, call.actions)
+            batch = Batch(call.network, call.actions, None if alone else self._caches[call.network])
         except Exception as error:
             call.result.set_exception(error)
         else:
@@ -118,7 +138,7 @@ class ContinuousBatcher:
         share = min(share, LARGEST_LEAD.get(device, LARGEST_LEAD["cpu"]) * smallest)
         active = []
         for call in lane.calls:
-            if call.engine.is_cancelled():
+            if call.account.is_cancelled:
                 call.inputs = call.inputs[: max(1, len(call.searches))]
             wanted = max(1, share // call.inputs[0].sampling.width)
             wanted = wanted if lane.batch.runner.is_flexible else len(call.inputs)
@@ -129,7 +149,7 @@ class ContinuousBatcher:
             active += live[:wanted]
         lane.batch.step(active)
         for call in list(lane.calls):
-            call.engine.most_rows = max(call.engine.most_rows, len(active))
+            call.account.most_rows = max(call.account.most_rows, len(active))
             if not call.rows:
                 lane.calls.remove(call)
                 call.result.set_result([search.output for search in call.searches])
@@ -137,6 +157,7 @@ class ContinuousBatcher:
     def _isolate(self, lane: _Lane, error: Exception) -> None:
         """Start each call of a failed step again by itself, so that only the faulty one fails."""
         calls, lane.calls, lane.is_open = lane.calls, [], False
+        self._caches.clear()
         if len(calls) == 1:
             calls[0].result.set_exception(error)
             return

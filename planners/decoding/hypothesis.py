@@ -1,6 +1,7 @@
 """The state of one sequence while it is decoded: its tokens, and its place in the template."""
 
 import copy
+from collections import Counter
 from typing import Self
 
 import numpy as np
@@ -59,6 +60,13 @@ class Hypothesis:
         if not self.span.fresh or self.rule is Rule.NO_CHOICE:
             return []
         return [verb for verb in (*self._verbs, *self.input.used_verbs) if verb is not None]
+
+    @property
+    def penalties(self) -> dict[int, float]:
+        """What each token of the output so far loses of its logit."""
+        each, once = self.input.sampling.frequency_penalty, self.input.sampling.presence_penalty
+        uses = Counter(self.output.tokens if each or once else ())
+        return {token: once + each * count for token, count in uses.items()}
 
     @property
     def is_cancelled(self) -> bool:
@@ -147,4 +155,5 @@ class Hypothesis:
 
     def _set_rule(self) -> None:
         is_open = self.span.given is None and self.length < self.limit
+        is_open &= not any(stop in self.text for stop in self.input.sampling.stop)
         self.rule = rule_after(self.text, self.length, self.span) if is_open else Rule.NO_CHOICE

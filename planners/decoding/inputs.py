@@ -16,11 +16,21 @@ class SamplingParams:
     top_k: int | None = None
     top_p: float = 1.0
     beams: int = 1
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    """As OpenAI's: what a token's logit loses for each of its uses so far, and for having any."""
+    stop: tuple[str, ...] = ()
+    """A reply ends once it has one of these."""
 
     @property
     def width(self) -> int:
         """How many hypotheses are kept."""
         return 1 if self.temperature else self.beams
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether only the temperature changes the network's distribution."""
+        return self.width == 1 and self == SamplingParams(self.temperature, beams=self.beams)
 
 
 @dataclass(frozen=True)

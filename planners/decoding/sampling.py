@@ -22,6 +22,9 @@ def policy(actions: Actions, logits: Tensor, rows: Sequence[Hypothesis]) -> Tens
     device = logits.device
     if avoided := [(index, token) for index, row in enumerate(rows) for token in row.avoided]:
         logits[tuple(on_device(avoided, device).T)] = -torch.inf
+    if penalties := {(n, t): p for n, row in enumerate(rows) for t, p in row.penalties.items()}:
+        cells = tuple(on_device(list(penalties), device).T)
+        logits[cells] -= on_device(list(penalties.values()), device).to(logits.dtype)
     rules = on_device([row.rule for row in rows], device)
     temperatures = on_device([[row.temperature or 1.0] for row in rows], device)
     return actions.log_probs(logits, rules, temperatures)

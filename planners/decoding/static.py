@@ -37,9 +37,7 @@ def suits(network: Network, inputs: Sequence[DecoderInput]) -> bool:
         len(inputs) >= FEWEST_ROWS
         and (is_packable(network) or is_bart(network))
         and not has_experts(network)  # Routing makes the host wait.
-        and all(
-            (i.sampling.width, i.sampling.top_k, i.sampling.top_p) == (1, None, 1) for i in inputs
-        )
+        and all(i.sampling.is_plain for i in inputs)
         and not any(i.used_verbs or any(span.closers for span in i.template) for i in inputs)
     )
 

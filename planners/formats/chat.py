@@ -112,10 +112,10 @@ class ChatFormat(Format):
         return Output.given(source, spans)
 
     def read_sentences(self, draft: Draft, output: Output) -> list[str]:
-        return [*filter(None, draft.sentences), *(split(self._reply(output)) or [""])]
+        return [*filter(None, draft.sentences), *(split(self._said(draft, output)) or [""])]
 
     def read_text(self, draft: Draft, output: Output) -> str:
-        return (" ".join(filter(None, draft.sentences)) + self._reply(output)).strip()
+        return (" ".join(filter(None, draft.sentences)) + self._said(draft, output)).strip()
 
     def read_story(self, draft: Draft, sentences: list[str], output: Output) -> Story:
         given, pieces = list(filter(None, draft.sentences)), self.vocabulary.pieces
@@ -129,13 +129,14 @@ class ChatFormat(Format):
         )
         places = accumulate(map(add, ends, opens), max)
         output.segments = [len(given) + bisect(starts, place - 1) for place in places]
+        is_cut = output.cut and self._said(draft, output) == self._reply(output)
         return Story(
             **{} if draft.prompt.first else {draft.prompt.kind: draft.prompt.text or None},
             outline=draft.prompt.outline,
             words=words_for(draft.prompt) if draft.prompt.outline else None,
             sentences=sentences,
             verbatim=self.read_text(draft, output),
-            finish_reason="length" if output.cut else "stop",
+            finish_reason="length" if is_cut else "stop",
         )
 
     def holds(self, row: Row) -> bool:
@@ -153,6 +154,15 @@ class ChatFormat(Format):
 
     def blank(self, prompt: Prompt) -> Draft:
         return replace(super().blank(prompt), plan=Sketch.blank(["before"] * prompt.first))
+
+    def _said(self, draft: Draft, output: Output) -> str:
+        """The reply up to its first stop. One that is still growing keeps back the start of any."""
+        text, stops = self._reply(output), draft.writing.stop if draft.writing else ()
+        ends = [text.index(stop) for stop in stops if stop in text]
+        if output.tokens[-1] not in self._ends:
+            begun = (stop[:size] for stop in stops for size in range(1, len(stop)))
+            ends += [len(text) - len(start) for start in begun if text.endswith(start)]
+        return text[: min(ends, default=None)]
 
     def _reply(self, output: Output) -> str:
         tokens = output.tokens[: -1 if output.tokens[-1] in self._ends else None]

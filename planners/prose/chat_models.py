@@ -4,17 +4,19 @@ import asyncio
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from basics.endpoint import Endpoint, EndpointSettings, NoAnswer
+from basics.endpoint import Endpoint, NoAnswer
 from basics.errors import UserError
-from basics.waiting import awaited
+from basics.waiting import POLL_SECONDS, awaited
 from planners.decoding import Engine, LocalEngine, SamplingParams
+from planners.decoding.continuous import Account
 from planners.draft import Draft
 from planners.writer import Writer
 from planners.writing import plan_then_write
 from stories.prompt import Prompt
-from stories.story import Message, Sketch
+from stories.sentences import split
+from stories.story import FinishReason, Message, Sketch, Story
 
 OnText = Callable[[str], None]
 
@@ -35,6 +37,11 @@ class Ask:
 class Reply(NamedTuple):
     text: str
     is_cut: bool
+
+    @property
+    def story(self) -> Story:
+        reason: FinishReason = "length" if self.is_cut else "stop"
+        return Story(sentences=split(self.text) or [""], verbatim=self.text, finish_reason=reason)
 
     @property
     def is_thought(self) -> bool:
@@ -72,31 +79,41 @@ class LocalChat:
 class ServedChat:
     at_once = 1
 
-    def __init__(self, settings: EndpointSettings) -> None:
-        self.endpoint = Endpoint(settings)
+    def __init__(self, endpoint: Endpoint, account: Account | None = None) -> None:
+        self.endpoint, self.account = endpoint, account or Account()
 
     def fits(self, ask: Ask) -> bool:
         return True
 
     def reply(self, asks: Sequence[Ask]) -> list[Reply]:
-        async def all_of_them() -> list[Reply]:
+        async def all_of_them() -> list[asyncio.Task[Reply]]:
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._reply(ask)) for ask in asks]
-            return [task.result() for task in tasks]
+                while not (self.account.is_cancelled or all(task.done() for task in tasks)):
+                    await asyncio.wait(tasks, timeout=POLL_SECONDS)
+                for task in tasks:
+                    task.cancel()
+            return tasks
 
         try:
-            return awaited(all_of_them())
+            tasks = awaited(all_of_them())
         except* (NoAnswer, UserError) as errors:
             raise UserError(str(errors.exceptions[0]), "endpoint") from None
+        self.account.check()
+        return [task.result() for task in tasks]
 
     async def _reply(self, ask: Ask) -> Reply:
         """Servers read special tokens in a message, so a space of no width disarms each."""
         turns = [t | {"content": _SPECIAL.sub("\u200b", t["content"])} for t in ask.messages]
-        options = {"temperature": ask.sampling.temperature, "top_p": ask.sampling.top_p}
-        text, reason = await self.endpoint.ask(
-            turns, ask.on_text, max_tokens=ask.max_tokens, seed=ask.seed % 2**31, **options
-        )
-        return Reply(text, reason == "length")
+        how = ask.sampling
+        options: dict[str, Any] = {"temperature": how.temperature, "top_p": how.top_p}
+        # Some APIs refuse one of these even where it asks for nothing.
+        options |= {k: v for k, v in vars(how).items() if v and k not in ("top_k", "beams")}
+        options |= {"max_tokens": ask.max_tokens} if ask.max_tokens else {}
+        answer = await self.endpoint.ask(turns, ask.on_text, seed=ask.seed % 2**31, **options)
+        for name in ("prompt_tokens", "completion_tokens"):
+            self.account.usage[name] += getattr(answer.usage, name, None) or 0
+        return Reply(answer.text, answer.finish_reason == "length")
 
 
 def _draft(ask: Ask) -> Draft:

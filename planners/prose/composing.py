@@ -5,11 +5,10 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from basics.errors import UserError
-from planners.decoding import SamplingParams
 from planners.formats.briefs import Brief, for_story, tokens_for
-from planners.pipeline import MAX_TEMPERATURE, Stream
+from planners.pipeline import Stream, sampling_of
 from planners.prose.chat_models import Ask, ChatModel, OnText
-from planners.prose.manuscript import Manuscript
+from planners.prose.manuscript import Manuscript, OnPiece
 from planners.prose.planning import planned_by, planned_by_writer
 from planners.prose.revision import standing, with_old_gaps, with_passages
 from planners.request import GenerationRequest
@@ -17,7 +16,6 @@ from planners.results import Generation, Outline, Unfinished
 from stories.alignment import load_aligner
 from stories.outline import TOLD, usual_events
 from stories.prompt import Prompt
-from stories.sentences import split
 from stories.story import Story, identity
 
 
@@ -36,8 +34,7 @@ def compose(
     outlines = [Outline.of(b.outline, not r.outline) for b, r in zip(briefs, requests, strict=True)]
     for stream, outline in zip(streams, outlines, strict=False):
         stream.on_plan(outline)
-    # A revision gets its old gaps back only at the end.
-    readers = {at: own.on_text for at, own in enumerate(streams) if not requests[at].revise}
+    readers = {at: own.on_text for at, own in enumerate(streams)}
     manuscripts = {
         at: _manuscript(briefs[at], each, readers.get(at))
         for at, each in writing.items()
@@ -92,12 +89,7 @@ def _whole(brief: Brief, request: GenerationRequest, on_text: OnText | None) -> 
 
 def _in_one_pass(chat: ChatModel, asks: Sequence[Ask], briefs: Sequence[Brief]) -> list[Story]:
     stories = [
-        Story(
-            sentences=split(reply.text) or [""],
-            verbatim=reply.text,
-            outline=list(brief.outline),
-            finish_reason="length" if reply.is_cut else "stop",
-        )
+        reply.story.model_copy(update={"outline": list(brief.outline)})
         for brief, reply in zip(briefs, chat.reply(asks), strict=True)
     ]
     if not all(story.text for story in stories):
@@ -117,29 +109,31 @@ def _briefs(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Brie
         prompt = Prompt(**asked, kind=request.input_kind or "prompt", outline=outline)
         briefs.append(Brief.of(prompt, request.words, request.system))
         if not outline:
-            unplanned[at] = briefs[at], _how(request, request.temperature), count, back
+            unplanned[at] = briefs[at], _how(request, is_plan=True), count, back
     for at, outline in zip(unplanned, planned_by_writer(chat, [*unplanned.values()]), strict=True):
         briefs[at] = replace(briefs[at], outline=outline)
     return briefs
 
 
-def _manuscript(brief: Brief, request: GenerationRequest, on_text: OnText | None) -> Manuscript:
-    kept = standing(request.revise, brief.outline) if request.revise else {}
+def _manuscript(brief: Brief, request: GenerationRequest, reader: OnPiece | None) -> Manuscript:
+    kept = {place: own.strip() for place, own in enumerate(request.passages) if own}
+    kept = standing(request.revise, brief.outline) if request.revise else kept
     tries = request.tries if request.story_temperature else 1
-    return Manuscript(brief, _how(request), tries, kept, on_text)
+    on_piece = reader and (lambda text, event: reader(with_old_gaps(text, request.revise), event))
+    return Manuscript(brief, _how(request), tries, kept, on_piece)
 
 
-def _how(request: GenerationRequest, temperature: float | None = None) -> Ask:
-    heat = (request.story_temperature or 0) if temperature is None else temperature
-    sampling = SamplingParams(min(heat, MAX_TEMPERATURE), request.top_k, request.top_p)
-    return Ask([], 0, sampling, request.seed, request.banned_words)
+def _how(request: GenerationRequest, is_plan: bool = False) -> Ask:
+    has_own = is_plan and request.temperature is not None
+    heat = request.temperature if has_own else request.story_temperature
+    return Ask([], 0, sampling_of(request, heat, is_plan), request.seed, request.banned_words)
 
 
 def _finished(story: Story, request: GenerationRequest) -> Story:
     delivered = [round(each, 3) for each in story.delivered or ()]
     facts = {
         "title" if request.input_kind == "title" else "prompt": request.text or None,
-        "verbatim": with_old_gaps(story.text, request.revise) if request.revise else story.text,
+        "verbatim": with_old_gaps(story.text, request.revise),
         "words": request.words,
         "delivered": delivered,
         "unwritten": [number for number, each in enumerate(delivered, start=1) if each < TOLD],

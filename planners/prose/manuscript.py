@@ -1,14 +1,15 @@
 """One story while it is written: its passages so far, what to ask for next, and what to keep."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from statistics import fmean
 
 from basics.errors import UserError, excerpt
 from basics.seeds import derive
 from planners.formats.briefs import Brief, Cue, Turn, for_passage, tokens_for
-from planners.prose.chat_models import Ask, ChatModel, OnText, Reply
+from planners.prose.chat_models import Ask, ChatModel, Reply
 from planners.prose.tidying import is_finished, story_text
 from stories.metrics.prose import grams, is_told_as_past, repeats, share_of
 from stories.outline import FEWEST_WORDS, TOLD, is_flashback
@@ -23,6 +24,9 @@ THINKING_TOKENS = 4000
 """What a model gets besides, once it has used up its tokens before its story began."""
 REMEMBERED_WORDS = 450
 """The writer reads no more of its story than this, so time grows in line with the length."""
+
+OnPiece = Callable[[str, int], None]
+"""Called with the story up to a new piece, and the number of that piece's event."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,11 @@ class Attempt:
 
 class Manuscript:
     def __init__(
-        self, brief: Brief, how: Ask, tries: int, kept: Mapping[int, str], on_text: OnText | None
+        self, brief: Brief, how: Ask, tries: int, kept: Mapping[int, str], on_piece: OnPiece | None
     ) -> None:
         """`how` has the settings of every ask. `kept` are finished passages, by their place."""
         self.brief, self.how, self.tries, self.kept = brief, how, tries, kept
-        self.on_text = on_text
+        self.on_piece = on_piece
         self.pieces: list[list[str]] = [
             [kept[at]] if at in kept else [] for at in range(len(brief.outline))
         ]
@@ -84,7 +88,9 @@ class Manuscript:
     def passage(self, place: int, more: Attempt | None = None) -> Story:
         """A passage, as a story whose outline is its one event."""
         text = "\n\n".join(self.pieces[place] + ([more.text] if more else []))
-        return Story(sentences=split(text), verbatim=text, outline=[self.brief.outline[place]])
+        return Story(
+            sentences=split(text) or [text], verbatim=text, outline=[self.brief.outline[place]]
+        )
 
     def take(self, attempts: Sequence[Attempt]) -> None:
         """Keep the best attempt so far, if it is good enough or the tries are used up."""
@@ -101,8 +107,7 @@ class Manuscript:
             self.pieces[cue.event].append(best.text)
             self.delivered[cue.event] = best.delivered
             self._turns.append((cue, best.text))
-            if self.on_text:
-                self.on_text(self._text)
+            self._report(cue.event)
         self._failures = 0 if best else self._failures + (not cue.goes_on)
         is_last = cue.event == len(self.pieces) - 1
         if self._failures > 1 or (is_last and not any(self.pieces)):
@@ -139,6 +144,7 @@ class Manuscript:
         """Go on to the next event that has no passage, with an equal share of the words left."""
         while place in self.kept:
             self._turns.append((Cue(place, _words(self.kept[place])), self.kept[place]))
+            self._report(place)
             place += 1
         self.cue: Cue | None = None
         if place < len(self.pieces):
@@ -151,6 +157,10 @@ class Manuscript:
         count = math.ceil(self._missing() / PIECE_WORDS)
         ends = count == 1 and place == len(self.pieces) - 1
         self.cue = Cue(place, round(self._missing() / count), bool(self.pieces[place]), ends)
+
+    def _report(self, place: int) -> None:
+        if self.on_piece:
+            self.on_piece("\n\n".join(chain(*self.pieces[: place + 1])), place + 1)
 
     @property
     def _text(self) -> str:

@@ -59,8 +59,10 @@ def standing(earlier: Story, outline: Sequence[str]) -> dict[int, str]:
     return {place: written[id].pop(0) for place, id in ids if written[id]}
 
 
-def with_old_gaps(text: str, earlier: Story) -> str:
+def with_old_gaps(text: str, earlier: Story | None) -> str:
     """Where two passages are still neighbours, they get back what stood between them."""
+    if earlier is None:
+        return text
     passages, at = list(earlier.passages.values()), 0
     for first, second in pairwise(passages):
         at = earlier.text.index(first, at) + len(first)

@@ -1,8 +1,10 @@
 """Checking a request for prose before any model loads, and filling in what it leaves open."""
 
+from statistics import fmean
+
 from basics.errors import UserError
 from planners.prose.revision import earlier_story
-from planners.request import MAX_TEXT, GenerationRequest
+from planners.request import FOR_PROSE, MAX_TEXT, GenerationRequest
 from planners.results import Outline
 from stories.outline import FEWEST_WORDS, MAX_EVENTS, usual_words, with_flashbacks
 from stories.readers.outlines import outline_of
@@ -10,21 +12,22 @@ from stories.readers.outlines import outline_of
 TEMPERATURE, TOP_P = 0.6, 0.9
 USUAL_WORDS, TITLE_WORDS, MAX_PREMISE = 200, 8, 10 * MAX_TEXT
 NOT_FOR_PROSE = ("sentences", "order", "events", "graph", "best_of")
+FOR_CHAT = ("messages", "sentences", "max_tokens", "stop", "best_of")
 
 
 def wants_prose(request: GenerationRequest, usual: int | None) -> bool:
     """A model that learned from outlines, and so has a `usual` length, is only chatted with on
     request."""
-    named = ("outline", "words", "revise", "planner", "one_pass", "plan", "plan_only", "flashbacks")
-    is_chat = request.messages or request.sentences or request.max_tokens or request.best_of
-    return any(getattr(request, name) for name in named) or bool(usual and not is_chat)
+    is_chat = any(getattr(request, name) for name in FOR_CHAT)
+    return any(getattr(request, name) for name in FOR_PROSE) or bool(usual and not is_chat)
 
 
 def settled(request: GenerationRequest, usual: int | None) -> GenerationRequest:
     unused = [name for name in NOT_FOR_PROSE if getattr(request, name)]
     unused += ["beams"] * (request.beams > 1)
     unused += ["tries"] * (request.one_pass and "tries" in request.model_fields_set)
-    unused += ["max_tokens"] * bool(request.max_tokens and not request.one_pass)
+    unused += [n for n in ("max_tokens", "stop") if getattr(request, n) and not request.one_pass]
+    unused += ["passages"] * bool(request.passages and (request.one_pass or request.revise))
     for name in unused:
         raise UserError(f"Prose from an outline takes no {name}.", name)
     request = _revising(request) if request.revise else request
@@ -36,10 +39,13 @@ def settled(request: GenerationRequest, usual: int | None) -> GenerationRequest:
         raise UserError("Give a title, a premise or an outline.", "text")
     if len(request.text) > MAX_PREMISE:
         raise UserError(f"The premise is past the limit of {MAX_PREMISE:,} characters.", "text")
+    if request.passages and len(request.passages) != len(outline or ()):
+        raise UserError("passages needs an outline, and an entry for each event.", "passages")
 
     events = len(outline or ()) or request.length or max(request.flashbacks or [1])
     with_flashbacks([""] * min(events, MAX_EVENTS), request.flashbacks or ())
-    if not (words := request.words):
+    kept = [len(passage.split()) for passage in request.passages if passage]
+    if not (words := request.words or (kept and round(max(FEWEST_WORDS, fmean(kept)) * events))):
         words = usual_words(events) if outline or request.length else usual or USUAL_WORDS
         words = max(words, 2 * FEWEST_WORDS * events * bool(request.flashbacks))
     if words < FEWEST_WORDS * events:

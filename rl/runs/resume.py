@@ -19,7 +19,7 @@ from cluster.storage import as_uri, local
 from planners.models.manifest import Kind
 from rl.config import Config, configure, flatten
 from rl.effects import with_objective
-from rl.paths import absolute
+from rl.paths import TRAINED, absolute
 from rl.recipes import default_recipe, read_recipe
 from rl.runs.data import READING
 from rl.runs.folder import Run
@@ -68,6 +68,9 @@ def resolve_config(options: LaunchOptions, run: Run) -> tuple[Config, set[str]]:
     given = with_objective(kind, recipe, arguments)
     layers = [default_recipe(given), given] if kind == "bpot" and not resume else [given]
     config = absolute(configure(earlier, *layers))
+    # A run keeps the commit that an `hf://` name stood for when it began.
+    pinned = (k for k in TRAINED if (earlier.get(k) or "").startswith(f"{getattr(config, k)}@"))
+    config = config.model_copy(update={key: earlier[key] for key in pinned})
     if kind == "graphplan" and config.writer.steps:  # This run's steps train only the writer.
         config = configure(config.as_dict(), {"steps": config.writer.steps, "writer.steps": None})
     if resume:

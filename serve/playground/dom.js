@@ -49,7 +49,7 @@ function patchElement(element, { attributes, children }) {
   patch(element, children); // First, since a select takes only the value of one of its options.
   for (const name of Object.keys({ ...before, ...attributes })) {
     const value = attributes[name];
-    if (name.startsWith("on")) element[name] = value ?? null;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), dispatch);
     else if (PROPERTIES.includes(name)) {
       if (element[name] !== value) element[name] = value;
     } else if (name !== "key" && value !== before[name]) {
@@ -57,4 +57,9 @@ function patchElement(element, { attributes, children }) {
       else element.setAttribute(name, value);
     }
   }
+}
+
+/** One listener serves every event, and calls the handler of the latest description. */
+function dispatch(event) {
+  described.get(event.currentTarget)?.attributes[`on${event.type}`]?.(event);
 }

@@ -1,7 +1,7 @@
 // Restores the writer's work, asks what the server has loaded, and draws the page on every change.
 
 import { closeEditor } from "./actions/editing.js";
-import { run, stop } from "./actions/jobs.js";
+import { report, stop } from "./actions/jobs.js";
 import { followLink } from "./actions/writing.js";
 import { ask } from "./api.js";
 import { guideAttention } from "./attention.js";
@@ -12,25 +12,42 @@ import { restore, storeWorkspace } from "./storage.js";
 import { page } from "./views/page.js";
 
 const NOTICE_SECONDS = 6;
-let timed = null;
+let [timed, isDrawing] = [null, false];
 
 restore();
-onChange(() => guideAttention(() => patch(document.getElementById("page"), page())));
+onChange(draw);
 onChange(storeWorkspace);
 onChange(expireNotice);
 addEventListener("hashchange", openLink);
 addEventListener("keydown", ({ key, isComposing }) => {
   if (key !== "Escape" || isComposing) return;
-  if (state.editor) closeEditor();
+  if (state.editing) closeEditor();
   else if (state.fork) changed({ fork: null });
   else stop();
 });
+connect();
 
-run("Asking what is loaded…", async ({ controller }) => {
-  state.server = await ask("v1/models", null, controller.signal);
-  state.kind = [state.kind, ...KINDS].find((kind) => modelsOf(kind).length > 0);
-  openLink();
-});
+/** Drawing moves the focus, whose handlers may change the state again. */
+function draw() {
+  if (isDrawing) return queueMicrotask(draw);
+  isDrawing = true;
+  try {
+    guideAttention(() => patch(document.getElementById("page"), page()));
+  } finally {
+    isDrawing = false;
+  }
+}
+
+async function connect() {
+  changed({ problem: null, keyPrompt: null });
+  try {
+    state.server = await ask("v1/models");
+    changed({ kind: [state.kind, ...KINDS].find((kind) => modelsOf(kind).length > 0) });
+    openLink();
+  } catch (error) {
+    report(error, connect);
+  }
+}
 
 /** The link is taken out of the address, so that a reload does not write its story again. */
 function openLink() {
@@ -44,7 +61,7 @@ function openLink() {
 /** A notice that offers something to do stays until it is dismissed. */
 function expireNotice() {
   const { notice } = state;
-  if (!notice || notice === timed || notice.undo || notice.retry) return;
+  if (!notice || notice === timed || notice.offer) return;
   timed = notice;
   setTimeout(() => state.notice === notice && changed({ notice: null }), NOTICE_SECONDS * 1000);
 }

@@ -1,62 +1,69 @@
-// Reading a sheet, in the same way for both planners.
-// A row is one sentence with its `step` of the plan: an event for BPOT, or a phrase for GraphPlan.
-
-const SAME_OPENING = 0.7;
+// Reading a sheet, in the same way for every kind of model.
+//
+// A row's `step` is a line of the outline, an event of a sketch, or a phrase with its `words`.
+// The writer's marks are `isKept` and `isPinned`. The server's verdicts are `isUntold` and `isPast`.
+// `writtenFor` is the step, in words, that the text was written for.
 
 export const upTo = (last) => Array.from({ length: last }, (_, index) => index + 1);
-export const numbersIn = (marks) => Object.keys(marks).map(Number);
-export const noMarks = () => ({ kept: {}, pins: {} });
+export const squeeze = (text) => text.replace(/\s+/g, " ").trim();
+export const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+export const newId = () => `${Date.now().toString(36)}-${Math.random().toString(36).slice(2)}`;
 
 /** Whether the text is the story's first sentence, and not a title or a prompt. */
-export function opens({ model, form }) {
-  return (model.input === "any" ? form.input_kind : model.input) === "opening";
+export function opens({ kind, model, form }) {
+  return kind === "bpot" && (model.input === "any" ? form.input_kind : model.input) === "opening";
 }
 
-export const isOpening = (sheet, number) => number === 1 && opens(sheet);
+export const isOpening = (sheet, { id }) => id === 1 && opens(sheet);
+export const hasText = ({ text }) => Boolean(text?.trim());
+export const hasEvent = ({ step }) => /[\p{L}\p{N}]/u.test(step);
+export const isWritten = ({ rows }) => rows.some(hasText);
 
-export function lengthOf({ story }) {
-  return Math.max(story.sentences.length, (story.events ?? story.phrases ?? []).length);
+/** The rows as they read. An opening is what the form says, and its event is then found again. */
+export function rowsOf(sheet) {
+  const text = sheet.form.text.trim();
+  return sheet.rows.map((row) => (isOpening(sheet, row) && row.text !== text ? { id: 1, text } : row));
 }
 
-export function rowOf({ story }, number) {
-  return {
-    sentence: story.sentences[number - 1] ?? null,
-    step: (story.events ?? story.phrases)?.[number - 1] ?? null,
-    flashback: story.order?.[number - 2] === "after",
-  };
+/** The sheet with what a job has written, by row. The rows of a sketch are counted from 1. */
+export function overlaid(sheet, written) {
+  const isCounted = sheet.kind !== "prose";
+  const rows = (isCounted ? padded(sheet.rows, Math.max(0, ...written.keys())) : sheet.rows).map((row) =>
+    written.get(row.id) === null ? { id: row.id } : { ...row, ...written.get(row.id) },
+  );
+  while (isCounted && rows.length > 0 && !written.get(rows.length) && !rows.at(-1).step && !rows.at(-1).text)
+    rows.pop();
+  return { ...sheet, rows };
 }
 
-export const rowsOf = (sheet) => upTo(lengthOf(sheet)).map((number) => rowOf(sheet, number));
-export const isWritten = ({ story }) => story.sentences.length > 0;
-export const textOf = ({ story }) => story.sentences.join(" ");
+export const padded = (rows, length) => upTo(Math.max(length, rows.length)).map((id) => rows[id - 1] ?? { id });
 
-export function stepInWords({ story }, number) {
-  const [event, words] = [story.events?.[number - 1], story.words?.[number - 1]];
-  return event ? eventInWords(event) : phraseInWords(words ?? "");
+export function stepInWords({ step, words, isFlashback }, kind) {
+  if (kind === "prose") return `${isFlashback ? "Flashback: " : ""}${squeeze(step)}`;
+  return kind === "bpot" ? squeeze([step?.arg0, step?.verb, step?.arg1].join(" ")) : phraseInWords(words ?? "");
 }
 
-export const eventInWords = ({ arg0, verb, arg1 }) => squeeze(`${arg0} ${verb} ${arg1}`);
 export const phraseInWords = (words) => squeeze(words.replace(/[()]/g, " "));
-export const squeeze = (text) => text.replace(/\s+/g, " ").trim();
 
-export function isSameEvent(one, other) {
-  return Boolean(one && other) && ["arg0", "verb", "arg1"].every((part) => one[part] === other[part]);
+/** Whether the row's event has been changed since its text was written. */
+export const isStale = (row, kind) => hasText(row) && row.writtenFor !== stepInWords(row, kind);
+
+export function textOf(sheet) {
+  const texts = rowsOf(sheet).filter(hasText);
+  return texts.map(({ text }) => text.trim()).join(sheet.kind === "prose" ? "\n\n" : " ");
+}
+
+/** All in it that a writer can have typed. */
+export function wordsOf({ form, rows }) {
+  const ofRows = rows.flatMap(({ step, text }) => [text, ...(step?.verb === undefined ? [step] : Object.values(step))]);
+  return [form.text, form.system, form.banned_words, ...ofRows].map((text) => squeeze(text ?? "")).filter(Boolean);
 }
 
 /** What was asked of a sentence's time, beside what the server's labeller found in it. */
-export function flashbackOf({ story }, number) {
-  const [asked, found] = [story.order, story.delivered_order].map((order) => order?.[number - 2] === "after");
-  if (asked && found) return { name: "delivered", label: "flashback" };
-  if (found) return { name: "unasked", label: "flashback, not asked for" };
-  if (!asked) return null;
-  if (story.delivered_order) return { name: "missed", label: "flashback asked for, not delivered" };
+export function flashbackOf({ isFlashback, isPast }) {
+  if (isFlashback && isPast) return { name: "delivered", label: "flashback" };
+  if (isPast) return { name: "unasked", label: "flashback, not asked for" };
+  if (!isFlashback) return null;
+  if (isPast === false) return { name: "missed", label: "flashback asked for, not delivered" };
   return { name: "asked", label: "flashback asked for" };
-}
-
-/** Whether one text reads as a correction of the other, by the pairs of letters that they share. */
-export function isCorrection(one, other) {
-  const pairsOf = (text) => new Set(upTo(text.length).map((end) => ` ${text}`.slice(end - 1, end + 1)));
-  const [first, second] = [one, other].map((text) => pairsOf(squeeze(text).toLowerCase()));
-  const shared = [...first].filter((pair) => second.has(pair)).length;
-  return 2 * shared >= SAME_OPENING * (first.size + second.size);
 }

@@ -1,13 +1,12 @@
 // All that the page knows. Actions change it and call `changed`, and the views only read it.
 //
-// A form is what the writer has typed, for one kind of planner.
-// A sheet is a story on the page: {model, form, request, story, marks, origin}.
-// Its marks are what the writer has asked of the next story, by sentence number: `kept` rows and
-// `pins` on events. They lie apart from `story`, which is only ever what was really written.
-// A version is a finished sheet with an id. Only its marks and its star can change.
-// A job is the request under way. It fills sheets of its own, so a failure cannot harm a version.
+// A sheet is all that the page shows of one story: its `form` and its `rows`.
+// A row is one `step` of the plan with its `text`: an event with its passage or its sentence.
+// A version is a sheet as a model wrote it, with the request that repeats it. It never changes.
+// A draft is a sheet that the writer has changed. Each keystroke goes straight into one, and is stored.
+// A job is the request under way. What it has written lies over the sheet, and joins it only at the end.
 
-export const KINDS = ["bpot", "graphplan"];
+export const KINDS = ["prose", "bpot", "graphplan"];
 
 export const BLANK_FORM = {
   model: "",
@@ -15,6 +14,9 @@ export const BLANK_FORM = {
   input_kind: "opening",
   length: "",
   flashbacks: [],
+  words: "",
+  planner: "",
+  system: "",
   banned_words: "",
   seed: "",
   temperature: "",
@@ -25,24 +27,24 @@ export const BLANK_FORM = {
 export const state = {
   // Stored in the browser.
   kind: KINDS[0],
-  forms: Object.fromEntries(KINDS.map((kind) => [kind, structuredClone(BLANK_FORM)])),
-  opened: {}, // For each kind, a version's id.
+  opened: {}, // For each kind, a sheet's id.
   compared: [],
-  versions: [],
+  sheets: [],
 
   server: null, // The answer of /v1/models.
   lacksCritic: false,
   isUnsaved: false,
+  deleted: [], // Sheets that keep their place in the list, and can be brought back.
   job: null,
-  carries: null, // The writer's own answer to `isSameStory`.
-  editor: null,
+  editing: null, // These two are a row's id.
+  pointed: null,
   fork: null,
   showsOptions: false,
   listed: "latest",
   problem: null, // {place, message, retry}
-  notice: null, // {message, undo or retry}
+  notice: null, // {message, offer: [label, action]}
   keyPrompt: null,
-  turns: 0, // How often the writer has turned to another story, which is then scrolled to.
+  focus: null, // The id of the element that gets the focus once the page is drawn.
 };
 
 const listeners = [];
@@ -56,20 +58,27 @@ export function changed(changes = {}) {
   for (const listener of listeners) listener();
 }
 
-export const currentForm = () => state.forms[state.kind];
 export const modelsOf = (kind) => state.server.models.filter((model) => model.kind === kind);
-export const versionWith = (id) => state.versions.find((version) => version.id === id);
-export const openVersion = () => versionWith(state.opened[state.kind]);
+export const sheetWith = (id) => state.sheets.find((sheet) => sheet.id === id);
+export const latestFirst = (sheets) => sheets.toSorted((one, other) => other.created - one.created);
+export const latestOf = (kind) => latestFirst(state.sheets).find((sheet) => sheet.kind === kind);
 
-export function currentModel() {
-  const models = modelsOf(state.kind);
-  return models.find(({ name }) => name === currentForm().model) ?? models[0];
+/** The model that would write next: the one that was chosen, if this server has it. */
+export function modelFor({ kind, form, model }) {
+  return modelsOf(kind).find(({ name }) => name === (form.model || model?.name)) ?? modelsOf(kind)[0];
 }
 
-/** The sheets that are being written, unless the writer has turned to something else. */
-export function streamingSheets() {
-  const { sheets = [], isWatched } = state.job ?? {};
-  return isWatched && sheets[0]?.model.kind === state.kind ? sheets : [];
+/** Another tab may have taken the open sheet's place with a later one. */
+export function openSheet(kind = state.kind) {
+  const id = state.opened[kind];
+  return (id && (sheetWith(id) ?? latestOf(kind))) || blankSheet(kind);
 }
 
-export const currentSheet = () => streamingSheets()[0] ?? openVersion();
+export function blankSheet(kind) {
+  const rows = kind === "prose" ? ["a", "b", "c"].map((id) => ({ id, step: "" })) : [];
+  return { kind, model: modelsOf(kind)[0], form: structuredClone(BLANK_FORM), rows };
+}
+
+/** The job that writes on the open sheet, unless the writer has turned to another. */
+export const watchedJob = (kind = state.kind) =>
+  state.job?.isWatched && state.job.sheet.kind === kind ? state.job : null;

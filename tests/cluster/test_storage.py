@@ -13,7 +13,7 @@ from basics.errors import Failure, UserError
 from cluster import lease, mirror
 from cluster.connection import output_location
 from cluster.storage import Prefix, local
-from serve.settings import find_served_models
+from serve.settings import ServerSettings, find_served_models
 
 QUICK = ["--recipe", "smoke", "ray=false", "steps=2", "batch_size=2", "valid_size=2"]
 
@@ -38,7 +38,7 @@ def test_from_raw_data_to_stories_without_a_local_path(analepsis, bucket, storie
 
     story = api.load(f"{run}/model").write("Ann ran.", seed=1)
     assert story.text in analepsis("generate", run, "Ann ran.", "--seed", "1", "--json").out
-    [hosted] = find_served_models([f"{run}/model"])
+    [hosted] = find_served_models(ServerSettings(models=[f"{run}/model"]))
     assert (hosted.name, hosted.uri) == ("one", f"{run}/model")
     assert analepsis("train", "--out", tmp_path / "next", f"init={run}/model", *QUICK).status == 0
 

@@ -14,7 +14,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.serve.playground import playground
+from tests.endpoint import running
+from tests.serve.novelist import Novelist
+from tests.serve.playground import WIDTH, playground
 
 LOOPBACK = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -126,13 +128,20 @@ def serving(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def server(serving, trained_run, graph_run):
+def novelist():
+    with running(Novelist()) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="package")
+def server(serving, novelist, chat_folder, trained_run, graph_run):
+    models = "novelist", f"local={chat_folder}", f"tiny={trained_run}", graph_run / "model"
     options = "--cors", "http://app.test/", "--allow-host", "*.proxy.test"
-    with serving(f"tiny={trained_run}", graph_run / "model", *options) as server:
+    with serving(*models, "--endpoint", novelist.url, *options, no_proxy="*") as server:
         yield server
 
 
 @pytest.fixture
-def writer(browser, server):
-    with playground(browser, server.url) as writer:
+def writer(browser, server, request):
+    with playground(browser, server.url, getattr(request, "param", WIDTH)) as writer:
         yield writer

@@ -13,12 +13,18 @@ from tests.serve.relay import Relay, relayed
 
 OPENING = '1. Mia\'s <img src=x onerror=alert(1)> *door* said "$HOME" `id` [a](b) \\n &amp; é!'
 TITLE = "Two dinners"
+SENTENCES, BRANCHES = "Sentence by sentence", "Branching plot"
+AFTER_ONE_PASSAGE = b'"number": 2'
 BEFORE_THE_PLAN, AFTER_TWO_SENTENCES = b"event: plan", b'"number": 3'
-WIDTH, PATIENCE = 360, 60_000
+WIDTH, DESK_WIDTH, PATIENCE = 360, 1280, 60_000
 SMALL_TARGETS = """[...document.querySelectorAll("button, a, input, select, textarea, summary")]
     .filter((control) => control.checkVisibility() && !control.closest("[data-state=idle]"))
     .filter((control) => Math.min(control.offsetWidth, control.offsetHeight) < 44)
     .map((control) => control.outerHTML)"""
+FOCUS_IS_SEEN = """() => {
+    const { top, bottom } = document.activeElement.getBoundingClientRect();
+    return document.activeElement !== document.body && bottom > 0 && top < innerHeight;
+}"""
 # With the server's random seeds, a tiny model would now and then write the same words twice.
 COUNTED_SEEDS = """{
     const send = fetch;
@@ -36,10 +42,10 @@ class Playground:
     page: Page
     relay: Relay
 
-    def open(self, planner=None):
+    def open(self, tab=SENTENCES):
         self.page.goto(self.relay.url)
-        if planner:
-            self.page.get_by_role("radio", name=planner).check()
+        if tab:
+            self.page.get_by_role("radio", name=tab).check()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -51,6 +57,7 @@ class Playground:
         """Work buttons by keyboard."""
         for name in names:
             self.button(name).press("Enter")
+            assert self.page.evaluate(FOCUS_IS_SEEN), name
 
     def options(self, **values):
         if not self.field("Seed").is_visible():
@@ -63,14 +70,24 @@ class Playground:
         with self.page.expect_request("**/v1/*/*") as asked:
             (self.button(name) if isinstance(name, str) else name).press("Enter")
         self.wait()
+        assert self.page.evaluate(FOCUS_IS_SEEN), name
         return asked.value.post_data_json
 
     def wait(self):
         expect(self.page.locator("#status")).not_to_have_attribute("data-state", "busy")
         assert self.texts("#error, #problem") == [""]
 
-    def write(self, text, planner=None, button="Write the story", **options):
-        self.open(planner)
+    def compose(self, events, title="", **options):
+        self.open(None)
+        self.page.locator("#text").fill(title)
+        self.field("Event 1").fill("\n".join(events))
+        if options:
+            self.options(**options)
+        self.ask("Write the story")
+        return self.passages
+
+    def write(self, text, tab=SENTENCES, button="Write the story", **options):
+        self.open(tab)
         self.page.locator("#text").fill(text)
         if options:
             self.options(**options)
@@ -80,13 +97,25 @@ class Playground:
     def texts(self, selector):
         return self.page.locator(selector).all_text_contents()
 
+    def values(self, selector):
+        return [field.input_value() for field in self.page.locator(selector).all()]
+
+    @property
+    def outline(self):
+        return self.values("#outline textarea")
+
+    @property
+    def passages(self):
+        passages = self.page.locator("#sheet .passage").all()
+        return ["\n\n".join(each.locator("p").all_text_contents()) for each in passages]
+
     @property
     def sentences(self):
         return self.texts("#sheet .sentence")
 
     @property
     def events(self):
-        return [each.removesuffix(" (not written)") for each in self.texts("#sheet .event")]
+        return [each.partition(" (not written")[0] for each in self.texts("#sheet .event")]
 
     @property
     def unwritten(self):
@@ -98,9 +127,9 @@ class Playground:
         return self.texts("#versions .name")
 
     def reopen(self, number):
-        self.page.locator(".version").filter(
-            has=self.page.locator(f"b:text-is('{number}')")
-        ).click()
+        named = self.page.locator(f"b:text-is('{number}')")
+        self.page.locator(".version").filter(has=named).first.press("Enter")
+        assert self.page.evaluate(FOCUS_IS_SEEN)
 
     def reload(self):
         self.page.reload()
@@ -124,14 +153,17 @@ class Playground:
 
     def check_layout(self):
         assert self.page.evaluate(SMALL_TARGETS) == []
-        assert self.page.evaluate("document.documentElement.scrollWidth") <= WIDTH
+        assert (
+            self.page.evaluate("document.documentElement.scrollWidth")
+            <= self.page.viewport_size["width"]
+        )
 
 
 @contextmanager
-def playground(browser, url):
+def playground(browser, url, width=WIDTH):
     """A phone's page, not yet opened. On leaving, it fails on what no page may ever do."""
     expect.set_options(timeout=PATIENCE)
-    phone = {"viewport": {"width": WIDTH, "height": 740}, "reduced_motion": "reduce"}
+    phone = {"viewport": {"width": width, "height": 740}, "reduced_motion": "reduce"}
     clipboard = ["clipboard-read", "clipboard-write"]
     with relayed(url) as relay, browser.new_context(**phone, permissions=clipboard) as context:
         context.add_init_script(COUNTED_SEEDS)

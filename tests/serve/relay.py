@@ -24,6 +24,10 @@ class Relay(socketserver.ThreadingTCPServer):
         self.holding.clear()
         self.released.clear()
 
+    def free(self):
+        self.marker = None
+        self.released.set()
+
     def wait_until_held(self):
         assert self.holding.wait(60)
 

@@ -157,12 +157,14 @@ print(json.dumps([deployments, len(answer["stories"])]))
 """
 
 
-def test_the_config_file_deploys(offline, trained_run, graph_run, tmp_path, monkeypatch):
+def test_the_config_file_deploys(
+    offline, chat_folder, trained_run, graph_run, tmp_path, monkeypatch
+):
     """As `serve deploy` does it, but without the dashboard, and on this machine's CPUs."""
     config = yaml.safe_load((Path(__file__).parents[2] / "serve" / "config.yaml").read_text())
     [application] = config["applications"]
     config["http_options"]["host"] = "127.0.0.1"
-    application["args"]["models"] = [str(trained_run), str(graph_run)]
+    application["args"]["models"] = [str(chat_folder), str(trained_run), str(graph_run)]
     for deployment in application["deployments"]:
         deployment["ray_actor_options"] = {"num_cpus": 0.25}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
@@ -170,4 +172,4 @@ def test_the_config_file_deploys(offline, trained_run, graph_run, tmp_path, monk
     printed = subprocess.check_output(
         [*offline, sys.executable, "-c", DEPLOY], cwd=tmp_path, text=True
     )
-    assert printed == '[["BPOT", "GraphPlan", "Ingress"], 1]\n'
+    assert printed == '[["BPOT", "GraphPlan", "Ingress", "Prose"], 1]\n'

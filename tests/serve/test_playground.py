@@ -8,7 +8,13 @@ from playwright.sync_api import expect
 
 from planners.models.manifest import Manifest
 from planners.writer import Writer
-from tests.serve.playground import OPENING, TITLE, playground
+from tests.serve.playground import (
+    AFTER_TWO_SENTENCES,
+    BRANCHES,
+    OPENING,
+    TITLE,
+    playground,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -25,11 +31,9 @@ def test_a_story_with_a_flashback_by_keyboard(writer):
     assert asked.items() >= (wanted | {"flashbacks": [3]}).items()
     assert writer.curl()["stories"][0]["sentences"] == writer.sentences
     assert writer.sentences[0] == OPENING
-    expect(writer.page.get_by_role("img", name="the sentences run 3, 1, 2, 4 in")).to_be_visible()
-    expect(writer.button("Write the story")).to_be_focused()
 
 
-def test_asked_and_delivered_flashbacks_are_shown_apart(writer):
+def test_asked_and_delivered_flashbacks_are_shown_apart_and_outlast_an_edit(writer):
     writer.open()
     back, on = "She had lost her key the week before.", "Then she opened the window."
     sentences = [
@@ -48,6 +52,19 @@ def test_asked_and_delivered_flashbacks_are_shown_apart(writer):
     expect(writer.page.locator("#sheet mark")).to_have_text(
         ["flashback", "flashback asked for, not delivered", "flashback, not asked for"]
     )
+    # The picture has what the sentences say, and not the flashback that was only asked for.
+    picture = writer.page.get_by_role("img", name="Sentences 2 and 5 look back in time.")
+    expect(picture.locator(".after")).to_have_text(["2", "5"])
+    marks = writer.texts("#sheet mark")
+    writer.press("Edit sentence 3")
+    writer.field("The sentence").fill("Then she broke the window.")
+    assert writer.texts("#sheet mark") == marks and picture.is_visible()
+
+
+def test_a_ban_covers_a_words_forms(writer):
+    writer.write(OPENING, banned_words="dog")
+    expect(writer.page.get_by_text("“dog” bans “dogs” too")).to_be_visible()
+    assert writer.ask("Write again").items() >= {"banned_words": ["dog"], "ban_forms": True}.items()
 
 
 def test_errors_are_in_a_writers_words_beside_their_field(writer):
@@ -71,6 +88,8 @@ def test_errors_are_in_a_writers_words_beside_their_field(writer):
         right = field.input_value()
         field.fill(wrong)
         field.press("Enter")
+        if label == "What":
+            writer.press("Write again")
         expect(writer.page.locator("[aria-invalid] + [role=alert]")).to_contain_text(told)
         expect(field).to_have_attribute("aria-invalid", "true")
         expect(field).to_be_focused()
@@ -79,7 +98,7 @@ def test_errors_are_in_a_writers_words_beside_their_field(writer):
 
 
 def test_every_branch_that_is_offered_can_be_taken(writer):
-    writer.write("Cold slow cooker", "Branches", "Plan only", seed=1)
+    writer.write("Cold slow cooker", BRANCHES, "Plan only", seed=1)
     plan, taken, closed = writer.events, 0, 0
     for number in range(2, 6):
         writer.ask(f"Branch at event {number}")
@@ -98,28 +117,44 @@ def test_every_branch_that_is_offered_can_be_taken(writer):
 
 
 def test_a_plan_is_written_in_new_words_each_time_and_a_branch_spares_kept_sentences(writer):
-    writer.write(TITLE, "Branches", "Plan only", seed=1)
+    writer.write(TITLE, BRANCHES, "Plan only", seed=1)
     [plan] = writer.curl()["plans"]
     assert any("(" in words for words in plan["words"])
     assert writer.events == [
         " ".join(w.replace("(", " ").replace(")", " ").split()) for w in plan["words"]
     ]
-    writer.ask("Write this story")
-    first, events = writer.sentences, writer.events
-    writer.ask("Write it again")
+    events = writer.events
+    writer.ask("Write the story")
+    first = writer.sentences
+    writer.reopen(1)
+    writer.ask("Write the story of this plan")
+    assert (writer.events, writer.sentences) == (events, first)
+    writer.ask("Same events, new words")
     expect(writer.page.get_by_role("status")).to_contain_text("Clear the seed")
     writer.options(seed=2)
     writer.press("Keep sentence 2")
-    writer.ask("Write it again")
+    writer.ask("Same events, new words")
     assert writer.events == events
     same = [old == new for old, new in zip(first, writer.sentences, strict=True)]
     assert same == [False, True, False, False, False]
 
-    writer.press("Branch at event 1")
-    expect(writer.page.locator(".fork")).to_contain_text("Sentence 2 is kept")
-    writer.ask("Release and branch")
+    writer.ask("Branch at event 1")
     writer.ask(writer.page.locator("button.branch").first)
     assert writer.events[0] != events[0] and all(writer.sentences)
+    assert writer.texts(".kept .sentence") == [first[1]]
+
+
+def test_branching_does_not_cancel_a_story_that_is_being_written(writer):
+    writer.write(TITLE, BRANCHES)
+    writer.relay.hold(AFTER_TWO_SENTENCES)
+    writer.press("Write again")
+    writer.relay.wait_until_held()
+    writer.press("Branch at event 1")
+    writer.page.locator("button.branch").first.press("Enter")
+    expect(writer.page.get_by_role("status")).to_contain_text("still being written")
+    writer.relay.release()
+    writer.wait()
+    assert writer.versions == ["2 Written again", "1 New story"]
 
 
 def test_the_docs_page_needs_no_other_host(writer):
@@ -131,7 +166,7 @@ def test_a_server_with_a_key_no_critic_and_other_kinds_of_model(
     browser, serving, graph_run, tmp_path
 ):
     for name, fields in {
-        "any": {"input": "any"},
+        "any": {"input": "any", "config": {"objective": "grpo"}},
         "plain": {"input": "prompt", "plan": "none"},
     }.items():
         Writer.from_backbone("tiny", Manifest(kind="bpot", length=3, **fields)).save(
@@ -142,19 +177,21 @@ def test_a_server_with_a_key_no_critic_and_other_kinds_of_model(
     environment = {"ANALEPSIS_API_KEY": "sesame", "ANALEPSIS_CRITIC": "missing.json"}
     with serving(*models, **environment) as server, playground(browser, server.url) as writer:
         page = writer.page
-        writer.open()
+        writer.open(None)
         for key, told in (("wrong", "asks for a key"), ("sesame", "did not accept")):
             expect(page.locator(".key")).to_contain_text(told)
             expect(writer.field("API key")).to_be_focused()
             page.keyboard.type(f"{key}\n")
 
+        expect(page.get_by_text("and then practised")).to_be_visible()
         writer.field("A title").check()
         writer.field("Title").fill("Gone.")
         writer.ask("Write the story")
         assert writer.texts("#sheet h2") == ["Gone."] and writer.sentences[0] != "Gone."
         writer.ask("3 alternatives")
-        expect(page.get_by_text("The critic is not available")).to_be_visible()
+        expect(page.get_by_text("cannot rank them")).to_be_visible()
         assert len(writer.sentences) == 9
+        writer.press("Close")
         writer.field("An opening").check()
         writer.ask("Write the story")
         assert writer.sentences[0] == "Gone."
@@ -168,7 +205,7 @@ def test_a_server_with_a_key_no_critic_and_other_kinds_of_model(
         writer.ask("Write again")
         assert writer.sentences != first and writer.texts("#flashbacks, .pin") == []
 
-        page.get_by_role("radio", name="Branches").check()
+        page.get_by_role("radio", name=BRANCHES).check()
         writer.field("Title").fill(TITLE)
         writer.ask("Plan the story")
         expect(page.get_by_text("has no writer")).to_be_visible()

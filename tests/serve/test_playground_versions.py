@@ -1,6 +1,7 @@
 """The playground keeps, shares and never loses a writer's stories."""
 
 import json
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -9,6 +10,8 @@ from playwright.sync_api import expect
 from tests.serve.playground import AFTER_TWO_SENTENCES, OPENING, playground
 
 pytestmark = pytest.mark.slow
+
+STORED = Path(__file__).parents[1] / "release" / "stored" / "playground.json"
 
 
 def test_versions_are_reopened_compared_starred_and_deleted_and_survive_a_reload(writer):
@@ -20,7 +23,12 @@ def test_versions_are_reopened_compared_starred_and_deleted_and_survive_a_reload
     writer.press("Star version 1", "Keep sentence 2")
     third = writer.sentences
     writer.reload()
-    assert writer.versions == ["3 New story", "2 Sentence 3 rewritten", "1 New story"]
+    assert writer.versions == [
+        "Draft from version 3",
+        "3 New story",
+        "2 Sentence 3 rewritten",
+        "1 New story",
+    ]
     assert writer.sentences == third and writer.texts(".kept .sentence") == [third[1]]
 
     writer.reopen(1)
@@ -28,20 +36,63 @@ def test_versions_are_reopened_compared_starred_and_deleted_and_survive_a_reload
     writer.press("Compare version 2")
     assert writer.texts("tbody tr:not(.same) .sentence") == [first[2], second[2]]
     writer.check_layout()
-    writer.press("Use this: version 2", "Delete version 2", "Undo")
+    writer.press("Use this: version 2", "Delete version 2", "Undo deleting version 2")
     assert writer.sentences == second
     writer.press("Delete version 3")
     writer.reload()
-    assert len(writer.versions) == 2
+    assert len(writer.versions) == 3
     writer.press("Starred only")
     assert writer.versions == ["1 New story"]
+
+
+def test_reopening_a_version_leaves_an_unsent_draft_in_the_list(writer):
+    writer.write(OPENING)
+    writer.field("Opening sentence").fill("Not sent yet.")
+    writer.reopen(1)
+    assert writer.values("#text") == [OPENING]
+    writer.reload()
+    writer.reopen("Draft")
+    assert writer.values("#text") == ["Not sent yet."]
+
+
+def test_a_double_click_deletes_one_version_and_the_form_follows_the_story(writer):
+    stories = [writer.write(opening) for opening in ("Ann ran.", "Bo sang.", "Cy slept.")]
+    writer.button("Delete version 3").dblclick()
+    assert writer.versions == ["3 is deleted", "2 New story", "1 New story"]
+    assert (writer.values("#text"), writer.sentences) == (["Bo sang."], stories[1])
+    writer.press("Delete version 2", "Undo deleting version 2", "Undo deleting version 3")
+    assert (writer.values("#text"), writer.sentences) == (["Cy slept."], stories[2])
+    writer.reload()
+    assert len(writer.versions) == 3
+
+
+def test_what_the_last_release_stored_opens_whole(writer):
+    stored = json.loads(STORED.read_text("utf-8"))
+    writer.page.goto(writer.relay.url + "healthz")
+    writer.page.evaluate("(all) => Object.assign(localStorage, all)", stored)
+    writer.open(None)
+    writer.reload()
+    versions = sorted(
+        (json.loads(v) for k, v in stored.items() if ".version." in k), key=lambda v: v["number"]
+    )
+    assert writer.values("#text") == ["Not sent yet"]
+    for version in versions:
+        writer.reopen(version["number"])
+        assert writer.sentences == version["story"]["sentences"]
+        assert writer.values("#text") == [version["form"]["text"]]
+        assert len(writer.texts(".kept")) == len(version["marks"]["kept"])
+        assert writer.button("Star this version").get_attribute("aria-pressed") == json.dumps(
+            version["isStarred"]
+        )
+    assert "had hidden" in writer.page.evaluate("JSON.stringify(localStorage)")
+    assert not writer.page.evaluate("Object.keys(localStorage).some((k) => k.includes('.1.'))")
 
 
 def test_two_tabs_keep_each_others_versions_and_a_damaged_one_is_passed_over(writer):
     writer.write(OPENING)
     other = type(writer)(writer.page.context.new_page(), writer.relay)
     other.write("Bo sang.")
-    other.page.evaluate("localStorage.setItem('analepsis.1.version.x', '{\"story\": 1}')")
+    other.page.evaluate("localStorage.setItem('analepsis.2.sheet.x', '{\"story\": 1}')")
     expect(writer.page.locator(".version")).to_have_count(2)
     writer.ask("Write again")
     other.reload()
@@ -90,9 +141,9 @@ def test_a_link_restores_a_request_in_another_browser(writer, browser, server):
     fragment = writer.copied("Copy link").partition("#")[2]
     with playground(browser, server.url) as reader:
         reader.page.goto(f"{reader.relay.url}#{fragment}")
-        expect(reader.page.locator(".version")).to_have_count(1)
+        expect(reader.page.locator("#versions .name")).to_have_text(["1 From a link"])
         assert (reader.sentences, reader.events) == (writer.sentences, writer.events)
-        assert reader.texts("[aria-pressed=true]") == ["Kept", "Pinned"]
+        assert reader.texts("[aria-pressed=true]") == writer.texts("[aria-pressed=true]") != []
         expect(reader.field("Sentence 4 is a flashback")).to_be_checked()
         typed = [reader.page.locator(f"#{name}").input_value() for name in ("text", "banned_words")]
         assert typed == [OPENING, "very"] and reader.page.url == reader.relay.url
@@ -105,12 +156,19 @@ def test_alternatives_are_ranked_by_the_critic_and_each_is_a_version(writer):
     writer.press("Keep sentence 2")
     writer.ask("3 alternatives")
     columns = [writer.texts(f"td:nth-child({column}) .sentence") for column in (1, 2, 3)]
-    assert len(writer.versions) == 4 and {column[1] for column in columns} == {kept}
-    expect(writer.page.get_by_text("Ranked by the critic")).to_be_visible()
+    assert {column[1] for column in columns} == {kept} and len(set(map(tuple, columns))) == 3
+    expect(writer.page.get_by_text("ranked these by how naturally they read")).to_be_visible()
     writer.check_layout()
-    writer.press("Use this: version 3")
-    ranked = sorted(writer.curl()["stories"], key=lambda story: -story["critic"])
-    assert columns == [story["sentences"] for story in ranked] and writer.sentences == columns[1]
+    scores = []
+    for number, column in enumerate(columns, start=2):
+        writer.reopen(number)
+        [story] = writer.curl()["stories"]
+        assert story["sentences"] == writer.sentences == column
+        scores.append(story["critic"])
+    assert scores == sorted(scores, reverse=True)
+    writer.page.goto(writer.copied("Copy link"))
+    expect(writer.page.locator("#versions .name").first).to_have_text("5 From a link")
+    assert writer.sentences == columns[2]
 
 
 @pytest.mark.parametrize("end", ["stop", "disconnect"])
@@ -128,7 +186,6 @@ def test_a_stream_that_ends_early_leaves_the_last_story(writer, end):
     assert writer.sentences == story and len(writer.versions) == 1
     writer.ask("Try again")
     assert len(writer.versions) == 2
-    expect(writer.button("Write again")).to_be_focused()
 
 
 def test_an_error_is_told_and_leaves_the_last_story(writer):

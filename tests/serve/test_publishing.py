@@ -6,12 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 from huggingface_hub import ModelCard, constants
 from markdown_it import MarkdownIt
 
 import analepsis as api
 from planners.models.manifest import Manifest
-from serve.settings import find_served_models
+from serve.settings import ServerSettings, find_served_models
 from tests.hub import Repository
 
 MODELS = Path(__file__).parents[1] / "release" / "stored" / "models"
@@ -64,7 +65,7 @@ def test_no_path_is_published_and_a_name_stays_text(analepsis, hub, tmp_path):
 
 def test_a_second_push_replaces_the_model_and_each_version_keeps_its_name(analepsis, hub, tmp_path):
     first = re.search(r"hf://\S+", analepsis("push", MODELS / "bpot", URI).err)[0]
-    [served] = find_served_models([URI])
+    [served] = find_served_models(ServerSettings(models=[URI]))
     repository = hub["ann/tales"]
     repository.commit(repository.files | {"LICENSE": b"Mine."})
     (tmp_path / "card.md").write_text("My own card.")
@@ -131,3 +132,17 @@ def test_a_pushed_model_is_served_by_its_name(analepsis, hub, serving):
     with serving(URI) as server:
         reply = server.call("v1/bpot/story", {"text": TEXT, "seed": 3, "model": "tales"})
     assert reply.json == json.loads(printed)
+
+
+def test_init_and_graph_take_hub_names_and_a_run_keeps_their_commits(
+    analepsis, hub, quick, tmp_path
+):
+    for kind in ("bpot", "graphplan"):
+        analepsis("push", MODELS / kind, f"ann/{kind}")
+    names = {"init": "hf://ann/bpot", "graph": "hf://ann/graphplan"}
+    pinned = {key: f"{uri}@{hub[uri[5:]].head}" for key, uri in names.items()}
+    run = api.train(out=tmp_path / "run", **quick | {"model": None, "steps": 2}, **names)
+    analepsis("push", edited(tmp_path / "newer", length=3), "ann/bpot")
+    api.train(out=run, resume=True, steps=3, **names)
+    assert yaml.safe_load((run / "config.yaml").read_text()).items() >= pinned.items()
+    assert Manifest.read(run / "model").config["init"] == pinned["init"]

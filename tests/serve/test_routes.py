@@ -16,6 +16,8 @@ OPENING, TITLE = "Ann’s <after> door  stuck.", "Two dinners"
 def test_it_says_what_is_loaded_and_that_it_is_ready(server):
     models = server.call("v1/models").json["models"]
     assert [(m["name"], m["kind"], m["writes"]) for m in models] == [
+        ("novelist", "prose", True),
+        ("local", "prose", True),
         ("tiny", "bpot", True),
         ("graph", "graphplan", True),
     ]
@@ -123,6 +125,28 @@ def test_a_seeded_answer_is_the_same_alone_and_in_a_batch(server):
         ("bpot/plan", iter([b" " * 100_000] * 3), 413, None, "262,144"),
         ("bpot/plan", None, 405, None, "Method"),
         ("graphplan/plan", {"text": "Hi", "phrases": ["zzz"]}, 422, None, "nearest"),
+        ("bpot/story", {"text": "Hi.", "model": "local"}, 404, "model", "/v1/prose/"),
+        ("prose/story", {}, 422, "text", "empty"),
+        ("prose/story", {"outline": 3}, 422, "outline", "string"),
+        ("prose/story", {"outline": ["Go"] * 101}, 422, "outline", "100 events"),
+        (
+            "prose/story",
+            {"outline": ["Go"], "passages": ["A.", None]},
+            422,
+            "passages",
+            "each event",
+        ),
+        ("prose/story", {"text": "Hi", "words": 9000, "n": 3}, 422, "words", "20,000"),
+        (
+            "prose/story",
+            {"text": "Hi", "endpoint": "http://127.0.0.1:1"},
+            422,
+            "endpoint",
+            "no field",
+        ),
+        ("prose/story", {"text": "Hi", "planner": "starter"}, 404, "planner", "tiny, graph"),
+        ("prose/story", {"outline": ["It is forbidden"]}, 502, None, "failed"),
+        ("align", {"text": " ", "outline": ["Go"]}, 422, "text", "empty"),
         ("graphplan/nothing", {"text": "Hi"}, 404, None, "no such route"),
     ],
     ids=lambda value: str(value)[:24] if isinstance(value, str | int) else "",
@@ -157,4 +181,4 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_spec(server, t
     ]
     options += ["--phases", "fuzzing", "--workers", "4", "--suppress-health-check", "all"]
     ran = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode == 0 and "Tested: 8" in ran.stdout, ran.stdout
+    assert ran.returncode == 0 and "Tested: 11" in ran.stdout, ran.stdout

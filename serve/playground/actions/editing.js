@@ -1,127 +1,113 @@
-// The writer's own changes: the form, kept sentences, pins, and the editor of one row.
+// The writer's own changes. Each goes at once into a draft, which is made if a version is open.
 
-import { Problem, checkSize } from "../problems.js";
-import { requestFor } from "../requests.js";
-import { isOpening, isSameEvent, noMarks, rowOf, rowsOf, squeeze } from "../sheets.js";
-import { changed, currentForm, currentSheet, openVersion, state, streamingSheets } from "../state.js";
+import { eventRow } from "../requests.js";
+import { hasText, overlaid, padded } from "../sheets.js";
+import { changed, modelFor, openSheet, state, watchedJob } from "../state.js";
 import { store } from "../storage.js";
-import { checked } from "./jobs.js";
-import { addVersion, show } from "./versions.js";
+import { addDraft, goOnTo } from "./sheets.js";
 
-export const EVENT_PARTS = { arg0: "Who", verb: "Did", arg1: "What" };
-
-export function setField(name, value) {
-  currentForm()[name] = value;
-  changed(state.problem?.place ? { problem: null } : {});
+/** The open sheet as it is shown, with what is being written on it. */
+export function shownSheet(kind = state.kind) {
+  const job = watchedJob(kind);
+  if (job?.written.length !== 1) return openSheet(kind);
+  return overlaid(openSheet(kind), new Map([...job.written[0]].filter(([id]) => !job.taken.has(id))));
 }
 
+function edit(change, changes = {}) {
+  const draft = openSheet().isDraft ? openSheet() : addDraft(openSheet());
+  change(draft);
+  draft.model = modelFor(draft);
+  state.opened[draft.kind] = draft.id;
+  store(draft);
+  changed({ ...(state.problem?.place && { problem: null }), ...changes });
+}
+
+export const setField = (name, value) => edit(({ form }) => (form[name] = value));
+
 export function toggleFlashback(number) {
-  const { flashbacks } = currentForm();
+  const { flashbacks } = openSheet().form;
   const others = flashbacks.filter((other) => other !== number);
   setField("flashbacks", flashbacks.includes(number) ? others : [...others, number]);
 }
 
-export const toggleKept = (number) => toggle("kept", number, rowOf(currentSheet(), number));
-export const togglePin = (number) => toggle("pins", number, rowOf(currentSheet(), number).step);
-
-export function release(numbers) {
-  changeMarks(({ kept }) => numbers.forEach((number) => delete kept[number]));
-}
-
-export function releaseAll() {
-  changeMarks((marks) => Object.assign(marks, noMarks()));
-}
-
-/** A job that goes on from the open version shares its marks, so they outlast a Stop. */
-export function changeMarks(change) {
-  change(currentSheet().marks);
-  if (openVersion()) store(openVersion());
-  changed(state.problem?.place ? { problem: null } : {});
-}
-
-function toggle(name, number, value) {
-  changeMarks((marks) => {
-    if (marks[name][number]) delete marks[name][number];
-    else marks[name][number] = value;
+/** Change a row as it is shown. It is then the writer's, and a job under way leaves it alone. */
+export function take(id, changes) {
+  const shown = shownSheet().rows.find((row) => row.id === id);
+  watchedJob()?.taken.add(id);
+  edit((draft) => {
+    const rows = draft.kind === "prose" ? draft.rows : padded(draft.rows, id);
+    draft.rows = rows.map((row) => (row.id === id ? { ...shown, ...changes } : row));
   });
 }
 
-export function openEditor(number) {
-  if (!saveEditor()) return;
-  const sheet = currentSheet();
-  const { sentence, step } = sheet.marks.kept[number] ?? rowOf(sheet, number);
-  const hasEvent = sheet.model.kind === "bpot" && sheet.model.plans && !isOpening(sheet, number);
-  const event = hasEvent && { arg0: "", verb: "", arg1: "", ...(sheet.marks.pins[number] ?? step) };
-  const before = { sentence: sentence ?? "", ...event };
-  changed({ editor: { number, hasEvent, before, typed: { ...before } }, fork: null });
+/** The verdicts on this row were about other words. Those on the other rows still hold. */
+export function typeText(id, text) {
+  take(id, { text, isKept: true, isTyped: state.kind === "bpot", isPast: undefined, isUntold: undefined });
 }
 
-export function type(name, value) {
-  state.editor.typed[name] = value;
-  changed({ problem: null });
+export function typeEventPart(row, part, words) {
+  const step = { arg0: "", verb: "", arg1: "", ...row.step, [part]: words };
+  take(row.id, { step, isPinned: true, isUntold: undefined });
 }
 
-export function closeEditor() {
-  changed({ editor: null, problem: null });
+export function release(ids) {
+  const released = (row) => (ids.includes(row.id) ? { ...row, isKept: false } : row);
+  if (openSheet().rows.some(({ id, isKept }) => isKept && ids.includes(id)))
+    edit((draft) => (draft.rows = draft.rows.map(released)));
 }
 
-/** The editor's new sentence and new event. Each is null if it has not changed. */
-export function editorChanges() {
-  const { before, typed, hasEvent } = state.editor;
-  const event = hasEvent && Object.fromEntries(Object.keys(EVENT_PARTS).map((part) => [part, squeeze(typed[part])]));
-  return {
-    sentence: typed.sentence === before.sentence ? null : squeeze(typed.sentence),
-    event: event && !isSameEvent(event, before) ? event : null,
-  };
+export function releaseAll() {
+  edit((draft) => (draft.rows = draft.rows.map((row) => ({ ...row, isKept: false, isPinned: false }))));
 }
 
-/** Every action that would take the editor away calls this first, so that no typing is lost. */
-export const saveEditor = checked(() => {
-  const sheet = currentSheet();
-  if (state.editor && sheet) {
-    const { number } = state.editor;
-    const { sentence, event } = editorChanges();
-    checkEdit(sentence, event);
-    if (sentence) replaceSentence(sheet, number, sentence, event);
-    else if (event) {
-      changeMarks(({ kept, pins }) => {
-        pins[number] = event;
-        delete kept[number];
-      });
-    }
-  }
-  state.editor = null;
-});
+export const openEditor = (id) => changed({ editing: id, fork: null, focus: "edit-text" });
+export const closeEditor = () => changed({ editing: null, problem: null, focus: `edit-row-${state.editing}` });
 
-function checkEdit(sentence, event) {
-  const { limits } = state.server;
-  if (sentence === "") throw new Problem("edit-sentence", "A sentence needs at least one word.");
-  checkSize("edit-sentence", sentence ?? "", limits.text);
-  if (!event) return;
-  for (const part of Object.keys(EVENT_PARTS)) checkSize(`edit-${part}`, event[part], limits.event_part);
-  if (!event.verb) throw new Problem("edit-verb", "Say what was done, such as “had lost”.");
+// The outline of prose.
+
+const placeOf = (id) => openSheet().rows.findIndex((row) => row.id === id);
+
+export const changeEvent = (id, changes) => edit(({ rows }) => Object.assign(rows[placeOf(id)], changes));
+
+/** A line break, typed or pasted, begins another event. */
+export function typeEvent(id, typed) {
+  const lines = typed.split(/\s*\n\s*/);
+  if (lines.length === 1) return changeEvent(id, { step: typed });
+  const [{ step, isFlashback }, ...added] = lines.map(eventRow);
+  edit(
+    ({ rows }) => {
+      const place = placeOf(id);
+      Object.assign(rows[place], { step }, isFlashback && { isFlashback });
+      // They take the place of the empty rows that follow.
+      const empty = [...rows.slice(place + 1, place + 1 + added.length), { step: "." }].findIndex(
+        (row) => row.step || row.text,
+      );
+      rows.splice(place + 1, empty, ...added);
+    },
+    { focus: `event-${added.at(-1).id}` },
+  );
 }
 
-/** The writer's own words are kept, and make a version unless a story is still being written. */
-function replaceSentence(sheet, number, sentence, event) {
-  const old = rowOf(sheet, number);
-  // Without an event, the server finds the one in the new words.
-  const row = { ...old, sentence, step: sheet.model.kind === "bpot" ? event : old.step };
-  const isText = isOpening(sheet, number);
-  const keep = ({ kept, pins }) => {
-    if (!isText) kept[number] = row;
-    delete pins[number];
-  };
-  if (isText) currentForm().text = sentence;
-  if (streamingSheets().length > 0) return changeMarks(keep);
-
-  const rows = rowsOf(sheet).with(number - 1, row);
-  const form = isText ? { ...sheet.form, text: sentence } : sheet.form;
-  const { events, order, phrases, words } = sheet.story;
-  const story = { sentences: rows.map((each) => each.sentence), order, phrases, words };
-  if (events) story.events = rows.map(({ step }) => step);
-  const request = { ...requestFor({ ...sheet, form }, rows), seed: sheet.request.seed };
-  const marks = structuredClone(sheet.marks);
-  keep(marks);
-  show(addVersion({ ...sheet, form, story, request, marks, origin: `Sentence ${number} edited`, index: 0 }));
+export function addEvent() {
+  const row = eventRow("");
+  edit(({ rows }) => rows.push(row), { focus: `event-${row.id}` });
 }
+
+export function moveEvent(id, by) {
+  const place = placeOf(id);
+  edit(({ rows }) => rows.splice(place + by, 0, ...rows.splice(place, 1)));
+}
+
+/** A passage that the writer has typed stays in the list, in the draft as it was. */
+export function removeEvent(id) {
+  const [sheet, place] = [openSheet(), placeOf(id)];
+  const [row, rows] = [sheet.rows[place], sheet.rows.toSpliced(place, 1)];
+  const undo = () =>
+    edit((draft) => draft.rows.splice(place, 0, structuredClone(row)), { notice: null, focus: `event-${id}` });
+  const notice = row.step || row.text ? { message: `Event ${place + 1} is removed.`, offer: ["Undo", undo] } : null;
+  if (hasText(row)) goOnTo(addDraft({ ...sheet, rows }));
+  const next = rows[place] ?? rows.at(-1);
+  edit((draft) => (draft.rows = structuredClone(rows)), { notice, focus: next ? `move-${next.id}` : "add-event" });
+}
+
+export const point = (id) => state.pointed !== id && changed({ pointed: id });

@@ -1,206 +1,186 @@
-// The actions that ask the server for something. Each says which rows are given and which are open.
+// The actions that ask the server for something. Each says which rows are open, and never opens a kept one.
 
 import { ask } from "../api.js";
-import { Problem, checkForm } from "../problems.js";
-import { formFor, numberIn, requestFor, routeOf } from "../requests.js";
-import {
-  isCorrection,
-  isOpening,
-  isWritten,
-  lengthOf,
-  noMarks,
-  numbersIn,
-  opens,
-  rowOf,
-  textOf,
-  upTo,
-} from "../sheets.js";
-import { changed, currentForm, currentModel, currentSheet, modelsOf, openVersion, state } from "../state.js";
-import { changeMarks, saveEditor } from "./editing.js";
-import { checked, fetchStories, run } from "./jobs.js";
-import { addVersion, show } from "./versions.js";
+import { Problem, check } from "../problems.js";
+import { asGiven, eventRow, numberIn, requestFor, routeOf, sheetFor } from "../requests.js";
+import { hasEvent, hasText, isOpening, isStale, isWritten, padded, rowsOf } from "../sheets.js";
+import { blankSheet, changed, modelFor, modelsOf, openSheet, sheetWith, state } from "../state.js";
+import { report, run } from "./jobs.js";
+import { addDraft, open } from "./sheets.js";
 
 export const ALTERNATIVES = 3;
 const CONTINUATION = 2;
+const BUSY = "A story is still being written. Wait for it, or press Stop.";
 
-const typedDraft = () => ({ model: currentModel(), form: currentForm() });
-
-/** Whether the form still describes this story, so that its kept sentences and pins apply. */
-export function isSameStory(sheet) {
-  if (!sheet || opens(sheet) !== opens(typedDraft())) return false;
-  const { text } = currentForm();
-  return text.trim() === sheet.request.text || (state.carries ?? isCorrection(text, sheet.request.text));
+export function lengthAsked(sheet = openSheet()) {
+  return sheet.form.length.trim() ? numberIn(sheet.form.length) : modelFor(sheet).length;
 }
 
-export function lengthAsked() {
-  return currentForm().length.trim() ? numberIn(currentForm().length) : currentModel().length;
-}
-
-const action =
-  (act) =>
-  (...given) =>
-    saveEditor() && checked(act)(...given);
-
-/** Write from the form. */
-export const write = action(({ planOnly = false, n = 1 } = {}) => {
-  const draft = typedDraft();
-  checkForm(draft);
-  const base = isSameStory(currentSheet()) ? currentSheet() : null;
-  const { kept, pins } = base?.marks ?? noMarks();
-  const last = Math.max(...numbersIn(kept), ...numbersIn(pins));
-  if (last > lengthAsked()) {
-    const [what, advice] = kept[last] ? ["is kept", "release it"] : ["has a pinned event", "unpin it"];
-    throw new Problem("length", `Sentence ${last} ${what}. Ask for at least ${last} sentences, or ${advice}.`);
-  }
-  const rows = upTo(lengthAsked()).map((number) => kept[number] ?? openRow(draft, number, pins[number]));
-  const origin = planOnly ? "Planned" : base ? "Written again" : "New story";
-  start({ ...draft, rows, base, origin, planOnly, n });
-});
-
-/** Write GraphPlan's plan in new words. */
-export const writePlan = action(() => {
-  const [base, draft] = goingOn();
-  const rows = givenRows(base, draft).map((row, index) => base.marks.kept[index + 1] ?? { step: row.step });
-  start({ ...draft, rows, base, origin: isWritten(base) ? "Same plan, new words" : "Plan written" });
-});
-
-export const rewrite = action((number) => {
-  const [base, draft] = goingOn();
-  const step = base.model.kind === "bpot" ? base.marks.pins[number] : rowOf(base, number).step;
-  const rows = givenRows(base, draft).with(number - 1, openRow(draft, number, step));
-  start({ ...draft, rows, base, origin: `Sentence ${number} rewritten` });
-});
-
-export const writeMore = action(() => {
-  const [base, draft] = goingOn();
-  const given = givenRows(base, draft);
-  const length = Math.min(given.length + CONTINUATION, state.server.limits.length);
-  const rows = upTo(length).map((number) => given[number - 1] ?? openRow(draft, number));
-  changeMarks(({ kept }) => given.forEach((row, index) => isOpening(base, index + 1) || (kept[index + 1] = row)));
-  if (isSameStory(base)) currentForm().length = String(length);
-  start({ ...draft, rows, base, origin: "Continued" });
-});
-
-export const openFork = action((number) => {
-  const [base, { model, form }] = goingOn();
-  const kept = numbersIn(base.marks.kept).filter((other) => other >= number);
-  state.fork = { number, kept };
-  if (kept.length > 0) return;
-  const phrases = base.story.phrases.slice(0, number - 1);
-  const request = { model: model.name, text: form.text.trim(), phrases, length: lengthOf(base) };
-  state.fork = null;
-  run("Looking for what else could happen…", async ({ controller }) => {
-    const { choices, excluded_words: excluded } = await ask("v1/graphplan/next", request, controller.signal);
-    const others = choices.filter(({ phrase }) => phrase !== rowOf(base, number).step);
-    if (currentSheet()?.id === base.id) state.fork = { number, kept, choices: others, excluded };
-  });
-});
-
-/** What comes before the branch stays, sentences and all. */
-export const branch = action((number, phrase) => {
-  const [base, draft] = goingOn();
-  const rows = givenRows(base, draft).map((row, index) =>
-    index < number - 1 ? row : (base.marks.kept[index + 1] ?? {}),
-  );
-  rows[number - 1] = { step: phrase };
-  start({ ...draft, rows, base, origin: `Branched at ${number}`, planOnly: !isWritten(base) });
-});
-
-/** Fill in the form from a link's request, and send that request as it is. */
-export const followLink = action(({ kind, planOnly, request }) => {
-  const [usual] = modelsOf(kind);
-  if (!usual) throw new Problem(null, "This link is for a kind of model that this server does not have.");
-  const form = formFor(request);
-  Object.assign(state, { kind, forms: { ...state.forms, [kind]: structuredClone(form) } });
-  const count = Number.isInteger(request.n) ? Math.min(Math.max(request.n, 1), state.server.limits.n) : 1;
-  const sheet = { model: currentModel(), form, route: routeOf(usual, planOnly), request, origin: "From a link" };
-  send({ ...sheet, marks: noMarks() }, null, count, markGiven);
-});
-
-/** The open version, and what to go on with: the form, unless that has turned to another story. */
-function goingOn() {
-  const base = openVersion();
-  const { text, input_kind, length, flashbacks } = base.form;
-  const own = {
-    model: base.model,
-    form: { ...currentForm(), model: base.model.name, text, input_kind, length, flashbacks },
+/** An action, from a function that says what to ask of the open sheet. */
+function action(decide) {
+  return function act(...given) {
+    if (state.job) return changed({ notice: { message: BUSY } });
+    try {
+      const sheet = { ...openSheet(), model: modelFor(openSheet()) };
+      check(sheet);
+      const { rows, planOnly = false, n = 1, amend = (request) => request, ...rest } = decide(sheet, ...given);
+      if (!planOnly && rows.length > 0 && rows.every((row) => row.text || isOpening(sheet, row))) {
+        throw new Problem(null, "Everything here is kept. Release something to have it written again.");
+      }
+      const request = amend(requestFor(sheet, rows, planOnly));
+      // Each alternative is a request of its own, so that its link and its command give just that story.
+      const requests = Array.from({ length: n }, (_, at) =>
+        "seed" in request ? { ...request, seed: request.seed + at } : request,
+      );
+      run({ sheet, asked: rows, route: routeOf(sheet.kind, planOnly), requests, retry: () => act(...given), ...rest });
+    } catch (problem) {
+      if (!(problem instanceof Problem)) throw problem;
+      report(problem);
+    }
   };
-  const draft = isSameStory(base) ? typedDraft() : own;
-  checkForm(draft);
-  return [base, draft];
 }
 
-function openRow({ form }, number, step = null) {
-  return { step, flashback: form.flashbacks.includes(number) };
+const isKept = (row) => row.isKept && hasText(row);
+
+// Prose.
+
+/** The events that have no passage yet, or one that was written for another event. */
+export function changedEvents({ rows }) {
+  return rows.filter(
+    (row) => hasEvent(row) && !isKept(row) && (isStale(row, "prose") || !(hasText(row) || row.isUntold)),
+  );
 }
 
-/** Every row as it stands. The event of an opening that has been corrected is found again. */
-function givenRows(base, { form }) {
-  const rows = upTo(lengthOf(base)).map((number) => base.marks.kept[number] ?? rowOf(base, number));
-  return opens(base) && form.text.trim() !== base.request.text ? rows.with(0, {}) : rows;
+function events(sheet, isOpen) {
+  return sheet.rows.filter(hasEvent).map((row) => (isOpen(row) && !isKept(row) ? { ...row, text: null } : row));
 }
 
-function start({ model, form, rows, base, origin, planOnly = false, n = 1 }) {
-  if (!planOnly && rows.every(({ sentence }, index) => sentence || isOpening({ model, form }, index + 1))) {
-    throw new Problem(null, "Every sentence is kept. Release one to have it written again, or press Continue.");
-  }
-  const request = { ...requestFor({ model, form }, rows, planOnly), ...(n > 1 && { n }) };
-  const asked = { ...form, model: model.name, length: String(rows.length), flashbacks: request.flashbacks ?? [] };
-  const marks = base?.marks ?? noMarks();
-  send({ model, form: asked, route: routeOf(model, planOnly), request, marks, origin }, base, n);
+/** A few new passages take their length from the others. */
+const likeTheRest = ({ words: _, ...request }) => request;
+
+export const writeProse = action((sheet) => {
+  const origin = isWritten(sheet) ? "Written again" : "New story";
+  return { rows: events(sheet, () => true), origin, focus: "sheet" };
+});
+
+export const writeChanges = action((sheet) => {
+  const stale = changedEvents(sheet);
+  return {
+    rows: events(sheet, (row) => stale.includes(row)),
+    origin: "Outline changed",
+    amend: likeTheRest,
+    focus: "sheet",
+  };
+});
+
+export const rewritePassage = action((sheet, id) => {
+  const origin = `Passage ${sheet.rows.findIndex((row) => row.id === id) + 1} rewritten`;
+  return { rows: events(sheet, (row) => row.id === id), origin, amend: likeTheRest };
+});
+
+export const suggestOutline = action((sheet) => {
+  if (!sheet.form.text.trim()) throw new Problem("text", "Give a title or a premise to plan from.");
+  return { rows: [], planOnly: true, origin: "Planned" };
+});
+
+/** A chain of events goes to the writer of prose, as its outline. */
+export function writeAsProse() {
+  const { id, from, form, rows } = openSheet();
+  const blank = blankSheet("prose");
+  const lines = sheetWith(from ?? id)?.story?.outline ?? rows.map(({ words }) => words ?? "");
+  open(addDraft({ ...blank, form: { ...blank.form, text: form.text }, rows: lines.map(eventRow) }));
+  writeProse();
 }
 
-function send(sheet, base, count, finish = () => {}) {
-  Object.assign(state, { fork: null, compared: [] });
-  run("Planning…", async (job) => {
-    // The story that it goes on from stays in sight until the new plan arrives.
-    const story = (count === 1 && base?.story) || { sentences: [] };
-    job.sheets = upTo(count).map(() => ({ ...sheet, story, isStale: true }));
-    changed({ turns: state.turns + 1 });
-    const { stories, seed, request } = await fetchRanked(job, sheet);
-    const written = stories.map((each, index) => ({ ...sheet, story: each, index, request: { ...request, seed } }));
-    written.sort((one, other) => (other.story.critic ?? 0) - (one.story.critic ?? 0));
-    const versions = written.map((each, rank) => {
-      finish(each);
-      return addVersion(count > 1 ? { ...each, origin: `Alternative ${rank + 1} of ${count}` } : each);
+// One sentence for each event.
+
+/** `stepFor` gives an open row's step, or nothing if that is open too. */
+function sentences(sheet, length, isOpen, stepFor = () => null) {
+  return padded(rowsOf(sheet), length)
+    .slice(0, length)
+    .map((row) => {
+      if (isKept(row) || (!isOpen(row) && (hasText(row) || row.step))) return asGiven(row);
+      const step = row.isPinned ? row.step : stepFor(row);
+      return { id: row.id, step, isFlashback: sheet.form.flashbacks.includes(row.id) };
     });
-    announce(versions, base, job.isWatched && sheet.model.kind === state.kind);
-  });
 }
 
-/** Alternatives are scored if the server's critic works, and are still written if it does not. */
-async function fetchRanked(job, { route, request }) {
-  const { best_of: bestOf = 1, ...plain } = request;
-  const post = async (body) => ({ ...(await fetchStories(job, route, body)), request: body });
-  if (job.sheets.length === 1 || route.endsWith("plan")) return post(request);
-  if (state.lacksCritic) return post(plain);
+/** A plan that has no words yet is followed, as long as its title stands. */
+export const write = action((sheet, { planOnly = false, n = 1 } = {}) => {
+  const last = sheet.rows.findLast((row) => isKept(row) || row.isPinned);
+  if (last?.id > lengthAsked(sheet)) {
+    const [what, advice] = isKept(last) ? ["is kept", "release it"] : ["has a pinned event", "unpin it"];
+    throw new Problem("length", `Sentence ${last.id} ${what}. Ask for at least ${last.id} sentences, or ${advice}.`);
+  }
+  const planned = sheetWith(sheet.from ?? sheet.id)?.request?.text === sheet.form.text.trim();
+  const follows = planned && !planOnly && sheet.rows.every((row) => isKept(row) || !hasText(row));
+  const rows = sentences(
+    sheet,
+    lengthAsked(sheet),
+    () => true,
+    ({ step }) => (follows ? step : null),
+  );
+  const origin = planOnly ? "Planned" : follows ? "Plan written" : planned ? "Written again" : "New story";
+  return { rows, planOnly, n, origin, focus: "sheet" };
+});
+
+export const reword = action((sheet) => {
+  const rows = sentences(
+    sheet,
+    sheet.rows.length,
+    () => true,
+    (row) => asGiven(row).step,
+  );
+  return { rows, origin: "Same events, new words", focus: "sheet" };
+});
+
+export const rewriteSentence = action((sheet, id) => {
+  const rows = sentences(
+    sheet,
+    sheet.rows.length,
+    (row) => row.id === id,
+    ({ step }) => (sheet.kind === "bpot" ? null : step),
+  );
+  return { rows, origin: `Sentence ${id} rewritten` };
+});
+
+export const writeMore = action((sheet) => {
+  const length = Math.min(sheet.rows.length + CONTINUATION, state.server.limits.length);
+  return { rows: sentences(sheet, length, () => false), origin: "Continued", form: { length: String(length) } };
+});
+
+/** What comes before the branch stays. After it only kept words do, and their events are planned anew. */
+export const branch = action((sheet, id, phrase) => {
+  const rows = sentences(sheet, sheet.rows.length, (row) => row.id >= id).map((row) =>
+    row.id < id ? row : { ...row, step: row.id === id ? phrase : null },
+  );
+  return { rows, origin: `Branched at ${id}`, planOnly: !isWritten(sheet) };
+});
+
+/** It only looks, so it is no job, and a story that is being written goes on. */
+export async function openFork(id) {
+  const sheet = openSheet();
+  const phrases = sheet.rows.slice(0, id - 1).map(({ step }) => step);
+  const request = { model: modelFor(sheet).name, text: sheet.form.text.trim(), phrases, length: sheet.rows.length };
+  const fork = { id };
+  changed({ fork, editing: null, problem: null });
   try {
-    return await post({ ...plain, best_of: bestOf });
+    const { choices, excluded_words: excluded } = await ask("v1/graphplan/next", request);
+    Object.assign(fork, { choices: choices.filter(({ phrase }) => phrase !== sheet.rows[id - 1].step), excluded });
+    changed();
   } catch (error) {
-    if (![422, 500].includes(error.status)) throw error;
-    const answer = await post(plain);
-    state.lacksCritic = error.status === 422;
-    return answer;
+    state.fork = null;
+    report(error, () => openFork(id));
   }
 }
 
-function announce(versions, base, isWatched) {
-  const [first] = versions;
-  if (isWatched) show(first);
-  if (isWatched && versions.length > 1) state.compared = versions.map(({ id }) => id);
-  const isRepeat = versions.length === 1 && isWritten(first) && base && textOf(base) === textOf(first);
-  const why = first.form.seed.trim()
-    ? "Clear the seed under Options"
-    : "Try again, or raise a temperature under Options,";
-  if (isRepeat) state.notice = { message: `This came out the same. ${why} to get another.` };
-  else state.notice = { message: `Version ${first.number} is ready.`, spoken: textOf(first), isQuiet: isWatched };
-}
-
-/** What a link's request gave is kept or pinned, so that writing again goes on from it. */
-function markGiven(sheet) {
-  for (const number of upTo(lengthOf(sheet)).filter((each) => !isOpening(sheet, each))) {
-    const row = rowOf(sheet, number);
-    if (sheet.request.sentences?.[number - 1]) sheet.marks.kept[number] = row;
-    else if (sheet.request.events?.[number - 1]) sheet.marks.pins[number] = row.step;
-  }
+/** Fill in a sheet from a link's request, and send that request as it is. */
+export function followLink({ kind, planOnly, request }) {
+  if (modelsOf(kind).length === 0)
+    return report(new Problem(null, "This link is for a kind of model that this server does not have."));
+  const sheet = addDraft(sheetFor(kind, request));
+  open(sheet);
+  if (state.job) return changed({ notice: { message: BUSY } });
+  const retry = () => followLink({ kind, planOnly, request });
+  run({ sheet, asked: sheet.rows, route: routeOf(kind, planOnly), requests: [request], origin: "From a link", retry });
 }

@@ -1,16 +1,17 @@
-// Versions side by side: two that the writer compares, or alternatives in the critic's order.
+// Sheets side by side: some that the writer compares, or alternatives in the critic's order.
 
-import { reopen } from "../actions/versions.js";
+import { open } from "../actions/sheets.js";
 import { h } from "../dom.js";
-import { flashbackOf, lengthOf, opens, rowOf, stepInWords, upTo } from "../sheets.js";
-import { changed } from "../state.js";
+import { flashbackOf, opens, rowsOf, stepInWords, upTo } from "../sheets.js";
+import { changed, modelsOf } from "../state.js";
 import { button, hint } from "./controls.js";
-import { prose, stepOf } from "./row.js";
-import { starButton } from "./versions.js";
+import { nameOf, starButton } from "./list.js";
+import { paragraphs } from "./passage.js";
+import { sentence, stepOf } from "./row.js";
 
 export function comparison(sheets) {
   const isBusy = !sheets[0].id;
-  const numbers = upTo(Math.max(...sheets.map(lengthOf)));
+  const lines = upTo(Math.max(...sheets.map(({ rows }) => rows.length))).map((number) => line(sheets, number));
   return [
     h(
       "div",
@@ -25,53 +26,52 @@ export function comparison(sheets) {
         "table",
         {},
         h("thead", {}, h("tr", {}, sheets.map(heading))),
-        h(
-          "tbody",
-          {},
-          numbers.map((number) => line(sheets, number)),
-        ),
+        h("tbody", {}, lines),
         !isBusy && h("tfoot", {}, h("tr", {}, sheets.map(choosing))),
       ),
     ),
   ];
 }
 
-function about(versions) {
-  const areSiblings = versions.every(({ request }) => request.n > 1 && request.seed === versions[0].request.seed);
-  const scores = versions.map(({ story }) => story.critic);
-  if (areSiblings && scores.includes(undefined)) return "The critic is not available, so these are in no order.";
-  if (areSiblings && scores.every((score, place) => !(score > scores[place - 1])))
-    return "Ranked by the critic, best first.";
-  return "Sentences that all of these share are grey.";
+function about(sheets) {
+  const areSiblings = sheets.every(({ origin }, at) => origin === `Alternative ${at + 1} of ${sheets.length}`);
+  if (!areSiblings) return "What all of these share is grey.";
+  if (sheets.some(({ story }) => story.critic === undefined))
+    return "This server cannot rank them, so they are in no order.";
+  return "A small model has ranked these by how naturally they read, best first. You may disagree.";
 }
 
 function heading(sheet) {
-  const { critic } = sheet.story;
-  const score = critic !== undefined && `Critic ${critic < 0 ? "−" : "+"}${Math.abs(critic).toFixed(2)}`;
   return h(
     "th",
     { scope: "col" },
-    h("b", {}, sheet.id ? `Version ${sheet.number}` : "…"),
-    sheet.id && hint(score || sheet.origin),
-    !opens(sheet) && h("p", { class: "prose title", dir: "auto" }, sheet.request.text),
+    h("b", {}, sheet.id ? nameOf(sheet) : "…"),
+    sheet.id && hint(sheet.origin),
+    !opens(sheet) && h("p", { class: "prose title", dir: "auto" }, sheet.form.text),
   );
 }
 
 function line(sheets, number) {
-  const texts = sheets.map((sheet) => rowOf(sheet, number).sentence ?? stepInWords(sheet, number));
-  const cell = (sheet) =>
-    h(
+  const rows = sheets.map((sheet) => rowsOf(sheet)[number - 1]);
+  const cell = (sheet, at) => {
+    const row = rows[at];
+    if (sheet.kind === "prose")
+      return h("td", {}, row && [paragraphs(row.text ?? ""), h("p", { class: "event" }, stepInWords(row, "prose"))]);
+    return h(
       "td",
-      { class: flashbackOf(sheet, number)?.name },
-      number <= lengthOf(sheet) && [
-        (!sheet.id || rowOf(sheet, number).sentence) && prose(sheet, number),
-        stepOf(sheet, number),
-      ],
+      { class: row && flashbackOf(row)?.name },
+      row && [(row.text || !sheet.id) && sentence(row), stepOf(sheet, row)],
     );
-  return h("tr", { class: new Set(texts).size === 1 ? "same" : null }, sheets.map(cell));
+  };
+  const texts = rows.map((row, at) => row && (row.text || stepInWords(row, sheets[at].kind)));
+  return h("tr", { class: sheets.length > 1 && new Set(texts).size === 1 ? "same" : null }, sheets.map(cell));
 }
 
-function choosing(version) {
-  const use = button("Use this", () => reopen(version), { label: `Use this: version ${version.number}` });
-  return h("td", {}, h("div", { class: "buttons" }, use, starButton(version, `Star version ${version.number} here`)));
+function choosing(sheet) {
+  const name = nameOf(sheet).toLowerCase();
+  const use = button("Use this", () => open(sheet), {
+    label: `Use this: ${name}`,
+    isOff: modelsOf(sheet.kind).length === 0,
+  });
+  return h("td", {}, h("div", { class: "buttons" }, use, !sheet.isDraft && starButton(sheet, `Star ${name} here`)));
 }

@@ -1,36 +1,24 @@
 // What else could happen at one place of a GraphPlan story.
 
 import { release } from "../actions/editing.js";
-import { branch, openFork } from "../actions/writing.js";
+import { branch } from "../actions/writing.js";
 import { h } from "../dom.js";
 import { phraseInWords } from "../sheets.js";
 import { state } from "../state.js";
-import { button, hint, note, sentencesAre } from "./controls.js";
+import { button, hint } from "./controls.js";
 
 const IN_SIGHT = 10;
 
 export function fork() {
-  const { number, kept } = state.fork;
-  const label = `Choices for event ${number}`;
-  return h("div", { class: "fork", role: "group", "aria-label": label }, kept.length > 0 ? blocked() : choices());
-}
-
-function blocked() {
-  const { number, kept } = state.fork;
-  const goOn = () => {
-    release(kept);
-    openFork(number);
-  };
-  return note(
-    `${sentencesAre(kept)} kept, and a branch replaces everything from here on.`,
-    button("Release and branch", goOn, { class: "link" }),
-  );
+  const content = state.fork.choices ? choices() : hint("Looking for what else could happen…");
+  return h("div", { class: "fork", role: "group", "aria-label": `Choices for event ${state.fork.id}` }, content);
 }
 
 function choices() {
-  const { number, choices: others, excluded } = state.fork;
+  const { id, choices: others, excluded } = state.fork;
+  const choose = (phrase) => (state.job || release([id]), branch(id, phrase));
   const offered = others.map(({ phrase, words }) =>
-    button(phraseInWords(words), () => branch(number, phrase), { class: "branch" }),
+    button(phraseInWords(words), () => choose(phrase), { class: "branch" }),
   );
   return [
     hint(

@@ -1,89 +1,86 @@
 // One sentence with its event, its marks and its tools.
 
-import { closeEditor, openEditor, toggleKept, togglePin } from "../actions/editing.js";
-import { openFork, rewrite } from "../actions/writing.js";
+import { closeEditor, openEditor, release, take } from "../actions/editing.js";
+import { openFork, rewriteSentence } from "../actions/writing.js";
 import { h } from "../dom.js";
-import { eventInWords, flashbackOf, isOpening, isSameEvent, rowOf, stepInWords } from "../sheets.js";
-import { changed, state } from "../state.js";
-import { button, icon } from "./controls.js";
+import { asGiven } from "../requests.js";
+import { flashbackOf, hasText, isOpening, isStale, stepInWords } from "../sheets.js";
+import { changed, state, watchedJob } from "../state.js";
+import { tool } from "./controls.js";
 import { editor } from "./editor.js";
 import { fork } from "./fork.js";
 
-export function row(sheet, number, isBusy) {
-  const { sentence, step } = rowOf(sheet, number);
-  const [kept, pin] = [sheet.marks.kept[number], sheet.marks.pins[number]];
-  const isKept = kept?.sentence === sentence;
-  const isPlanOnly = !sentence && !isBusy;
-  const classes = [flashbackOf(sheet, number)?.name, isKept && "kept", isPlanOnly && "planned"];
+export function row(sheet, own, isWaiting) {
+  const isPlanOnly = !hasText(own) && !watchedJob();
+  const classes = [flashbackOf(own)?.name, own.isKept && "kept", isPlanOnly && "planned", isWaiting && "stale"];
   return h(
     "li",
     { class: classes.filter(Boolean).join(" ") },
-    !isPlanOnly && prose(sheet, number),
-    h("div", { class: "under" }, stepOf(sheet, number), h("div", { class: "tools" }, tools(sheet, number, isBusy))),
-    // A mark that this story did not follow is shown apart from what was written.
-    kept && !isKept && pending("keep", "Kept for next time", kept.sentence),
-    pin &&
-      !isSameEvent(pin, step) &&
-      pending("pin", kept ? "Pinned for when it is released" : "Pinned for next time", eventInWords(pin)),
-    state.editor?.number === number && editor(sheet),
-    state.fork?.number === number && fork(),
+    !isPlanOnly && sentence(own),
+    h(
+      "div",
+      { class: "under" },
+      stepOf(sheet, own),
+      h("div", { class: "tools" }, !isOpening(sheet, own) && tools(sheet, own)),
+    ),
+    state.editing === own.id && editor(sheet, own),
+    state.fork?.id === own.id && fork(),
   );
 }
 
-export function prose(sheet, number) {
-  const flashback = flashbackOf(sheet, number);
+export function sentence(own) {
+  const flashback = flashbackOf(own);
   return h(
     "p",
     { class: "prose" },
-    h("span", { class: "sentence", dir: "auto" }, rowOf(sheet, number).sentence),
+    h("span", { class: "sentence", dir: "auto" }, own.text),
     flashback && [" ", h("mark", {}, flashback.label)],
   );
 }
 
-export function stepOf(sheet, number) {
-  const event = sheet.story.events?.[number - 1];
-  const words = event
-    ? [event.arg0, " ", h("b", {}, event.verb), " ", event.arg1]
-    : h("b", {}, stepInWords(sheet, number));
-  const isUnwritten = sheet.story.unwritten?.includes(number);
-  return h("p", { class: "event", dir: "auto" }, words, isUnwritten && [" ", h("em", {}, "(not written)")]);
+export function stepOf({ kind }, own) {
+  const { step } = asGiven(own);
+  const words =
+    kind === "bpot"
+      ? step && [step.arg0, " ", h("b", {}, step.verb), " ", step.arg1]
+      : h("b", {}, stepInWords(own, kind));
+  const verdict = own.isPinned && isStale(own, kind) ? "(not written yet)" : own.isUntold && "(not written)";
+  return h("p", { class: "event", dir: "auto" }, words, verdict && [" ", h("em", {}, verdict)]);
 }
 
-function pending(name, label, text) {
-  return h("p", { class: "pending" }, icon(name), h("span", {}, `${label}: `, h("q", { dir: "auto" }, text)));
-}
-
-function tools(sheet, number, isBusy) {
-  const { model, marks } = sheet;
-  const { sentence, step } = rowOf(sheet, number);
-  const [isKept, isPinned] = [marks.kept, marks.pins].map((own) => number in own);
-  const [isEditing, isForking] = [state.editor, state.fork].map((open) => open?.number === number);
-  const isModels = !isOpening(sheet, number);
-  const hasEvent = isModels && model.kind === "bpot" && Boolean(step || isPinned);
-  const tool = (name, text, label, act, attributes) =>
-    button([icon(name), text], act, { label: `${label} ${number}`, class: "tool", ...attributes });
+function tools({ kind, model }, own) {
+  const { id, isKept = false, isPinned = false } = own;
+  const [isEditing, isForking] = [state.editing === id, state.fork?.id === id];
+  const isFollowed = !own.isUntold && !isStale(own, kind);
+  const again = () => (state.job || release([id]), rewriteSentence(id));
   return [
-    isModels &&
-      (sentence || isKept) &&
-      tool("keep", isKept ? "Kept" : "Keep", "Keep sentence", () => toggleKept(number), { "aria-pressed": isKept }),
-    hasEvent &&
-      tool("pin", isPinned ? "Pinned" : "Pin", "Pin event", () => togglePin(number), {
-        "aria-pressed": isPinned,
-        title: "Keep what happens here, but not its words",
+    hasText(own) &&
+      tool("keep", isKept ? "Kept" : "Keep", `Keep sentence ${id}`, () => take(id, { isKept: !isKept }), {
+        "aria-pressed": isKept,
       }),
-    model.kind === "graphplan" &&
-      tool("branch", "Branch", "Branch at event", () => (isForking ? changed({ fork: null }) : openFork(number)), {
+    model.plans &&
+      asGiven(own).step &&
+      tool(
+        "pin",
+        !isPinned ? "Pin" : isFollowed ? "Pinned" : "Pin not met",
+        `Pin event ${id}`,
+        () => take(id, { isPinned: !isPinned }),
+        {
+          "aria-pressed": isPinned,
+          title: "Keep what happens here, but not its words",
+        },
+      ),
+    kind === "graphplan" &&
+      tool("branch", "Branch", `Branch at event ${id}`, () => (isForking ? changed({ fork: null }) : openFork(id)), {
         "aria-expanded": isForking,
-        isOff: isBusy,
       }),
-    isModels &&
-      (sentence || isBusy) &&
-      tool("rewrite", "Rewrite", "Rewrite sentence", () => rewrite(number), {
-        isOff: isBusy || isKept,
-        title: isKept ? "Release this sentence first" : "Write this sentence again, and leave the others",
+    (hasText(own) || watchedJob()) &&
+      tool("rewrite", "Rewrite", `Rewrite sentence ${id}`, again, {
+        title: "Write this sentence again, and leave the others",
       }),
-    (sentence || hasEvent) &&
-      tool("edit", "Edit", "Edit sentence", () => (isEditing ? closeEditor() : openEditor(number)), {
+    model.writes &&
+      tool("edit", "Edit", `Edit sentence ${id}`, () => (isEditing ? closeEditor() : openEditor(id)), {
+        id: `edit-row-${id}`,
         "aria-expanded": isEditing,
       }),
   ];

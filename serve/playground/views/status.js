@@ -10,7 +10,7 @@ export function status() {
   const { job, notice } = state;
   const problem = state.problem?.place ? null : state.problem;
   const name = problem ? "failed" : job ? "busy" : notice && !notice.isQuiet ? "notice" : "idle";
-  const { retry, undo } = problem ?? notice ?? {};
+  const offer = problem ? problem.retry && ["Try again", problem.retry] : notice?.offer;
   return h(
     "div",
     { id: "status", "data-state": name },
@@ -21,8 +21,7 @@ export function status() {
       notice?.spoken && h("span", { class: "unseen" }, ` ${notice.spoken}`),
     ),
     h("p", { id: "error", role: "alert" }, problem?.message),
-    retry && button("Try again", retry),
-    undo && button("Undo", undo),
+    offer && button(...offer, { once: true }),
     job && button("Stop", stop, { "aria-keyshortcuts": "Escape" }),
     (problem || (notice && !notice.isQuiet)) && button("Dismiss", dismiss, { class: "link" }),
   );

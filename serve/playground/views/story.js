@@ -1,81 +1,97 @@
-// One sheet: its rows, what can be done with it next, and the ways to take it out.
+// One sheet's story, what can be done with it next, and the ways to take it out.
 
 import { releaseAll } from "../actions/editing.js";
 import { copy, download } from "../actions/sharing.js";
-import { ALTERNATIVES, write, writeMore, writePlan } from "../actions/writing.js";
+import { ALTERNATIVES, reword, write, writeAsProse, writeMore, writeProse } from "../actions/writing.js";
 import { curl } from "../api.js";
 import { h } from "../dom.js";
 import { asJson, asLink, asMarkdown, asText, fileName } from "../formats.js";
-import { isWritten, lengthOf, numbersIn, opens, upTo } from "../sheets.js";
-import { state } from "../state.js";
-import { button, hint, note } from "./controls.js";
+import { repeating } from "../requests.js";
+import { isWritten, opens, rowsOf, textOf } from "../sheets.js";
+import { modelsOf, openSheet, state, watchedJob } from "../state.js";
+import { button, counted, hint, note } from "./controls.js";
+import { caption, starButton } from "./list.js";
+import { passage } from "./passage.js";
 import { row } from "./row.js";
 import { timeline } from "./timeline.js";
-import { caption, starButton } from "./versions.js";
 
 export function story(sheet) {
-  const isBusy = !sheet.id;
-  const { order, warning } = sheet.story;
+  const [job, isProse] = [watchedJob(), sheet.kind === "prose"];
+  // What a job is about to replace stays in sight until then.
+  const isOpen = (id) => job?.asked.some((own) => own.id === id && !own.text);
+  const isWaiting = ({ id }) => isOpen(id) && !job.taken.has(id) && !job.written[0].get(id);
+  const size = isProse && ` · ${counted(textOf(sheet).split(/\s+/).length, "word")}`;
+  const warning = sheet.story?.finish_reason !== "error" && sheet.story?.warning;
   return [
     h(
       "div",
       { class: "heading" },
-      hint(isBusy ? "A new version…" : caption(sheet)),
-      !isBusy && starButton(sheet, "Star this version"),
+      job
+        ? hint("A new version…")
+        : [hint(caption(sheet), size), !sheet.isDraft && starButton(openSheet(), "Star this version")],
     ),
-    !opens(sheet) && h("h2", { dir: "auto" }, sheet.request.text),
+    !opens(sheet) && sheet.form.text.trim() && h("h2", { dir: "auto" }, sheet.form.text),
     warning && note(warning),
     h(
       "ol",
-      { class: sheet.isStale ? "story stale" : "story", "aria-busy": isBusy },
-      upTo(lengthOf(sheet)).map((number) => row(sheet, number, isBusy)),
+      { class: isProse ? "passages" : "story", "aria-busy": Boolean(job) },
+      rowsOf(sheet).map((own, at) =>
+        isProse ? passage(own, at + 1, isWaiting(own)) : row(sheet, own, isWaiting(own)),
+      ),
     ),
-    nextSteps(sheet, isBusy),
-    order?.includes("after") && timeline(order),
-    !isBusy && sharing(sheet),
+    h("div", { class: "buttons next" }, isProse ? afterProse() : afterSentences(sheet), releasing(sheet)),
+    sheet.kind === "bpot" && timeline(sheet.rows),
+    !job && sharing(sheet),
   ];
 }
 
-function nextSteps(sheet, isOff) {
-  const { model, marks } = sheet;
-  if (!model.writes) return hint("This model plans, but has no writer.");
-  const hasWords = isWritten(sheet) || isOff;
-  const hasMarks = numbersIn({ ...marks.kept, ...marks.pins }).length > 0;
-  const again = (text, act, title) => button(text, act, { isOff, title, class: hasWords ? "" : "primary" });
-  return h(
-    "div",
-    { class: "buttons next" },
-    model.kind === "bpot"
-      ? again("Write again", write, "Kept sentences and pinned events stay, and the rest is new")
-      : again(hasWords ? "Write it again" : "Write this story", writePlan, "The same events, in new words"),
-    hasWords && button(`${ALTERNATIVES} alternatives`, () => write({ n: ALTERNATIVES }), { isOff }),
-    hasWords &&
-      lengthOf(sheet) < state.server.limits.length &&
-      button("Continue", writeMore, { isOff, title: "Keep every sentence, and add more" }),
-    hasMarks && button("Release all", releaseAll, { class: "link" }),
+const afterProse = () => button("Write again", writeProse, { title: "Kept passages stay, and the rest is new" });
+
+function afterSentences(sheet) {
+  const { kind, model, rows } = sheet;
+  const hasWords = isWritten(sheet) || (watchedJob() && model.writes);
+  return [
+    hasWords && [
+      button("Write again", write, { title: "Kept sentences and pinned events stay, and the rest is new" }),
+      model.plans && button("Same events, new words", reword),
+      button(`${ALTERNATIVES} alternatives`, () => write({ n: ALTERNATIVES })),
+      rows.length < state.server.limits.length && button("Continue", writeMore, { title: "Add two sentences" }),
+    ],
+    !hasWords &&
+      model.writes &&
+      button("Write the story", write, { class: "primary", label: "Write the story of this plan" }),
+    kind === "graphplan" && modelsOf("prose").length > 0 && button("Write it as prose", writeAsProse),
+    !model.writes && modelsOf("prose").length === 0 && hint("This model plans, but has no writer."),
+  ];
+}
+
+function releasing({ rows }) {
+  return (
+    rows.some(({ isKept, isPinned }) => isKept || isPinned) && button("Release all", releaseAll, { class: "link" })
   );
 }
 
-function sharing(version) {
+function sharing(sheet) {
   const link = (text, act, label) => button(text, act, { class: "link", label });
   const file = (name, extension, type, format) =>
-    link(name, () => download(fileName(version, extension), type, format(version)), `Download ${name}`);
-  const command = curl(version.route, version.request);
+    link(name, () => download(fileName(sheet, extension), type, format(sheet)), `Download ${name}`);
+  const { route, request } = repeating(sheet);
+  const command = curl(route, request);
   return h(
     "div",
     { class: "sharing" },
     h(
       "div",
       { class: "links" },
-      link("Copy text", () => copy("The story", asText(version))),
-      link("Copy link", () => copy("The link", asLink(version))),
+      link("Copy text", () => copy("The story", asText(sheet))),
+      link("Copy link", () => copy("The link", asLink(sheet))),
       file("Markdown", "md", "text/markdown", asMarkdown),
       file("JSON", "json", "application/json", asJson),
     ),
     h(
       "details",
       {},
-      h("summary", {}, `The curl command, with seed ${version.request.seed}`),
+      h("summary", {}, "The curl command", !sheet.isDraft && `, with seed ${request.seed}`),
       h("pre", {}, command),
       link("Copy the command", () => copy("The command", command)),
     ),

@@ -1,49 +1,31 @@
-// The order in which a story is told, drawn against the order in which it happened.
+// Where the story steps back in time. It draws only what the sentences say, and not what was asked for.
 
 import { h } from "../dom.js";
+import { listed } from "./controls.js";
 
-const [TOLD, HAPPENED, HEIGHT, RADIUS] = [36, 116, 154, 12];
-const [LEAST_WIDTH, LEAST_GAP] = [300, 30];
+const [NOW, EARLIER, HEIGHT, RADIUS] = [16, 62, 78, 12];
+const [LABELS, GAP] = [64, 44];
 
-/** `order[i]` is when sentence i+1 happened relative to sentence i+2, counted from 1. */
-export function timeline(order) {
-  const times = inTime(order);
-  const width = Math.max(LEAST_WIDTH, times.length * LEAST_GAP);
-  const x = (place) => RADIUS + 1 + (place * (width - 2 * RADIUS - 2)) / order.length;
-  const middle = (TOLD + HAPPENED) / 2;
-  const threads = times.map((number, place) => {
-    const [from, to] = [x(number - 1), x(place)];
-    return h(
+export function timeline(rows) {
+  const back = rows.filter(({ isPast }) => isPast).map(({ id }) => id);
+  if (back.length === 0) return null;
+  const points = rows.map(({ id, isPast }) => [LABELS + (id - 0.5) * GAP, isPast ? EARLIER : NOW]);
+  const width = LABELS + rows.length * GAP;
+  const words = `${back.length === 1 ? "Sentence" : "Sentences"} ${listed(back)} ${back.length === 1 ? "looks" : "look"} back in time.`;
+  const bead = ([x, y], at) =>
+    h(
       "g",
-      { class: order[number - 2] },
-      h("path", { d: `M${from},${TOLD} C${from},${middle} ${to},${middle} ${to},${HAPPENED}` }),
-      bead(from, TOLD, number),
-      bead(to, HAPPENED, number),
+      { class: y === EARLIER ? "after" : null },
+      h("circle", { cx: x, cy: y, r: RADIUS }),
+      h("text", { x, y }, String(at + 1)),
     );
-  });
-  const words = `By the plan, the sentences run ${times.join(", ")} in time.`;
   const picture = h(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, width, role: "img", "aria-label": words },
-    h("text", { class: "axis", x: 0, y: 12 }, "As it is told"),
-    h("text", { class: "axis", x: 0, y: HEIGHT - 5 }, "As it happened, by the plan"),
-    threads,
+    h("text", { class: "axis", x: 0, y: NOW }, "Goes on"),
+    h("text", { class: "axis", x: 0, y: EARLIER }, "Looks back"),
+    h("path", { d: `M${points.join("L")}` }),
+    points.map(bead),
   );
-  const scrolls = width > LEAST_WIDTH ? { tabindex: 0 } : {};
-  const guess = " A flashback is drawn before all that was told so far.";
-  return h("figure", { class: "timeline" }, h("div", scrolls, picture), h("figcaption", {}, words, guess));
-}
-
-/** A plan orders only neighbours. This is the plainest order in time that agrees with it. */
-function inTime(order) {
-  const times = [1];
-  order.forEach((label, pair) => {
-    const place = { after: 0, before: times.length, vague: times.indexOf(pair + 1) + 1 }[label];
-    times.splice(place, 0, pair + 2);
-  });
-  return times;
-}
-
-function bead(x, y, number) {
-  return [h("circle", { cx: x, cy: y, r: RADIUS }), h("text", { x, y }, String(number))];
+  return h("figure", { class: "timeline" }, h("div", { tabindex: 0 }, picture), h("figcaption", {}, words));
 }

@@ -53,7 +53,7 @@ def test_a_small_request_overtakes_a_large_one_and_a_faulty_one_fails_alone(mode
             begun.wait()
         outputs = (engine := SharedEngine(batcher, model)).generate("sketch", own)
         finished.append(name)
-        return tokens(outputs), engine.most_rows
+        return tokens(outputs), engine.account.most_rows
 
     large = [
         replace(each, on_span=lambda _: begun.set()) for each in inputs(model, stories[:12], 5)
