@@ -16,6 +16,8 @@ class Plan(BaseModel):
     phrases: list[str | None]
     words: list[str] = []
     """The phrases with their stems written as whole words."""
+    outline: list[str] | None = None
+    """A sentence for each phrase, from a planner that has an encoder."""
     score: float | None = None
     """GraphPlan's eq. 3, summed over the positions."""
     topic: int | None = None
@@ -88,7 +90,8 @@ def show_plan(plan: Sketch | Plan | Outline) -> str:
     if isinstance(plan, Outline):
         return "\n".join(f"{number}. {event}" for number, event in enumerate(plan.outline, start=1))
     if isinstance(plan, Plan):
-        return "  " + " -> ".join(plan.words)
+        lines = (f"\n  {number}. {line}" for number, line in enumerate(plan.outline or (), start=1))
+        return "  " + " -> ".join(plan.words) + "".join(lines)
     labels = [f"  <{label}>" for label in plan.order] + [""]
     rows = enumerate(zip(plan.events, labels, strict=True), start=1)
     return "\n".join(f"  {number}. {event}{label}" for number, (event, label) in rows)

@@ -189,6 +189,7 @@ class BpotStories(BaseModel):
 class PhrasePlan(BaseModel):
     phrases: list[str]
     words: list[str]
+    outline: list[str] | None = None
     score: float
     topic: int
     warning: str | None = None

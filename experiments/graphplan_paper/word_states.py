@@ -10,8 +10,8 @@ from torch import Tensor
 from basics.batches import batches
 from basics.files import write_bytes
 from experiments.graphplan_paper.questions import Question
-from planners.graphplan.embeddings import load_encoder
 from planners.sequences import padded, present
+from stories.alignment.networks import Encoder
 
 AT_ONCE = 64
 
@@ -39,8 +39,8 @@ def matches(story: list[int], first: list[int], second: list[int]) -> list[Tenso
 
 @torch.no_grad()
 def _encode(questions: Sequence[Question], encoder: str, device: torch.device) -> list[Tensor]:
-    network, tokenizer = load_encoder(encoder)
-    network.to(device).eval()
+    loaded = Encoder(encoder, str(device))
+    network, tokenizer = loaded.network, loaded.tokenizer
     texts = [" ".join(part) for question in questions for part in question.parts]
     tokens = tokenizer(texts, truncation=True)["input_ids"]
     states = {}

@@ -21,6 +21,7 @@ from basics.terminal import say
 from planners.graphplan import graphs, training
 from planners.graphplan.coherence import Coherence
 from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.meanings import Meanings
 from planners.graphplan.search import SearchGraph, next_scores
 from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics, topic_count
@@ -41,6 +42,7 @@ class EventGraphs:
     coherence: Coherence
     measures: dict[str, float]
     """τ, the neutral scores and the coherence models' accuracies, from the validation stories."""
+    meanings: Meanings | None = None
     _search_graphs: dict[int, tuple[list[int], SearchGraph]] = field(default_factory=dict)
 
     @classmethod
@@ -64,21 +66,27 @@ class EventGraphs:
         chains = ([lexicon.numbers[phrase] for phrase in story.phrases or ()] for story in train)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derive(seed, "coherence"))
-            coherence = training.train(train, lexicon, settings)
+            coherence = training.train(train, lexicon, settings).half().float()  # As it is stored.
             is_held_out = any(map(_has_pair, valid))
             measured = valid if is_held_out else train
             measures = training.measure(coherence, measured, lexicon, settings.tau)
         if not is_held_out:  # Training stories can set the thresholds, but would flatter the rest.
             measures = {name: measures[name] for name in ("tau", "neutral_event", "neutral_input")}
-        return cls(lexicon, topics, graphs.build_graphs(chains, main_topics), coherence, measures)
+        found, meanings = graphs.build_graphs(chains, main_topics), None
+        if settings.encoder:
+            meanings = Meanings.learn(settings.encoder, train, main_topics, lexicon)
+        return cls(lexicon, topics, found, coherence, measures, meanings)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         (folder / "lexicon.json").write_text(self.lexicon.model_dump_json(), "utf-8")
         (folder / "measures.json").write_text(json.dumps(self.measures, indent=2))
-        arrays = graphs.to_arrays(self.graphs) | vars(self.topics)
+        arrays = graphs.to_arrays(self.graphs) | self.topics.to_arrays()
         safetensors.numpy.save_file(arrays, folder / "graphs.safetensors")
-        safetensors.torch.save_file(self.coherence.state_dict(), folder / "coherence.safetensors")
+        weights = {name: value.half() for name, value in self.coherence.state_dict().items()}
+        safetensors.torch.save_file(weights, folder / "coherence.safetensors")
+        if self.meanings:
+            self.meanings.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -87,15 +95,16 @@ class EventGraphs:
             measures = json.loads((folder / "measures.json").read_bytes())
             arrays = safetensors.numpy.load_file(folder / "graphs.safetensors")
             weights = safetensors.torch.load_file(folder / "coherence.safetensors")
+            meanings = Meanings.load(folder)
         except (OSError, ValueError, safetensors.SafetensorError) as error:
             cause = first_line(error)
             raise UserError(f"The planner in {folder} is damaged or incomplete: {cause}") from error
         with torch.random.fork_rng(devices=[]):
             coherence = Coherence(lexicon, width=len(weights["negation"]))
         coherence.load_state_dict(weights)
-        topics = Topics(arrays["term_scores"], arrays["prior"])
+        topics = Topics.from_arrays(arrays)
         found = graphs.from_arrays(arrays["nodes"], arrays["edges"], len(topics.prior))
-        return cls(lexicon, topics, found, coherence.eval(), measures)
+        return cls(lexicon, topics, found, coherence.eval(), measures, meanings)
 
     @cached_property
     @torch.no_grad()
@@ -140,6 +149,10 @@ class EventGraphs:
         """The input-event coherence, log f_input, as an [input, phrase] array."""
         wanted = torch.from_numpy(self._views[2].numpy().take(phrases, 0))
         return logsigmoid(torch.stack(list(inputs)) @ wanted.T).numpy()
+
+    def topic_scores(self, title: str) -> np.ndarray:
+        scores = self.topics.scores(self.lexicon.terms_of(title))
+        return scores + self.meanings.topic_scores(title) if self.meanings else scores
 
     def about(self, topic: int) -> list[str]:
         return [self.lexicon.terms[term] for term in self.topics.about(topic)]

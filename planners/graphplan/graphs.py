@@ -25,7 +25,15 @@ def build_graphs(chains: Iterable[Sequence[int]], topics: Sequence[int]) -> list
 def to_arrays(graphs: Sequence[nx.DiGraph]) -> dict[str, np.ndarray]:
     nodes = [(topic, *node) for topic, g in enumerate(graphs) for node in g.nodes(data="opens")]
     edges = [(topic, *edge) for topic, g in enumerate(graphs) for edge in g.edges(data="count")]
-    return {"nodes": np.array(nodes, np.int32), "edges": np.array(edges, np.int32).reshape(-1, 4)}
+    return {
+        "nodes": narrowed(np.array(nodes)),
+        "edges": narrowed(np.array(edges, int).reshape(-1, 4)),
+    }
+
+
+def narrowed(numbers: np.ndarray) -> np.ndarray:
+    """In the smallest type that holds them, for storing."""
+    return numbers.astype(np.min_scalar_type(numbers.max(initial=0)))
 
 
 def from_arrays(nodes: np.ndarray, edges: np.ndarray, count: int) -> list[nx.DiGraph]:

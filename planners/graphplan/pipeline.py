@@ -162,7 +162,8 @@ class GraphPlan(StoryPipeline):
         request.check_sampling(request.story_temperature)
         lexicon = self.event_graphs.lexicon
         phrases = [lexicon.find(phrase or "") for phrase in plan.phrases]
-        plan = plan.model_copy(update={"phrases": phrases, "words": [*map(lexicon.show, phrases)]})
+        words = list(map(lexicon.show, phrases))
+        plan = plan.model_copy(update={"phrases": phrases, "words": words, "outline": None})
         prompt = Prompt(text=request.text, kind="title")
         draft = draft_of(request, prompt, lexicon.sketch(phrases), said=())
         if not self.model.format.fits(draft):

@@ -1,6 +1,7 @@
 """Planning: choosing graphs for a title, searching them, and listing what may come next."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -55,8 +56,7 @@ class Planner:
         titles = [request.text for request in requests]
         inputs = self.event_graphs.embed_titles(titles)
         suits = cache(lambda topic: _holds(self.event_graphs.graphs[topic], pins))
-        terms = map(self.event_graphs.lexicon.terms_of, titles)
-        odds = list(map(self.event_graphs.topics.scores, terms))
+        odds = list(map(self.event_graphs.topic_scores, titles))
         topics = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
         best: dict[int, tuple[float, ScoredPath]] = {}
         width = 1 if self.walk else self.settings.graphs
@@ -74,7 +74,7 @@ class Planner:
                     fit = path.fit + TOPIC_WEIGHT * odds[index][topic]
                     if path.score > -math.inf and (index not in best or fit > best[index][0]):
                         best[index] = fit, path
-        return [self._plan(title, best[index][1]) for index, title in enumerate(titles)]
+        return [self._plan(request, best[index][1]) for index, request in enumerate(requests)]
 
     def next(self, text: str, phrases: Sequence[str], length: int | None = None) -> NextPhrases:
         """The candidates of eq. 2 after these phrases, in the title's best graphs with them.
@@ -86,11 +86,14 @@ class Planner:
         if not (topics := self._topics_with(text, path)):
             raise self._no_path(path)
         topics = topics[:MAX_GRAPHS_FOR_CHOICES] if length else topics
-        offers = (self._following(topic, path, length) for topic in topics)
-        offered = set().union(*islice(filter(None, offers), self.settings.graphs))
+        found = ((topic, own) for topic in topics if (own := self._following(topic, path, length)))
+        offers = dict(islice(found, self.settings.graphs))
+        offered = set().union(*offers.values())
         nodes = path + sorted(offered)
         coherence, exclusive = event_graphs.pair_scores(nodes)
         relevance = event_graphs.relevance(event_graphs.embed_titles([text]), nodes)[0]
+        if meanings := event_graphs.meanings:
+            relevance += meanings.phrase_scores(text, list(offers), nodes)
         scores = next_scores(coherence[: len(path)], relevance, self.decay)
         answer = NextPhrases(choices=[], excluded=[], warning=self._warning(text))
         for place in sorted(range(len(path), len(nodes)), key=lambda place: -scores[place]):
@@ -117,12 +120,16 @@ class Planner:
         temperature = math.inf if blind else self.settings.temperature
         local = [None if pin is None else nodes.index(pin) for pin in pins]
         beam = 1 if self.walk else self.settings.beam
+        meanings = self.event_graphs.meanings
+        timing = meanings.timing(topic, nodes, len(pins)) if meanings else None
         for batch in batches(requests, TITLES_AT_ONCE):
             asked, inputs = zip(*batch, strict=True)
             relevance = self.event_graphs.relevance(inputs, nodes)
+            if meanings:
+                relevance += [meanings.phrase_scores(each.text, [topic], nodes) for each in asked]
             draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
             paths, scores = beam_search(
-                graph, relevance, local, self.decay, beam, draws, temperature
+                graph, relevance, local, self.decay, beam, draws, temperature, timing
             )
             fits = np.take_along_axis(relevance, paths, 1).sum(1).tolist()
             for path, score, fit in zip(paths.tolist(), scores.tolist(), fits, strict=True):
@@ -130,7 +137,7 @@ class Planner:
 
     def _topics_with(self, text: str, pins: Pins) -> list[int]:
         """The topics whose graphs hold the pins, with the title's best first."""
-        ranked = self.event_graphs.topics.ranked(self.event_graphs.lexicon.terms_of(text))
+        ranked = np.argsort(-self.event_graphs.topic_scores(text), kind="stable").tolist()
         return [topic for topic in ranked if _holds(self.event_graphs.graphs[topic], pins)]
 
     def _following(self, topic: int, path: list[int], length: int | None) -> set[int]:
@@ -172,19 +179,23 @@ class Planner:
             for position in (positions if self.walk else positions[:1])
         }
 
-    def _plan(self, text: str, path: ScoredPath) -> Plan:
-        lexicon = self.event_graphs.lexicon
+    def _plan(self, request: GenerationRequest, path: ScoredPath) -> Plan:
+        lexicon, text, outline = self.event_graphs.lexicon, request.text, None
         phrases = [lexicon.phrases[node] for node in path.phrases]
+        if meanings := self.event_graphs.meanings:
+            spelled = [re.sub("^not ", "never ", lexicon.spell(phrase)) for phrase in phrases]
+            outline = meanings.outline(text, path.topic, path.phrases, spelled, request.seed)
         return Plan(
             phrases=list(phrases),
             words=list(map(lexicon.show, phrases)),
+            outline=outline,
             score=round(path.score, 6),
             topic=path.topic,
             warning=self._warning(text),
         )
 
     def _warning(self, text: str) -> str | None:
-        if self.event_graphs.lexicon.terms_of(text):
+        if self.event_graphs.meanings or self.event_graphs.lexicon.terms_of(text):
             return None
         return f"No word of {excerpt(text)} is known, so the plan is not about it."
 

@@ -104,6 +104,7 @@ def beam_search(
     beam: int,
     draws: Mapping[int, np.ndarray],
     temperature: float = math.inf,
+    timing: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each title's best path [title, position] and its summed score, which is -inf if it has none.
 
@@ -112,6 +113,7 @@ def beam_search(
         pins: For each position, the node that it must hold, or `None`.
         draws: For some positions, [title, node] Gumbel noise, to draw a node instead.
         temperature: The temperature of those draws. At infinity they ignore the score.
+        timing: [position, node], which is added to the score.
     """
     # The hypotheses of all titles lie in one run, each title's together and best first.
     titles = np.arange(len(relevance))
@@ -133,6 +135,7 @@ def beam_search(
         title = titles[parent]
         coherence = graph.coherence[paths[parent].T, node] if position else np.zeros((0, len(node)))
         totals = scores[parent] + next_scores(coherence, relevance[title, node], decay)
+        totals += 0 if timing is None else timing[position, node]
 
         if position in draws:
             keys = draws[position][title, node] + totals / temperature

@@ -20,8 +20,8 @@ class PlannerSettings(Section):
     width: int = Field(128, ge=1)
     """The size of the coherence networks' embeddings."""
     encoder: str | None = None
-    """A sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2, whose word meanings the
-    embeddings start from."""
+    """A sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2, which sets a title
+    against topics and phrases by its meaning, so that no title is unknown."""
     epochs: int = Field(12, ge=1)
     """The coherence networks' passes over the corpus."""
     margin: float = Field(0.3, gt=0, lt=1)

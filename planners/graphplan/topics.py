@@ -47,6 +47,21 @@ class Topics:
         topics = cls(np.log(shares).astype(np.float16), np.log(sizes / sizes.sum()))
         return topics, main_topics.tolist()
 
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Most terms are in few topics, and have their lowest score in all the others."""
+        lowest = self.term_scores.min(1)
+        is_higher = self.term_scores > lowest[:, None]
+        arrays = {"prior": self.prior, "lowest": lowest, "higher": self.term_scores[is_higher]}
+        return arrays | {"is_higher": np.packbits(is_higher, axis=1)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        count = len(arrays["prior"])
+        if (scores := arrays.get("term_scores")) is None:  # Older planners store every score.
+            scores = arrays["lowest"][:, None].repeat(count, 1)
+            scores[np.unpackbits(arrays["is_higher"], 1, count).view(bool)] = arrays["higher"]
+        return cls(scores, arrays["prior"])
+
     def scores(self, terms: Sequence[int]) -> np.ndarray:
         """[topic]: the log-probability of each, together with these terms."""
         return self.prior + self.term_scores[list(terms)].sum(0, dtype=np.float64)
@@ -56,7 +71,3 @@ class Topics:
         shares = np.exp(self.term_scores, dtype=np.float32)
         lift = self.term_scores[:, topic] - np.log(shares.mean(1))
         return np.argsort(-shares[:, topic] * lift, kind="stable")[:4].tolist()
-
-    def ranked(self, terms: Sequence[int]) -> list[int]:
-        """All topics, from the likeliest to have produced these terms."""
-        return np.argsort(-self.scores(terms), kind="stable").tolist()

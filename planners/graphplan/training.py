@@ -12,12 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
-from torch.nn.utils import parametrize
 
 from basics.batches import batches
 from basics.terminal import progress
 from planners.graphplan.coherence import Coherence
-from planners.graphplan.embeddings import PretrainedOffset, word_vectors
 from planners.graphplan.lexicon import Lexicon, title_of
 from planners.graphplan.settings import PlannerSettings
 from planners.sequences import padded
@@ -126,11 +124,6 @@ def train(stories: Sequence[Story], lexicon: Lexicon, settings: PlannerSettings)
     per_epoch = math.ceil(len(windows) / BATCH_SIZE)
     epochs = max(settings.epochs, math.ceil(MIN_STEPS / per_epoch))
     tables = [model.stems.weight, model.wholes.weight]
-    if settings.encoder:
-        stems = list(model.stem_numbers)
-        features = word_vectors(settings.encoder, stems, stories, lexicon, settings.width)
-        offset = PretrainedOffset(features, settings.width)
-        parametrize.register_parametrization(model.stems, "weight", offset)
     layers = [p for p in model.parameters() if all(p is not table for table in tables)]
     groups: list[Any] = [{"params": tables}, {"params": layers, "lr": LEARNING_RATE / 10}]
     optimizer = torch.optim.AdamW(groups, LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
@@ -138,15 +131,12 @@ def train(stories: Sequence[Story], lexicon: Lexicon, settings: PlannerSettings)
     with progress(epochs) as show:
         for epoch in range(1, epochs + 1):
             for rows in torch.randperm(len(windows)).split(BATCH_SIZE):
-                with parametrize.cached():
-                    events, inputs = pair_logits(model, windows, rows, settings.negatives)
+                events, inputs = pair_logits(model, windows, rows, settings.negatives)
                 optimizer.zero_grad()
                 (events.loss(settings.margin) + inputs.loss(settings.margin)).backward()
                 optimizer.step()
                 schedule.step()
             show(epoch, f"coherence models, epoch {epoch}/{epochs}")
-    if settings.encoder:
-        parametrize.remove_parametrizations(model.stems, "weight")
     return model.eval()
 
 

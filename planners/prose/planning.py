@@ -65,10 +65,13 @@ def planned_by(
     options: dict[str, Any] = {"flashbacks": back} if back else {}
     plan: Sketch | Plan = planner.plan(text, length=count, seed=seed, **options)
     if isinstance(plan, Plan):
-        events = list(map(_spelled_out, plan.words))
+        events = plan.outline or list(map(_spelled_out, plan.words))
     else:
         events = [" ".join(event.model_dump().values()).strip() for event in plan.events if event]
-    events = [each[:1].upper() + each[1:] + "." if each else "Time passes." for each in events]
+    events = [
+        each[:1].upper() + each[1:].removesuffix(".") + "." if each else "Time passes."
+        for each in events
+    ]
     return parse_outline(events, flashbacks)
 
 

@@ -15,7 +15,6 @@ from basics.errors import UserError
 from basics.files import whole_folder
 from basics.seeds import derive
 from basics.terminal import say, warn
-from planners.graphplan.embeddings import load_encoder
 from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
 from planners.graphplan.pipeline import PLANNER
@@ -36,6 +35,7 @@ from rl.trainer.checkpoint_manager import MODEL, CheckpointManager
 from rl.trainer.epochs import Epochs
 from rl.trainer.task import Fetch, supervised_only, validation_rows
 from rl.trainer.validation import NO_VALIDATION
+from stories.alignment.networks import Encoder
 from stories.corpus import Corpus
 from stories.prompt import Prompt, Row
 from stories.story import Event, Sketch, Story
@@ -57,7 +57,7 @@ class GraphPlanTask(StoryTask):
             raise UserError("GraphPlan is built from stories, and the data has only prompts.")
         config = config if config.objective == "grpo" else supervised_only(config)
         if config.planner.encoder:
-            load_encoder(config.planner.encoder)
+            Encoder(config.planner.encoder, "cpu")
         if config.writer.steps != 0:
             with torch.device("meta"):
                 cls.build_model(config, Manifest(kind="graphplan", input="title", length=1))

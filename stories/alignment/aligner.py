@@ -65,12 +65,7 @@ class Aligner:
         if not (problems := self.problems(stories)):
             return []
         plans = [transport_plan(problem, beta) for problem in problems]
-        pairs = [
-            (span, action(event).rstrip(".") + ".")
-            for story, problem, plan in zip(stories, problems, plans, strict=True)
-            for event, *own in zip(story.outline or (), plan, _likeness(problem), strict=True)
-            for span in _evidence(story.sentences, *own)
-        ]
+        pairs = list(chain(*map(evidence, stories, problems, plans)))
         distinct = list(dict.fromkeys(pairs))
         with self._lock:
             found = self.entailer(*zip(*distinct, strict=True)).tolist()
@@ -124,7 +119,20 @@ def _likeness(problem: Problem) -> Tensor:
     return problem.events @ problem.sentences.T + 0.15 * problem.shared_words
 
 
-def _evidence(sentences: Sequence[str], shares: Tensor, likeness: Tensor) -> tuple[str, str]:
+def evidence(story: Story, problem: Problem, plan: Tensor) -> list[tuple[str, str]]:
+    """For each event in turn, two stretches of the story, each with the claim to test on it."""
+    return [
+        (span, claim(event))
+        for event, *own in zip(story.outline or (), plan, _likeness(problem), strict=True)
+        for span in _spans(story.sentences, *own)
+    ]
+
+
+def claim(event: str) -> str:
+    return action(event).rstrip(".") + "."
+
+
+def _spans(sentences: Sequence[str], shares: Tensor, likeness: Tensor) -> tuple[str, str]:
     """An event's passage, and the three sentences around the one in it that is most like it."""
     own = (shares > OWN_SHARE).nonzero().flatten().tolist() or [int(likeness.argmax())]
     best = own[int(likeness[own].argmax())]

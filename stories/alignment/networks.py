@@ -87,12 +87,13 @@ def _in_batches(
 
 def _load(name: str, kind: Any, device: str) -> tuple[Any, Any]:
     def load(**source: Any) -> tuple[Any, Any]:
-        network = kind.from_pretrained(name, dtype=torch.float32, **source).to(device)
-        return transformers.AutoTokenizer.from_pretrained(name, **source), network
+        # Without `adapter_kwargs`, transformers asks the Hub for an adapter even when told not to.
+        network = kind.from_pretrained(name, dtype=torch.float32, adapter_kwargs=source, **source)
+        return transformers.AutoTokenizer.from_pretrained(name, **source), network.to(device)
 
     try:
         return cached_first(load)
     except (OSError, ValueError, SafetensorError) as error:
         raise UserError(
-            f"Cannot load {name!r}, which aligns stories: {first_line(error)}"
+            f"Cannot load {name!r}, which compares texts: {first_line(error)}"
         ) from error

@@ -75,6 +75,7 @@ class Playground:
 
     def wait(self):
         expect(self.page.locator("#status")).not_to_have_attribute("data-state", "busy")
+        expect(self.page.get_by_text("Looking for what else")).to_have_count(0)
         assert self.texts("#error, #problem") == [""]
 
     def compose(self, events, title="", **options):

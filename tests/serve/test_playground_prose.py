@@ -134,7 +134,7 @@ def test_one_passage_is_written_again_and_the_writers_own_stays(writer, analepsi
 def test_a_changed_outline_rewrites_only_what_it_touches(writer):
     first = writer.compose(EVENTS)
     writer.press("Move event 3 up", "Add an event")
-    writer.page.keyboard.type("Nora sings")
+    writer.page.keyboard.type("a neighbour sings about the long winter")
     writer.field("Event 1").fill("Nora finds a wolf")
     assert writer.texts(".verdict")[0] == "Changed"
     writer.ask("Write 2 changed events")

@@ -75,16 +75,17 @@ def test_what_the_last_release_stored_opens_whole(writer):
     versions = sorted(
         (json.loads(v) for k, v in stored.items() if ".version." in k), key=lambda v: v["number"]
     )
-    assert writer.values("#text") == ["Not sent yet"]
+    assert writer.values("#text") == ["Not sent yet"] and len(writer.texts(".kept")) == 1
+    assert "The cat had hidden a key" in writer.texts("#sheet")[0]
     for version in versions:
         writer.reopen(version["number"])
         assert writer.sentences == version["story"]["sentences"]
         assert writer.values("#text") == [version["form"]["text"]]
-        assert len(writer.texts(".kept")) == len(version["marks"]["kept"])
         assert writer.button("Star this version").get_attribute("aria-pressed") == json.dumps(
             version["isStarred"]
         )
-    assert "had hidden" in writer.page.evaluate("JSON.stringify(localStorage)")
+    writer.reopen(1)
+    assert writer.texts(".kept .sentence") == [versions[0]["marks"]["kept"]["2"]["sentence"]]
     assert not writer.page.evaluate("Object.keys(localStorage).some((k) => k.includes('.1.'))")
 
 
@@ -152,7 +153,7 @@ def test_a_link_restores_a_request_in_another_browser(writer, browser, server):
 
 
 def test_alternatives_are_ranked_by_the_critic_and_each_is_a_version(writer):
-    kept = writer.write(OPENING, seed=1)[1]
+    kept = writer.write(OPENING, seed=1, story_temperature=1)[1]
     writer.press("Keep sentence 2")
     writer.ask("3 alternatives")
     columns = [writer.texts(f"td:nth-child({column}) .sentence") for column in (1, 2, 3)]

@@ -6,10 +6,7 @@ import numpy as np
 import pytest
 
 import analepsis as api
-from planners.graphplan.embeddings import word_vectors
-from planners.graphplan.event_graphs import EventGraphs
 from planners.graphplan.lexicon import Lexicon
-from planners.graphplan.settings import PlannerSettings
 from planners.graphplan.topics import Topics
 from rl.trainer.logger import read_lines
 from stories.story import Event, Sketch
@@ -254,31 +251,12 @@ def test_a_title_goes_to_the_topic_whose_stories_have_its_words():
     lose, weight, airport, flight = range(4)
     documents = [[lose, lose, weight]] * 40 + [[airport, flight, flight, flight]] * 10
     topics, main = Topics.fit(documents, terms=4, count=2, iterations=50, seed=0)
-    assert (
-        topics.ranked([lose])[0]
-        == main[0]
-        != main[-1]
-        == topics.ranked([lose, airport, airport])[0]
-    )
+    assert topics.scores([lose]).argmax() == main[0] != main[-1]
+    assert topics.scores([lose, airport, airport]).argmax() == main[-1]
+    assert (Topics.from_arrays(topics.to_arrays()).term_scores == topics.term_scores).all()
     assert topics.about(main[-1])[0] == flight
 
 
 def test_function_words_do_not_become_terms_by_way_of_a_stem(stories):
     hi = stories[0].model_copy(update={"title": "Hi hi"})
     assert Lexicon.learn([*stories, hi]).terms_of("His was in it") == []
-
-
-def test_embeddings_start_from_an_encoders_meanings_and_are_stored_without_it(stories, tmp_path):
-    lexicon, encoder = Lexicon.learn(stories), "sentence-transformers/all-MiniLM-L6-v2"
-    _, dog, puppy, cake, bread = word_vectors(
-        encoder, ["dog", "puppi", "cake", "bread"], stories, lexicon, 3
-    )
-    assert dog @ puppy > 0 > dog @ cake and cake @ bread > puppy @ bread
-    with pytest.raises(api.UserError, match="Cannot load planner"):
-        word_vectors(str(tmp_path), ["dog"], stories, lexicon, 3)
-
-    built = EventGraphs.build(
-        stories[:20], stories[20:25], PlannerSettings(width=8, encoder=encoder), seed=0
-    )
-    built.save(tmp_path)
-    assert (EventGraphs.load(tmp_path).pair_scores([0, 1])[0] == built.pair_scores([0, 1])[0]).all()

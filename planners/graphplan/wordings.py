@@ -1,0 +1,92 @@
+"""How the stories of a topic word a phrase: `bought` as `bought some cheese`.
+
+A wording is put together from parts that several stories share, so no story's sentence is kept.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from planners.graphplan.lexicon import Lexicon
+from stories.story import Event, Story, letters
+
+SHARED_BY, MOST_WORDS = 2, 6
+PEOPLE = [(name, "her") for name in ("Nora", "Priya", "Tess", "Amara", "Lena", "June")]
+PEOPLE += [(name, "his") for name in ("Omar", "Felix", "Ravi", "Sam", "Theo", "Diego")]
+
+_PERSON = re.compile(r"(?!There|Th[ia]|It$|One$|Every|No)[A-Z][a-z]*|he|she|we|they")
+_THING = re.compile(r"it$|there$|(the|an?|his|her|my|our|their) ", re.IGNORECASE)
+_OWNER = re.compile(r"\b(his|her|my|our|their) (?=\w)", re.IGNORECASE)
+_SOMEONE = re.compile(r"[A-Z]|\b(he|she|they|we|him|her|them|me|us|you|your|\w+sel(f|ves))\b")
+_SECOND_CLAUSE = re.compile(r",| (?:and|but|because|so|when|that) ")
+_NEEDS_A_PLACE = re.compile(r"(put|placed|set|laid|stuck)$")
+PLACES = 4
+"""A wording's place runs from 0, in a story's first sentence, to this in its last."""
+
+
+def learn(
+    stories: Sequence[Story], topics: Sequence[int], lexicon: Lexicon
+) -> tuple[list[str], np.ndarray]:
+    """The parts, and rows of a topic, a phrase, a subject, a verb, an object and a place."""
+    found = [list(_of_story(story, lexicon)) for story in stories]
+    shared = Counter(part for own in found for part in {p for _, ps, _ in own for p in ps})
+    parts = sorted(part for part, count in shared.items() if count >= SHARED_BY)
+    numbers = {part: number for number, part in enumerate(parts)}
+    rows = {
+        (topic, phrase, *map(numbers.__getitem__, own), place)
+        for topic, wordings in zip(topics, found, strict=True)
+        for phrase, own, place in wordings
+        if all(part in numbers for part in own)
+    }
+    return parts, np.array(sorted(rows), int).reshape(-1, 6)
+
+
+def line(subject: str, rest: str, person: tuple[str, str], is_named: bool) -> str:
+    """An outline's line about this person, who is named until the reader knows them."""
+    name, owner = person
+    if not subject:
+        subject = ("she" if owner == "her" else "he") if is_named else name
+    elif not is_named:
+        subject = _OWNER.sub(f"{name}'s ", subject)
+    text = _OWNER.sub(f"{owner} ", f"{subject} {rest}".strip())
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _of_story(story: Story, lexicon: Lexicon) -> Iterator[tuple[int, tuple[str, ...], int]]:
+    for at, (event, sentence) in enumerate(zip(story.events or (), story.sentences, strict=False)):
+        is_whole = event.arg1 or letters(sentence).endswith(letters(event.verb))
+        if is_whole and (phrase := lexicon.phrase_of(event)) and (parts := _parts(event, lexicon)):
+            place = round(PLACES * at / max(len(story.sentences) - 1, 1))
+            yield lexicon.numbers[phrase], parts, place
+
+
+def _parts(event: Event, lexicon: Lexicon) -> tuple[str, ...]:
+    """The main character is the empty subject. An event that speaks of anyone else has no parts."""
+    subject = event.arg0[:1].lower() + event.arg0[1:]
+    if _PERSON.fullmatch(event.arg0) and not lexicon.terms_of(subject):
+        subject = ""
+    elif not _THING.match(subject):
+        return ()
+    first, space, rest = event.verb.lower().partition(" ")
+    verb = _past(first, is_plural=subject.endswith("s")) + space + rest
+    parts = subject, verb, _SECOND_CLAUSE.split(event.arg1)[0]
+    is_plain = not any(_SOMEONE.search(_OWNER.sub("", part)) for part in parts)
+    if (
+        not is_plain
+        or _NEEDS_A_PLACE.search(verb)
+        or max(p.count(" ") for p in parts) >= MOST_WORDS
+    ):
+        return ()
+    return tuple(_OWNER.sub("their ", part) for part in parts)
+
+
+def _past(verb: str, is_plural: bool) -> str:
+    from lemminflect import getAllLemmas, getInflection
+
+    root = getAllLemmas(verb).get("VERB", [verb])[0]
+    if root == "be":
+        return "were" if is_plural else "was"
+    forms = getInflection(root, "VBD", inflect_oov=False)
+    return forms[0] if forms and verb not in forms and not verb.endswith("ould") else verb
