@@ -4,6 +4,7 @@ and against the wordings of their phrases."""
 import random
 import shutil
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -19,12 +20,16 @@ from basics.terminal import say
 from planners.graphplan import wordings
 from planners.graphplan.graphs import narrowed
 from planners.graphplan.lexicon import Lexicon, title_of
+from planners.graphplan.training import MAX_TITLE_TERMS
 from stories.alignment.networks import Encoder
 from stories.story import Story
+from stories.words import content_roots
 
 TEXTS, ARRAYS, OWN_ENCODER = "meanings.json", "meanings.safetensors", "encoder"
-TOPIC_WEIGHT, PHRASE_WEIGHT = 60.0, 5.0
+TOPIC_WEIGHT, PHRASE_WEIGHT = 45.0, 8.0
 """What a cosine counts for, beside a topic's log-probability and beside log f_input."""
+BORROWED = 150
+"""The most wordings of other topics that each word of a title brings along."""
 UNWORDED, MISPLACED = 0.8, 0.4
 """What is taken off a cosine: for a phrase that has no wording, and for one that belongs at the
 other end of a story."""
@@ -41,7 +46,8 @@ class Meanings:
         self._texts, self._centres, self._rows = texts, centres, rows
         self._lock = threading.Lock()  # A tokenizer cannot serve two threads at once.
         self._title = lru_cache(4096)(lambda text: self._embed([text])[0])
-        self._worded = lru_cache(None)(self._embedded_wordings)
+        self._of_topic = lru_cache(None)(lambda topic: self._embedded(rows[rows[:, 0] == topic]))
+        self._borrowed = lru_cache(256)(self._with_words_of)
 
     @classmethod
     def learn(
@@ -79,13 +85,14 @@ class Meanings:
     def phrase_scores(self, title: str, topics: Sequence[int], nodes: Sequence[int]) -> np.ndarray:
         """Each phrase scores by the wording that is most like the title, in any of these topics."""
         likeness = np.full(max([*nodes, self._rows[:, 1].max(initial=0)]) + 1, -UNWORDED)
-        for rows, vectors in map(self._worded, topics):
-            np.maximum.at(likeness, rows[:, 1], vectors @ self._title(title))
+        for topic in topics:
+            rows, own = self._wordings(title, topic)
+            np.maximum.at(likeness, rows[:, 1], own)
         return PHRASE_WEIGHT * (likeness[list(nodes)] - 1)
 
     def timing(self, topic: int, nodes: list[int], length: int) -> np.ndarray:
         """[position, node]: the price of a phrase that the topic's stories have somewhere else."""
-        rows = self._worded(topic)[0]
+        rows = self._of_topic(topic)[0]
         counts, sums = (
             np.bincount(rows[:, 1], w, max(nodes) + 1)[nodes] for w in (None, rows[:, 5])
         )
@@ -96,8 +103,8 @@ class Meanings:
         self, title: str, topic: int, path: Sequence[int], spelled: Sequence[str], seed: int
     ) -> list[str]:
         """A line for each phrase, in the wording most like the title that brings a new object."""
-        (rows, vectors), person = self._worded(topic), random.Random(seed).choice(wordings.PEOPLE)
-        likeness, lines = vectors @ self._title(title), list[str]()
+        rows, likeness = self._wordings(title, topic)
+        person, lines = random.Random(seed).choice(wordings.PEOPLE), list[str]()
         for phrase, rest, place in zip(path, spelled, np.linspace(0, 1, len(path)), strict=True):
             subject = ""
             if len(own := np.flatnonzero(rows[:, 1] == phrase)):
@@ -106,15 +113,36 @@ class Meanings:
                 subject, rest = self._texts.parts[best[2]], self._said(best[3:5])
                 likeness = likeness - (rows[:, 4] == best[4])
             lines.append(wordings.line(subject, rest, person, person[0] in "".join(lines)))
-        return lines
+        return wordings.qualified(title, lines)
 
     @cached_property
     def _encoder(self) -> Encoder:
         return Encoder(self._texts.encoder, "cpu")
 
-    def _embedded_wordings(self, topic: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = self._rows[self._rows[:, 0] == topic]
-        # The spare text lets a topic have no wordings.
+    def _wordings(self, title: str, topic: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that a plan may use, and how like the title each is."""
+        rows, vectors = zip(self._of_topic(topic), self._borrowed(title), strict=True)
+        return np.concatenate(rows), np.concatenate([own @ self._title(title) for own in vectors])
+
+    def _with_words_of(self, title: str) -> tuple[np.ndarray, np.ndarray]:
+        """Few topics have a butterfly, but any with `caught` can borrow `caught a butterfly`."""
+        found = [self._rows[:0]]
+        for root in sorted(content_roots(title) & self._parts_with.keys())[:MAX_TITLE_TERMS]:
+            rows = self._rows[np.isin(self._rows[:, [2, 4]], self._parts_with[root]).any(1)]
+            _, firsts, counts = np.unique(rows[:, 1:5], True, return_counts=True, axis=0)
+            found.append(rows[firsts[np.argsort(-counts, kind="stable")[:BORROWED]]])
+        return self._embedded(np.concatenate(found))
+
+    @cached_property
+    def _parts_with(self) -> dict[str, list[int]]:
+        numbers = defaultdict(list)
+        for number, part in enumerate(self._texts.parts):
+            for root in content_roots(part):
+                numbers[root].append(number)
+        return dict(numbers)
+
+    def _embedded(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # The spare text allows for no rows.
         return rows, self._embed([*map(self._said, rows[:, 2:5]), ""])[:-1]
 
     def _said(self, parts: np.ndarray) -> str:

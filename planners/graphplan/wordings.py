@@ -6,11 +6,13 @@ A wording is put together from parts that several stories share, so no story's s
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from planners.graphplan.lexicon import Lexicon
 from stories.story import Event, Story, letters
+from stories.words import content_roots, words
 
 SHARED_BY, MOST_WORDS = 2, 6
 PEOPLE = [(name, "her") for name in ("Nora", "Priya", "Tess", "Amara", "Lena", "June")]
@@ -52,6 +54,20 @@ def line(subject: str, rest: str, person: tuple[str, str], is_named: bool) -> st
         subject = _OWNER.sub(f"{name}'s ", subject)
     text = _OWNER.sub(f"{owner} ", f"{subject} {rest}".strip())
     return f"{text[0].upper()}{text[1:]}."
+
+
+def qualified(title: str, lines: list[str]) -> list[str]:
+    """The first `a cake` becomes `a strawberry cake`, which the corpus may never have had."""
+    from lemminflect import getAllLemmas
+
+    text = "\n".join(lines)
+    for word, head in pairwise(words(title)[:MOST_WORDS]):
+        is_lacking = content_roots(word) - content_roots(text)
+        if is_lacking and head.isalpha() and getAllLemmas(word).keys() & {"NOUN", "ADJ"}:
+            thing = rf"\b(the|an?|his|her|some) ({head.removesuffix('s')}s?\.)"
+            text = re.sub(thing, rf"\1 {word} \2", text, count=1)
+            text = re.sub(rf"\ban? (?={word} )", "an " if word[0] in "aeiou" else "a ", text)
+    return text.split("\n")
 
 
 def _of_story(story: Story, lexicon: Lexicon) -> Iterator[tuple[int, tuple[str, ...], int]]:

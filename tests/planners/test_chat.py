@@ -8,6 +8,7 @@ import transformers
 
 import analepsis as api
 from planners.request import GenerationRequest
+from stories.words import forms
 
 INSTRUCT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TURNS = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Two\nlines."}]
@@ -42,6 +43,32 @@ def test_a_reply_may_fill_the_context_and_a_prompt_may_not(chat_folder):
     assert model.write("Go.", temperature=0).finish_reason == "length"
     with pytest.raises(api.UserError, match="256 tokens"):
         model.write("The dog ran. " * 100)
+
+
+@pytest.mark.parametrize(("each", "once"), [(0.3, 0), (0, 0.3), (2, 2)])
+def test_penalties_lower_the_logits_of_what_was_said_as_openai_defines_them(
+    chat_folder, each, once
+):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(chat_folder)
+    network = transformers.AutoModelForCausalLM.from_pretrained(chat_folder, dtype=torch.float32)
+    read, said = tokenizer.apply_chat_template(TURNS, add_generation_prompt=True)["input_ids"], []
+    for _ in range(12):
+        logits = network(torch.tensor([read + said])).logits[0, -1].detach()
+        for token in set(said):
+            logits[token] -= once + each * said.count(token)
+        said.append(int(logits.argmax()))
+    options = {"frequency_penalty": each, "presence_penalty": once, "max_tokens": 12}
+    story = api.load(chat_folder, precision="fp32").write(TURNS, temperature=0, **options)
+    assert story.text == tokenizer.decode(said).rstrip("\ufffd").strip()
+
+
+def test_a_ban_can_cover_a_words_forms():
+    assert {"ran", "running", "runs"} < set(forms("Run")) and "big mice" in forms("big mouse")
+    assert forms("the") == ["the"] and "zorbs" in forms("zorb")
+    model = api.load("starter")
+    asked = {"events": [None, "He | fed | the dogs"], "length": 2, "banned_words": ["dog"]}
+    assert "dogs" in model.write("Tom got up.", seed=0, **asked).text
+    assert "dog" not in model.write("Tom got up.", seed=0, ban_forms=True, **asked).text
 
 
 def test_a_prompt_cannot_end_its_turn(chat_folder):

@@ -9,7 +9,7 @@ from planners.bpot.pipeline import BpotPipeline
 from planners.models.manifest import Manifest
 from planners.results import json_answer
 from planners.writer import Writer
-from serve.chat import ChatAnswer
+from serve.chat_answers import ChatAnswer
 from stories.story import Event, Sketch
 from stories.words import tells
 
@@ -77,5 +77,5 @@ def test_an_event_is_told_by_its_verb_and_its_object(sentence, is_told):
 def test_graphplan_and_the_chat_route_say_so_too(graph_run, monkeypatch):
     monkeypatch.setattr("planners.formats.format.MAX_SENTENCE", 2)
     results = api.load(graph_run).write_with_plans("A cake", length=3, seed=0)
-    [choice] = ChatAnswer("m", 0, []).whole(json_answer(results, 0))["choices"]
+    [choice] = ChatAnswer("m", 0, [], False).whole(json_answer(results, 0), {})["choices"]
     assert choice["finish_reason"] == "length" and choice["unwritten"]

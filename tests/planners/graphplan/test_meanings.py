@@ -79,3 +79,9 @@ def test_an_encoder_in_a_folder_is_stored_with_the_planner(stories, tmp_path):
     shutil.rmtree(tmp_path / "mine")
     assert (EventGraphs.load(tmp_path / "planner").topic_scores("Rain") == scores).all()
     assert str(tmp_path) not in (tmp_path / "planner" / "meanings.json").read_text()
+
+
+def test_the_first_mention_of_a_titles_noun_gets_the_word_before_it():
+    lines = ["Sam baked a cake.", "He ate the cake."]
+    assert wordings.qualified("The Orange Cakes", lines) == ["Sam baked an orange cake.", lines[1]]
+    assert wordings.qualified("Milo's cake", lines) == wordings.qualified("A cake", lines) == lines
