@@ -84,8 +84,10 @@ class PlannerClient:
                     continue
                 if event == "error":
                     raise ApiError(**data)
-                if event == "text":
+                if event in ("text", "progress"):
                     deadline = now() + self.deadline
+                if event == "progress":
+                    continue
                 if event == "batch":
                     self.metrics.batch.labels(kind).observe(data["size"])
                     continue

@@ -108,6 +108,10 @@ class PlannerDeployment:
 
     def _prepare(self, pipeline: Any, request: GenerationRequest) -> Any:
         """A request names a planner that is served here. It must never name a path."""
+        from planners.chat import ChatPipeline, EndpointPipeline
+        from planners.formats.briefs import tokens_for
+        from planners.prose.settling import wants_prose
+
         if request.planner is not None:
             names = [name for name, each in self.models.items() if each.kind != "prose"]
             if request.planner not in names:
@@ -115,6 +119,10 @@ class PlannerDeployment:
                 problem = f"No planner is called {excerpt(request.planner)}. {choice}"
                 raise ApiError(404, problem, "planner")
             request = request.replace(planner=self.models[request.planner].local_place())
+        if isinstance(pipeline, ChatPipeline) and not isinstance(pipeline, EndpointPipeline):
+            most = tokens_for(MAX_PROSE) // request.n
+            if request.max_tokens or not wants_prose(request, pipeline.manifest.words):
+                request = request.replace(max_tokens=min(request.max_tokens or most, most))
         prepared = pipeline.prepare([request])
         if sum(own[0].request.words or 0 for own in prepared) > MAX_PROSE:
             raise UserError(f"n times words may be at most {MAX_PROSE:,}.", "words")

@@ -86,6 +86,7 @@ class BatchScheduler:
         def send(message: Message) -> None:
             loop.call_soon_threadsafe(messages.put_nowait, message)
 
+        account.on_answer = lambda: send(("progress", {}))
         streams = [_Streamer(send, index, stream) for index in range(len(prepared))]
         try:
             if stream:
@@ -116,12 +117,14 @@ class BatchScheduler:
             results = pipeline.generate_for(account, self.batcher, prepared, streams)
         except Unfinished as error:
             if len(error.results) < len(prepared):
-                return error
+                return _for_client(error)
             answer = json_answer(error.results, seed)
             for story in (own for own in answer["stories"] if own["finish_reason"] == "error"):
-                story["warning"] = str(error)
+                story["warning"] = str(_for_client(error))
             return answer
-        except (UserError, CancelledError) as error:
+        except UserError as error:
+            return _for_client(error)
+        except CancelledError as error:
             return error
         except Exception:
             logger.exception("A request failed.")
@@ -130,3 +133,11 @@ class BatchScheduler:
         for stream, (story, _) in zip(streams, results, strict=True):
             stream.catch_up((story and story.verbatim) or "")
         return json_answer(results, seed)
+
+
+def _for_client(error: UserError) -> UserError:
+    """An endpoint's address and its complaints are for whoever runs the server."""
+    if error.field != "endpoint":
+        return error
+    logger.error(str(error))
+    return UserError("The model's endpoint failed. The server's log has the cause.", "endpoint")

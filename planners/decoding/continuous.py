@@ -7,7 +7,7 @@ rows of a step, so a large one cannot hold up the small ones.
 import logging
 import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
@@ -38,6 +38,8 @@ class Account:
     """Its `prompt_tokens` and `completion_tokens`, with those of tries that were not kept."""
     most_rows: int = 0
     """The most inputs, of any request, in one of the steps that this request took part in."""
+    on_answer: Callable[[], None] = lambda: None
+    """Called whenever an endpoint has answered."""
 
     def check(self) -> None:
         if self.is_cancelled:

@@ -27,6 +27,8 @@ Pins = Sequence[int | None]
 TITLES_AT_ONCE = 64
 MAX_GRAPHS_FOR_CHOICES = 10
 """For a length that few graphs can reach, `next` would otherwise try every node of them all."""
+MAX_EMBEDDED_GRAPHS = 12
+"""The most that one title has embedded. A very long plan would otherwise go through them all."""
 TOPIC_WEIGHT = 0.5
 """The weight of a topic's log-probability, relative to input coherence, in choosing a graph."""
 
@@ -57,7 +59,9 @@ class Planner:
         inputs = self.event_graphs.embed_titles(titles)
         suits = cache(lambda topic: _holds(self.event_graphs.graphs[topic], pins))
         odds = list(map(self.event_graphs.topic_scores, titles))
-        topics = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
+        ranked = [filter(suits, map(int, np.argsort(-own, kind="stable"))) for own in odds]
+        most = MAX_EMBEDDED_GRAPHS if self.event_graphs.meanings else None
+        topics = [islice(own, most) for own in ranked]
         best: dict[int, tuple[float, ScoredPath]] = {}
         width = 1 if self.walk else self.settings.graphs
         while waiting := [index for index in range(len(requests)) if index not in best]:

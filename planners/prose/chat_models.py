@@ -111,6 +111,7 @@ class ServedChat:
         options |= {k: v for k, v in vars(how).items() if v and k not in ("top_k", "beams")}
         options |= {"max_tokens": ask.max_tokens} if ask.max_tokens else {}
         answer = await self.endpoint.ask(turns, ask.on_text, seed=ask.seed % 2**31, **options)
+        self.account.on_answer()
         for name in ("prompt_tokens", "completion_tokens"):
             self.account.usage[name] += getattr(answer.usage, name, None) or 0
         return Reply(answer.text, answer.finish_reason == "length")

@@ -104,7 +104,8 @@ def _briefs(chat: ChatModel, requests: Sequence[GenerationRequest]) -> list[Brie
         outline, back = request.outline, request.flashbacks or []
         count = request.length or max([usual_events(request.words), *(n + 1 for n in back)])
         if request.planner and not outline:
-            outline = planned_by(request.planner, request.text, count, back, request.seed)
+            how = request.model_dump(include={"seed", "temperature"})
+            outline = planned_by(request.planner, request.text, count, back, **how)
         asked = request.model_dump(include={"text", "messages"})
         prompt = Prompt(**asked, kind=request.input_kind or "prompt", outline=outline)
         briefs.append(Brief.of(prompt, request.words, request.system))

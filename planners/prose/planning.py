@@ -57,13 +57,13 @@ def planned_by_writer(
 
 
 def planned_by(
-    planner: StoryPipeline, text: str, count: int, flashbacks: Sequence[int], seed: int
+    planner: StoryPipeline, text: str, count: int, flashbacks: Sequence[int], **options: Any
 ) -> list[str]:
     """BPOT plans its flashbacks. GraphPlan knows no time, so its events are only marked as such."""
     knows_time = planner.manifest.kind == "bpot" and planner.manifest.plan == "sketch"
     back = [number for number in flashbacks if number > 1 and knows_time]
-    options: dict[str, Any] = {"flashbacks": back} if back else {}
-    plan: Sketch | Plan = planner.plan(text, length=count, seed=seed, **options)
+    options |= {"flashbacks": back} if back else {}
+    plan: Sketch | Plan = planner.plan(text, length=count, **options)
     if isinstance(plan, Plan):
         events = plan.outline or list(map(_spelled_out, plan.words))
     else:

@@ -65,7 +65,11 @@ def length(batch: RewardBatch) -> list[float]:
         length_ratio(story, None if story.words else batch.gold[at], first)
         for at, (story, first) in enumerate(zip(batch.stories, firsts, strict=True))
     )
-    return [min(0, LENGTH_TOLERANCE - abs(math.log(ratio))) for ratio in ratios]
+    return list(map(length_reward, ratios))
+
+
+def length_reward(ratio: float) -> float:
+    return min(0, LENGTH_TOLERANCE - abs(math.log(ratio)))
 
 
 def length_ratio(story: Story, real: Story | None, first: int) -> float:

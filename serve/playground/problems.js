@@ -61,7 +61,7 @@ function checkOutline({ form, rows }, limits) {
   for (const row of rows) {
     checkSize(`event-${row.id}`, row.step, limits.event);
     if (hasText(row) && !hasEvent(row)) throw new Problem(`event-${row.id}`, "Say what happens here, or remove it.");
-    if (/^\W*(?:\w+ )?\d+\W*$|^\W*flashback\W*$/i.test(row.step))
+    if (/^[^\p{L}\p{N}]*(?:\d{1,3}|flashback)[^\p{L}\p{N}]*$/iu.test(row.step))
       throw new Problem(`event-${row.id}`, "Say what happens here.");
   }
   const words = wordsIn(form.words);

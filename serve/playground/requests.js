@@ -4,7 +4,7 @@ import { hasEvent, hasText, isOpening, newId, opens, rowsOf, stepInWords, upTo }
 import { BLANK_FORM, modelFor, modelsOf, state } from "./state.js";
 
 const NUMBERS = ["seed", "temperature", "story_temperature"];
-const WORDING_TEMPERATURE = 0.7;
+const [WORDING_TEMPERATURE, PROSE_TEMPERATURE, USUAL_WORDS] = [0.7, 0.6, 200];
 const LIST_MARK = /^\s*(?:[-*•]|\d{1,3}[.)])\s+/;
 const FLASHBACK = /^\s*flashback:\s*/i;
 
@@ -24,11 +24,16 @@ export function requestFor(sheet, rows, planOnly) {
   return (sheet.kind === "prose" ? forProse : forSentences)(request, sheet, rows, planOnly);
 }
 
-function forProse(request, { form }, rows) {
+function forProse(request, { form }, rows, planOnly) {
   if (form.system.trim()) request.system = form.system.trim();
   if (form.words.trim()) request.words = wordsIn(form.words);
   if (rows.length > 0) request.outline = rows.map((row) => stepInWords(row, "prose"));
-  else if (planners().some(({ name }) => name === form.planner)) request.planner = form.planner;
+  else {
+    // Without a length, a model that never learned outlines would only chat.
+    request.words ??= USUAL_WORDS;
+    if (planners().some(({ name }) => name === form.planner)) request.planner = form.planner;
+  }
+  if ("temperature" in request && !planOnly) request.story_temperature ??= PROSE_TEMPERATURE;
   if (rows.some(hasText)) request.passages = rows.map((row) => (hasText(row) ? row.text : null));
   return request;
 }
@@ -102,7 +107,7 @@ export function eventRow(line) {
 export function sentenceRows(story, kind) {
   const steps = story.events ?? story.phrases ?? [];
   return upTo(Math.max(steps.length, story.sentences?.length ?? 0)).map((id) => {
-    const row = { id, step: steps[id - 1] ?? null, words: story.words?.[id - 1] };
+    const row = { id, step: steps[id - 1] ?? null, words: story.words?.[id - 1], line: story.outline?.[id - 1] };
     return {
       ...row,
       text: story.sentences?.[id - 1] ?? "",

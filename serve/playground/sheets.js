@@ -1,6 +1,6 @@
 // Reading a sheet, in the same way for every kind of model.
 //
-// A row's `step` is a line of the outline, an event of a sketch, or a phrase with its `words`.
+// A row's `step` is a line of the outline, an event of a sketch, or a phrase with its `words` and any `line`.
 // The writer's marks are `isKept` and `isPinned`. The server's verdicts are `isUntold` and `isPast`.
 // `writtenFor` is the step, in words, that the text was written for.
 
@@ -38,9 +38,10 @@ export function overlaid(sheet, written) {
 
 export const padded = (rows, length) => upTo(Math.max(length, rows.length)).map((id) => rows[id - 1] ?? { id });
 
-export function stepInWords({ step, words, isFlashback }, kind) {
+export function stepInWords({ step, words, line, isFlashback }, kind) {
   if (kind === "prose") return `${isFlashback ? "Flashback: " : ""}${squeeze(step)}`;
-  return kind === "bpot" ? squeeze([step?.arg0, step?.verb, step?.arg1].join(" ")) : phraseInWords(words ?? "");
+  if (kind === "bpot") return squeeze([step?.arg0, step?.verb, step?.arg1].join(" "));
+  return line ?? phraseInWords(words ?? "");
 }
 
 export const phraseInWords = (words) => squeeze(words.replace(/[()]/g, " "));

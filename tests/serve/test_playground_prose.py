@@ -184,3 +184,40 @@ def test_a_chain_of_events_goes_to_the_writer_of_prose(writer):
     writer.write("Two dinners", BRANCHES, "Plan only", length=3)
     assert len(writer.ask("Write it as prose")["outline"]) == len(writer.passages) == 3
     assert writer.texts("#sheet h2") == ["Two dinners"]
+
+
+def test_keeping_new_words_that_cover_typed_ones_loses_neither(writer):
+    writer.compose(EVENTS)
+    writer.press("Edit passage 1")
+    writer.field("Passage 1").fill("Only here.")
+    writer.press("Done", "Release all")
+    writer.relay.hold(AFTER_ONE_PASSAGE)
+    writer.press("Write again")
+    expect(writer.page.locator("#sheet .passage").first).to_contain_text("come true")
+    writer.press("Keep passage 1", "Stop")
+    writer.relay.release()
+    assert "Only here." in writer.page.evaluate("JSON.stringify(localStorage)")
+    assert "come true" in writer.passages[0]
+
+
+def test_a_changed_event_stays_marked_while_another_is_rewritten(writer):
+    writer.compose(EVENTS)
+    writer.field("Event 1").fill("Аня находит 3 ключа")
+    writer.ask("Rewrite passage 3")
+    assert writer.texts(".verdict")[0] == "Changed"
+
+
+def test_a_removed_event_returns_to_its_outline_from_any_tab(writer):
+    writer.compose(EVENTS)
+    writer.press("Remove event 2")
+    writer.page.get_by_role("radio", name=BRANCHES).check()
+    writer.press("Undo")
+    assert writer.outline == EVENTS
+
+
+def test_a_title_alone_asks_any_chat_model_for_a_story(writer):
+    writer.open(None)
+    writer.page.locator("#text").fill("The fox")
+    writer.options(temperature=1.5)
+    asked = writer.ask("Write the story")
+    assert (asked["words"], asked["story_temperature"]) == (200, 0.6)

@@ -2,11 +2,12 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.serve.novelist import REFUSED
+from tests.serve.novelist import REFUSED, UNTELLABLE
 
 OUTLINE = ["Nora finds a fox in a trap", "Flashback: her father set the trap", "The fox runs home"]
 
@@ -58,6 +59,7 @@ def test_a_served_graph_plans_for_the_writer(server, graph_run, novelist, analep
 def test_what_was_written_before_an_endpoint_failed_is_returned(server):
     story = story_of(server, outline=[OUTLINE[0], f"It is {REFUSED}"])
     assert "fox in a trap" in story["text"] and "failed" in story["warning"]
+    assert "127.0.0.1" not in story["warning"]
     assert (story["finish_reason"], story["unwritten"]) == ("error", [2])
 
 
@@ -110,3 +112,11 @@ def test_prose_that_keeps_growing_outlasts_the_deadline(serving, endpoint):
     with serving("slow", "--endpoint", endpoint.url, "--deadline", 8, no_proxy="*") as server:
         outline = [f"{name} sings" for name in ("Ann", "Bo", "Cy", "Di", "Ed")]
         assert story_of(server, outline=outline, words=75, tries=1)["finish_reason"] == "stop"
+
+
+def test_a_slow_endpoint_that_keeps_answering_meets_no_deadline(serving, novelist, monkeypatch):
+    answer = novelist.answer_to
+    monkeypatch.setattr(novelist, "answer_to", lambda body: (time.sleep(3), answer(body))[1])
+    with serving("novelist", "--endpoint", novelist.url, "--deadline", 20, no_proxy="*") as own:
+        story = story_of(own, outline=[f"A {UNTELLABLE} sings"], words=30, tries=8)
+    assert story["unwritten"] == [1]

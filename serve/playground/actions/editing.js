@@ -34,6 +34,9 @@ export function toggleFlashback(number) {
 export function take(id, changes) {
   const shown = shownSheet().rows.find((row) => row.id === id);
   watchedJob()?.taken.add(id);
+  // New words may be shown over ones that only this draft has.
+  const under = openSheet().rows.find((row) => row.id === id);
+  if (under && hasText(under) && under.text !== shown?.text) state.opened[state.kind] = addDraft(openSheet()).id;
   edit((draft) => {
     const rows = draft.kind === "prose" ? draft.rows : padded(draft.rows, id);
     draft.rows = rows.map((row) => (row.id === id ? { ...shown, ...changes } : row));
@@ -102,8 +105,10 @@ export function moveEvent(id, by) {
 export function removeEvent(id) {
   const [sheet, place] = [openSheet(), placeOf(id)];
   const [row, rows] = [sheet.rows[place], sheet.rows.toSpliced(place, 1)];
-  const undo = () =>
+  const undo = () => {
+    state.kind = sheet.kind;
     edit((draft) => draft.rows.splice(place, 0, structuredClone(row)), { notice: null, focus: `event-${id}` });
+  };
   const notice = row.step || row.text ? { message: `Event ${place + 1} is removed.`, offer: ["Undo", undo] } : null;
   if (hasText(row)) goOnTo(addDraft({ ...sheet, rows }));
   const next = rows[place] ?? rows.at(-1);

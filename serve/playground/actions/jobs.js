@@ -116,8 +116,8 @@ function hearProse(job, written, name, data) {
         isUntold: false,
       });
     } else if (name === "story") {
-      const text = row.text ? {} : { text: written.get(row.id)?.text ?? "" };
-      written.set(row.id, { ...text, writtenFor, isUntold: data.unwritten.includes(at + 1) });
+      const anew = row.text ? { writtenFor: row.writtenFor ?? writtenFor } : { text: written.get(row.id)?.text ?? "" };
+      written.set(row.id, { writtenFor, ...anew, isUntold: data.unwritten.includes(at + 1) });
     }
   });
   const next = job.asked.findIndex(({ id, text }) => !text && !written.has(id));

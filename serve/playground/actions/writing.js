@@ -3,7 +3,7 @@
 import { ask } from "../api.js";
 import { Problem, check } from "../problems.js";
 import { asGiven, eventRow, numberIn, requestFor, routeOf, sheetFor } from "../requests.js";
-import { hasEvent, hasText, isOpening, isStale, isWritten, padded, rowsOf } from "../sheets.js";
+import { hasEvent, hasText, isOpening, isStale, isWritten, padded, rowsOf, stepInWords } from "../sheets.js";
 import { blankSheet, changed, modelFor, modelsOf, openSheet, sheetWith, state } from "../state.js";
 import { report, run } from "./jobs.js";
 import { addDraft, open } from "./sheets.js";
@@ -85,9 +85,9 @@ export const suggestOutline = action((sheet) => {
 
 /** A chain of events goes to the writer of prose, as its outline. */
 export function writeAsProse() {
-  const { id, from, form, rows } = openSheet();
+  const { form, rows } = openSheet();
   const blank = blankSheet("prose");
-  const lines = sheetWith(from ?? id)?.story?.outline ?? rows.map(({ words }) => words ?? "");
+  const lines = rows.map((row) => row.text || stepInWords(row, "graphplan"));
   open(addDraft({ ...blank, form: { ...blank.form, text: form.text }, rows: lines.map(eventRow) }));
   writeProse();
 }
