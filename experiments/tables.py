@@ -1,4 +1,4 @@
-"""Write the tables of docs/results.md from the JSON in experiments/results.
+"""Write the tables of experiments/README.md from the JSON in experiments/results.
 
 python -m experiments.tables
 """
@@ -18,7 +18,7 @@ from experiments.objectives import ROWS, START
 from experiments.options import RESULTS
 from experiments.work import read_json
 
-PAGE = Path(__file__).parent.parent / "docs" / "results.md"
+PAGE = Path(__file__).parent / "README.md"
 BLOCK = re.compile(r"(<!-- (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 BEYOND_NOISE = "†"
 HEADINGS = {

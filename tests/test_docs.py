@@ -14,7 +14,8 @@ from rl.config import configure, flatten
 from rl.recipes import parse_overrides
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES += [ROOT / "experiments" / "README.md", ROOT / "benchmarks" / "README.md"]
 
 
 def blocks(page, language):
@@ -27,7 +28,7 @@ def commands(page):
     return [shlex.split(match[1], comments=True) for match in found if match]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_each_command_has_the_flags_and_keys_that_a_page_gives_it(page):
     known, keys = typer.main.get_command(app).commands, dict(flatten(configure().as_dict()))
     for name, *words in commands(page):
@@ -39,7 +40,7 @@ def test_each_command_has_the_flags_and_keys_that_a_page_gives_it(page):
             assert settings.keys() <= keys.keys(), words
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_each_link_leads_to_a_page_and_a_heading(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / (path or page.name)

@@ -146,7 +146,7 @@ def generate(
     of_chat = [name for name in ChatOptions.model_fields if name not in option_names("bpot")]
     for flag in (*others, *of_chat * (kind != "chat")):
         if flags.get(flag):
-            hint = " Give a chat model, such as starter-prose-sft." * (flag in of_chat)
+            hint = " Give a chat model, such as starter-prose." * (flag in of_chat)
             raise UserError(f"--{flag.replace('_', '-')} is not for a {kind} model.{hint}")
     if sentences and plan_only and not is_bpot:
         raise UserError("GraphPlan takes --sentence only for a story; with --plan-only, use --pin.")

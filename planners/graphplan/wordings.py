@@ -1,6 +1,7 @@
 """How the stories of a topic word a phrase: `bought` as `bought some cheese`.
 
-A wording is put together from parts that several stories share, so no story's sentence is kept.
+A wording is put together from parts that several stories share. None spells a sentence of the
+corpus, or is one story's sentence with only its main character left out.
 """
 
 import re
@@ -33,15 +34,18 @@ def learn(
 ) -> tuple[list[str], np.ndarray]:
     """The parts, and rows of a topic, a phrase, a subject, a verb, an object and a place."""
     found = [list(_of_story(story, lexicon)) for story in stories]
-    shared = Counter(part for own in found for part in {p for _, ps, _ in own for p in ps})
-    parts = sorted(part for part, count in shared.items() if count >= SHARED_BY)
-    numbers = {part: number for number, part in enumerate(parts)}
-    rows = {
-        (topic, phrase, *map(numbers.__getitem__, own), place)
+    shared = Counter(x for own in found for x in {x for _, ps, *_ in own for x in (ps, *ps)})
+    sentences = {_plain(sentence) for story in stories for sentence in story.sentences}
+    kept = [
+        (topic, phrase, own, place)
         for topic, wordings in zip(topics, found, strict=True)
-        for phrase, own, place in wordings
-        if all(part in numbers for part in own)
-    }
+        for phrase, own, place, is_all in wordings
+        if all(shared[each] >= SHARED_BY for each in (*own, *[own] * is_all))
+        and sentences.isdisjoint(map(_plain, filter(None, [" ".join(own), *own])))
+    ]
+    parts = sorted({part for _, _, own, _ in kept for part in own})
+    numbers = {part: number for number, part in enumerate(parts)}
+    rows = {(topic, phrase, *map(numbers.get, own), place) for topic, phrase, own, place in kept}
     return parts, np.array(sorted(rows), int).reshape(-1, 6)
 
 
@@ -70,12 +74,18 @@ def qualified(title: str, lines: list[str]) -> list[str]:
     return text.split("\n")
 
 
-def _of_story(story: Story, lexicon: Lexicon) -> Iterator[tuple[int, tuple[str, ...], int]]:
+def _plain(text: str) -> str:
+    return letters(_OWNER.sub("their ", text))
+
+
+def _of_story(story: Story, lexicon: Lexicon) -> Iterator[tuple[int, tuple[str, ...], int, bool]]:
+    """Each phrase with its parts and its place, and whether they are all of their sentence."""
     for at, (event, sentence) in enumerate(zip(story.events or (), story.sentences, strict=False)):
         is_whole = event.arg1 or letters(sentence).endswith(letters(event.verb))
         if is_whole and (phrase := lexicon.phrase_of(event)) and (parts := _parts(event, lexicon)):
             place = round(PLACES * at / max(len(story.sentences) - 1, 1))
-            yield lexicon.numbers[phrase], parts, place
+            is_all = letters(sentence) == letters(f"{event.arg0} {event.verb} {event.arg1}")
+            yield lexicon.numbers[phrase], parts, place, is_all
 
 
 def _parts(event: Event, lexicon: Lexicon) -> tuple[str, ...]:

@@ -80,7 +80,8 @@ def resolve_config(options: LaunchOptions, run: Run) -> tuple[Config, set[str]]:
     elif not (run.is_vacant or run.is_blank):
         advice = "Add --resume to continue that run, or choose" if run.has_begun else "Choose"
         raise UserError(f"{run} already exists. {advice} another --out.")
-    return config, set(earlier).union(*layers)
+    # The default recipe's batch suits a CPU, and may still grow for GPUs.
+    return config, {*earlier, *given, *(layers[0].keys() - {"batch_size"})}
 
 
 def new_arguments(options: LaunchOptions, run: Run) -> dict[str, Any]:

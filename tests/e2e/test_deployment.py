@@ -49,7 +49,7 @@ def test_a_submitted_job_trains_and_keeps_its_run_outside_the_job(request, offli
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_has_its_model_and_trains_another(request, offline, tmp_path, source):
+def test_an_installed_copy_has_its_models_and_trains_another(request, offline, tmp_path, source):
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=900)
 
@@ -65,8 +65,20 @@ def test_an_installed_copy_has_its_model_and_trains_another(request, offline, tm
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert run("venv/bin/python", "-c", "import rl; print(rl.__file__)").startswith(str(site))
 
-    model = "starter-sft"
+    def story(*arguments):
+        printed = run("venv/bin/analepsis", "generate", *arguments, "--seed", "0", "--json")
+        return json.loads(printed)["stories"][0]
+
+    assert {each.name for each in (site / "planners/models/bundled").iterdir()} == {
+        *("starter", "starter-sft", "starter-prose", "starter-prose-sft", "starter-graph")
+    }
+    models = ["starter", "starter-sft"]
     if source == "git":
-        model = run(*offline, "venv/bin/analepsis", "train", "--recipe", "smoke").strip()
-    answer = run("venv/bin/analepsis", "generate", model, "Ann ran.", "--flashback", "2", "--json")
-    assert json.loads(answer)["stories"][0]["order"] == ["after", "before", "before", "before"]
+        models.append(run(*offline, "venv/bin/analepsis", "train", "--recipe", "smoke").strip())
+    for model in models:
+        order = story(model, "Ann ran.", "--flashback", "2")["order"]
+        assert order == ["after", "before", "before", "before"]
+    short = "--length", "3", "--words", "60", "--tries", "1"
+    for model in ("starter-prose", "starter-prose-sft"):
+        told = story(model, "Grilled cheese", "--planner", "starter-graph", *short)
+        assert len(told["outline"]) == 3 and len(told["text"].split()) > 30

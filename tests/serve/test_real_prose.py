@@ -13,14 +13,14 @@ OUTLINE = ["Nora finds a fox caught in a wire", "She cuts the wire, and the fox 
 
 @pytest.fixture(scope="module")
 def real(serving):
-    with serving("starter-prose-sft") as server:
+    with serving("starter-prose") as server:
         yield server
 
 
 def test_openais_client_and_langchain_stream_a_story(real):
     ours, direct = {"outline": OUTLINE, "words": 80}, openai.DefaultHttpxClient(trust_env=False)
     how = {"base_url": f"{real.url}v1", "api_key": "none", "http_client": direct}
-    ask = {"model": "starter-prose-sft", "seed": 1, "extra_body": ours}
+    ask = {"model": "starter-prose", "seed": 1, "extra_body": ours}
     messages = [{"role": "user", "content": "The fox"}]
     chunks = openai.OpenAI(**how).chat.completions.create(messages=messages, stream=True, **ask)
     parts = [text for chunk in chunks if (text := chunk.choices[0].delta.content)]
@@ -30,7 +30,7 @@ def test_openais_client_and_langchain_stream_a_story(real):
     whole = sum(rest, first)
     assert whole.content == "".join(parts) and whole.usage_metadata["output_tokens"] > 60
 
-    plain = ChatOpenAI(**how, model="starter-prose-sft", max_tokens=60)
+    plain = ChatOpenAI(**how, model="starter-prose", max_tokens=60)
     assert len([each for each in plain.stream("Tell me a story about a fox.") if each.content]) > 3
 
 

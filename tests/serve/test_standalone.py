@@ -17,7 +17,7 @@ from stories.alignment import load_aligner
 from stories.sentences import split
 from stories.story import Story
 
-STARTER = BUNDLED / "starter-prose-sft"
+STARTER = BUNDLED / "starter-prose"
 
 
 @pytest.fixture(scope="module")

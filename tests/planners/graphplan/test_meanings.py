@@ -59,12 +59,13 @@ def test_it_is_small_and_holds_only_parts_of_sentences():
 
 def test_a_wording_has_only_parts_that_stories_share_and_names_no_one():
     said = ["Ann | buys | her milk", "Bo | bought | his milk", "Cy | bought | a rare stamp"]
-    said += ["Di | bought | Ed"] * 2
+    said += ["Di | bought | Ed", "The shop | bought | her milk"] * 2
+    said += ["Fay | had bought | her milk", "Gus | had bought | a stamp", "Hal | bought | a stamp"]
     stories = [
         Story(sentences=[f"{each.replace(' |', '')}."], events=[Event.parse(each)], phrases=["buy"])
         for each in said
     ]
-    parts, rows = wordings.learn(stories, [0] * 5, Lexicon.learn(stories))
+    parts, rows = wordings.learn(stories, [0] * len(said), Lexicon.learn(stories))
     assert [[parts[part] for part in row[2:5]] for row in rows] == [["", "bought", "their milk"]]
     assert wordings.line("", "bought their milk", ("Sam", "his"), False) == "Sam bought his milk."
     assert wordings.line("their dog", "ran", ("Tess", "her"), False) == "Tess's dog ran."

@@ -259,4 +259,4 @@ def test_a_bad_request_is_refused_before_anything_is_asked(write, endpoint, opti
 
 def test_a_sketch_model_points_to_one_that_takes_outlines(analepsis, tmp_path):
     (file := tmp_path / "outline.txt").write_text(FIND)
-    assert analepsis("generate", "starter", "--outline", file).refused("starter-prose-sft")
+    assert analepsis("generate", "starter", "--outline", file).refused("starter-prose")

@@ -13,6 +13,8 @@ from rl.config import Config, configure, flatten
 from rl.recipes import read_recipe
 from rl.runs import assembly
 from rl.runs.folder import Run
+from rl.runs.options import LaunchOptions
+from rl.runs.resume import resolve_config
 from rl.trainer import trainer
 from rl.trainer.epochs import Epochs
 from rl.trainer.logger import read_lines
@@ -206,3 +208,9 @@ def test_the_manual_lists_every_key(request):
     assert [
         key for key, _ in flatten(Config().model_dump(by_alias=True)) if f"`{key}`" not in manual
     ] == []
+
+
+@pytest.mark.parametrize(("given", "is_fixed"), [({}, False), ({"batch_size": 4}, True)])
+def test_the_default_recipes_batch_may_grow_for_gpus(tmp_path, given, is_fixed):
+    config, keys = resolve_config(LaunchOptions("bpot", given), Run(tmp_path / "run"))
+    assert config.batch_size == 4 and ("batch_size" in keys) == is_fixed
