@@ -168,7 +168,7 @@ def _align(body: AlignBody) -> dict[str, Any]:
 def _search(graphplan: Any, action: str, request: GenerationRequest) -> dict[str, Any]:
     if action == "next":
         options = request.model_dump(include={"decay", "length"})
-        answer = graphplan.next(request.text, request.phrases, **options)
+        answer = graphplan.next(request.text, request.phrases or (), **options)
         return answer.model_dump(exclude_none=True)
     return json_answer(graphplan.generate(graphplan.prepare([request])), request.seed)
 

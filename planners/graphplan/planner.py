@@ -31,6 +31,9 @@ MAX_EMBEDDED_GRAPHS = 12
 """The most that one title has embedded. A very long plan would otherwise go through them all."""
 TOPIC_WEIGHT = 0.5
 """The weight of a topic's log-probability, relative to input coherence, in choosing a graph."""
+WHIM = 2.5
+"""How far a seed moves every phrase's fit, for each degree of temperature. An encoder's scores lie
+so far apart that the beam would else lead nearly every first phrase to the same plot."""
 
 
 class ScoredPath(NamedTuple):
@@ -39,7 +42,7 @@ class ScoredPath(NamedTuple):
     score: float
     """The sum of eq. 3, or -inf if the graph has no path."""
     fit: float
-    """The part of the score that is input coherence."""
+    """The input coherence of its phrases, as the seed moved it."""
 
 
 @dataclass(frozen=True)
@@ -129,13 +132,17 @@ class Planner:
         for batch in batches(requests, TITLES_AT_ONCE):
             asked, inputs = zip(*batch, strict=True)
             relevance = self.event_graphs.relevance(inputs, nodes)
+            whims = np.zeros_like(relevance)
             if meanings:
+                whims += [self._whims(each, nodes) for each in asked]
                 relevance += [meanings.phrase_scores(each.text, [topic], nodes) for each in asked]
+                relevance += whims
             draws = self._draws(topic, asked, len(nodes), pins) if temperature else {}
             paths, scores = beam_search(
                 graph, relevance, local, self.decay, beam, draws, temperature, timing
             )
             fits = np.take_along_axis(relevance, paths, 1).sum(1).tolist()
+            scores -= np.take_along_axis(whims, paths, 1).sum(1)
             for path, score, fit in zip(paths.tolist(), scores.tolist(), fits, strict=True):
                 yield ScoredPath(topic, [nodes[node] for node in path], score, fit)
 
@@ -171,6 +178,11 @@ class Planner:
                 [scored] = self.search(topic, [(request, title)], path)
                 return scored
         raise self._no_path(pins)
+
+    def _whims(self, request: GenerationRequest, nodes: list[int]) -> np.ndarray:
+        """Gumbel noise for each node, which is the same for a phrase in every graph."""
+        chance = np.random.default_rng(derive(request.seed, "whims"))
+        return WHIM * self.settings.temperature * chance.gumbel(size=max(nodes) + 1)[nodes]
 
     def _draws(
         self, topic: int, requests: Sequence[GenerationRequest], nodes: int, pins: Pins

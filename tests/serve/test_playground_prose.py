@@ -193,6 +193,7 @@ def test_keeping_new_words_that_cover_typed_ones_loses_neither(writer):
     writer.press("Done", "Release all")
     writer.relay.hold(AFTER_ONE_PASSAGE)
     writer.press("Write again")
+    writer.relay.wait_until_held()
     expect(writer.page.locator("#sheet .passage").first).to_contain_text("come true")
     writer.press("Keep passage 1", "Stop")
     writer.relay.release()

@@ -68,6 +68,8 @@ def test_a_plan_can_branch_at_the_next_events(server, graph_run):
     assert offered == api.load(graph_run).next(TITLE, [first], decay=0.2).model_dump(
         exclude_none=True
     )
+    openers = server.call("v1/graphplan/next", {"text": TITLE}).json
+    assert openers == api.load(graph_run).next(TITLE).model_dump(exclude_none=True)
     finished = server.call("v1/graphplan/next", {"text": TITLE, "phrases": [first], "length": 50})
     assert finished.json["choices"] == [] and "a plan of 50" in finished.json["warning"]
     chosen = [first, offered["choices"][-1]["phrase"]]

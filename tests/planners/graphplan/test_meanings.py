@@ -37,6 +37,11 @@ def test_a_plan_does_not_depend_on_the_other_titles(planner):
     assert planner.plan(titles, seed=3)[2] == api.load("starter-graph").plan("Snow", seed=3)
 
 
+def test_seeds_give_different_plots_and_not_only_different_openings(planner):
+    ends = {tuple(planner.plan("The lost dog", seed=seed).phrases[2:]) for seed in range(10)}
+    assert len(ends) >= 7
+
+
 def test_what_next_offers_can_be_planned(planner):
     [first, *_] = planner.next("New glasses", length=4).choices
     assert planner.plan("New glasses", phrases=[first.phrase], length=4).phrases[0] == first.phrase
