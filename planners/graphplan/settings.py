@@ -37,7 +37,7 @@ class PlannerSettings(Section):
     start: Start = "coherent"
     """How a plan's first phrase is drawn: by input coherence, or at random as in the paper."""
     temperature: float = Field(0.2, ge=0)
-    """The temperature of that draw; 0 leaves the start to the search."""
+    """The temperature of that draw, and with an encoder of the whole plan. 0 draws nothing."""
 
 
 class WriterSettings(Section):
