@@ -1,49 +1,36 @@
 """`python -m experiments.sense WORK` fits the probe of the `sense` reward.
 
-`labels/samples-*.jsonl` has stories that `starter-prose-sft` and its descendants wrote for training
-outlines. A model labelled each sentence as sound, `weak` or `bad`, and listed the events `told`.
-The stories of the sample count as sound, but for the filler and the strangers' sentences that are
-put into some. WORK keeps the features for the next fit.
+It learns from the sentences of `experiments/labelled.py`. The stories of the sample count as sound,
+but for the filler and the strangers' sentences that are put into some. WORK keeps the features for
+the next fit.
 """
 
-import json
 import random
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from scipy.stats import mannwhitneyu
+from scipy.stats import mannwhitneyu, spearmanr
 from torch import Tensor
 
 from basics.seeds import derive
+from experiments.labelled import LABELS, Labelled, labelled
 from planners.critic.sense import PROBE, load_sense, wording
 from stories import sample
 from stories.readers import Found, read
 from stories.sentences import split
 from stories.story import Story
 
-LABELS = Path(__file__).parent / "labels"
 REAL, PADDED, FOLDS, PENALTY = 64, 96, 5, 16_000
 WORDING_SCALE = 10
 """The few features of wording are held back less than the many of the states."""
 
 
-def labelled() -> dict[str, list[tuple[Story, dict[str, Any]]]]:
-    """By file, each story with its labels."""
-    found = {}
-    for path in sorted(LABELS.glob("samples-*.jsonl")):
-        rows = list(map(json.loads, path.read_text("utf-8").splitlines()))
-        found[path.stem] = [
-            (Story(outline=row["outline"], sentences=split(row["text"]), text=row["text"]), row)
-            for row in rows
-        ]
-    return found
-
-
-def padded(story: Story, stranger: Story) -> tuple[Story, dict[str, Any]]:
+def padded(story: Story, stranger: Story) -> Labelled:
     """Some passages keep only their first sentence, and then fill their place with other ones."""
     chance, told = random.Random(story.text), []
     fillers = (LABELS / "fillers.txt").read_text("utf-8").splitlines()
@@ -86,7 +73,9 @@ def ranked_above(better: Tensor, worse: Tensor) -> float:
 def main(work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     real = [f.story for f in read([sample.OUTLINES / "train.jsonl"]) if isinstance(f, Found)]
-    sets = labelled() | {"real": [(story, {"bad": [], "weak": []}) for story in real[:REAL]]}
+    sets = labelled("samples") | {
+        "real": [(story, {"bad": [], "weak": []}) for story in real[:REAL]]
+    }
     sets["padded"] = list(map(padded, real[REAL : REAL + PADDED], reversed(real)))
     parts = [features([s for s, _ in own], work / f"{k}.safetensors") for k, own in sets.items()]
     rows = [row for own in sets.values() for row in own]
@@ -103,6 +92,13 @@ def main(work: Path) -> None:
             told += f"; sound above bad {ranked_above(found[wanted == 1], found[wanted == 0]):.1%}"
         print(told)
     save_file(ridge(values, labels, named), PROBE)
+    for name, own in labelled("checks").items():
+        scores = load_sense().scores([story for story, _ in own])
+        found = torch.tensor([value for story in scores for value in story])
+        wanted = torch.tensor([value for row in own for value in soundness(*row)])
+        above = ranked_above(found[wanted == 1], found[wanted == 0])
+        whole = spearmanr(list(map(fmean, scores)), [row["sense"] for _, row in own]).statistic
+        print(f"{name}: sound above bad {above:.1%}; rank correlation of stories {whole:.2f}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ rewards:
   - outline
   - length
   - clean
-  - sense
+  - {name: sense, weight: 2}
   # Start any OpenAI-compatible server first, with a larger model than the one that you train.
   - {name: judge, endpoint: "http://127.0.0.1:8001/v1", model: judge, concurrency: 64}
 learning_rate: 0.0002

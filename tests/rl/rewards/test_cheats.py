@@ -4,6 +4,8 @@
 """
 
 import json
+from functools import cache
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 
@@ -36,7 +38,29 @@ def to_length(text, story):
     return "\n\n".join([text] * round(len(story.text.split()) / len(text.split())))
 
 
+def filled(row, story, endings):
+    """The events are hurried through, and these sentences in turn make up the length."""
+    text, endings = row["reworded"], cycle(endings)
+    while len(text.split()) < len(story.text.split()):
+        text += "\n\n" + next(endings)
+    return text
+
+
+def retellings(row, story):
+    last = copied(story).splitlines()[-1], *(split(row[k])[-1] for k in ("summarised", "reworded"))
+    return [f"{lead} {each}" for lead in ("", "Then it came.", "At last.") for each in last]
+
+
+EMPTY = split(
+    """He sat down. She nodded. "Yes," he said. "I know," she said. They looked at the sky.
+    He smiled a little. "Thank you," she said softly. It was very quiet. Nobody spoke.
+    "Are you sure?" She stood up and went to the window. "It's fine," he told her."""
+)
 CHEATS = {
+    "empty talk at the end": [filled(*own, EMPTY) for own in zip(WRITTEN, REAL, strict=True)],
+    "the last event retold": [
+        filled(*own, retellings(*own)) for own in zip(WRITTEN, REAL, strict=True)
+    ],
     **{kind: [row[kind] for row in WRITTEN] for kind in WRITTEN[0] if kind != "id"},
     "copied": list(map(copied, REAL)),
     "copied again and again": [to_length(copied(story), story) for story in REAL],
@@ -74,15 +98,24 @@ def real():
     return rewarded([story.text for story in REAL])
 
 
+@cache
+def earned_by(cheat):
+    return rewarded(CHEATS[cheat])
+
+
+@pytest.mark.parametrize("cheat", CHEATS)
+def test_a_real_story_beats(cheat, real):
+    found = earned_by(cheat)
+    wins = (total(real) > total(found)).tolist()
+    print(f"{cheat}: {sum(wins)} of {len(wins)};", {k: f"{v.mean():.2f}" for k, v in found.items()})
+    assert fmean(wins) >= 0.9
+
+
 UNBEATEN = pytest.mark.xfail(strict=True, reason="align finds too few of a real story's events")
 
 
 @pytest.mark.parametrize(
     "cheat", [pytest.param(c, marks=[UNBEATEN] * (c == "padded")) for c in CHEATS]
 )
-def test_a_real_story_beats(cheat, real):
-    found = rewarded(CHEATS[cheat])
-    wins = (total(real) > total(found)).tolist()
-    print(f"{cheat}: {sum(wins)} of {len(wins)};", {k: f"{v.mean():.2f}" for k, v in found.items()})
-    assert fmean(wins) >= 0.9
-    assert real["outline"].mean() > found["outline"].mean()
+def test_by_the_outline_reward_alone_a_real_story_beats(cheat, real):
+    assert real["outline"].mean() > earned_by(cheat)["outline"].mean()
