@@ -65,17 +65,17 @@ def ridge(values: Tensor, labels: Tensor, named: int) -> dict[str, Tensor]:
     return {"weights": weights, "bias": labels.mean() - weights @ centre}
 
 
-def ranked_above(better: Tensor, worse: Tensor) -> float:
-    """The chance that one of the first outscores one of the second."""
-    return mannwhitneyu(better, worse).statistic / len(better) / len(worse)
+def sound_above_bad(found: Tensor, wanted: Tensor) -> str:
+    """The chance that a sound sentence outscores a bad one."""
+    sound, bad = found[wanted == 1], found[wanted == 0]
+    return f"sound above bad {mannwhitneyu(sound, bad).statistic / len(sound) / len(bad):.1%}"
 
 
 def main(work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     real = [f.story for f in read([sample.OUTLINES / "train.jsonl"]) if isinstance(f, Found)]
-    sets = labelled("samples") | {
-        "real": [(story, {"bad": [], "weak": []}) for story in real[:REAL]]
-    }
+    sets = labelled("samples")
+    sets["real"] = [(story, {"bad": [], "weak": []}) for story in real[:REAL]]
     sets["padded"] = list(map(padded, real[REAL : REAL + PADDED], reversed(real)))
     parts = [features([s for s, _ in own], work / f"{k}.safetensors") for k, own in sets.items()]
     rows = [row for own in sets.values() for row in own]
@@ -88,17 +88,14 @@ def main(work: Path) -> None:
     sizes = list(map(len, parts))
     for name, found, wanted in zip(sets, held_out.split(sizes), labels.split(sizes), strict=True):
         told = f"{name}: {len(found):,} sentences, mean {found.mean():.2f} for {wanted.mean():.2f}"
-        if not wanted.all():
-            told += f"; sound above bad {ranked_above(found[wanted == 1], found[wanted == 0]):.1%}"
-        print(told)
+        print(told if wanted.all() else f"{told}; {sound_above_bad(found, wanted)}")
     save_file(ridge(values, labels, named), PROBE)
     for name, own in labelled("checks").items():
         scores = load_sense().scores([story for story, _ in own])
         found = torch.tensor([value for story in scores for value in story])
         wanted = torch.tensor([value for row in own for value in soundness(*row)])
-        above = ranked_above(found[wanted == 1], found[wanted == 0])
         whole = spearmanr(list(map(fmean, scores)), [row["sense"] for _, row in own]).statistic
-        print(f"{name}: sound above bad {above:.1%}; rank correlation of stories {whole:.2f}")
+        print(f"{name}: {sound_above_bad(found, wanted)}; rank correlation of stories {whole:.2f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-# The bundled `starter-prose`, once it is exported with --adapter --half.
+# The bundled `starter-prose`, once it is exported with --adapter --half. Those weights were
+# trained with another fit of `sense`, at weight 1, so this does not rebuild them exactly.
 extends: default
 warmup: 358  # One pass over the stories.
 steps: 382
