@@ -25,7 +25,7 @@ from stories.readers import Found, read
 from stories.sentences import split
 from stories.story import Story
 
-REAL, PADDED, FOLDS, PENALTY = 64, 96, 5, 16_000
+REAL, PADDED, FOLDS, PENALTY = 160, 96, 5, 16_000
 WORDING_SCALE = 10
 """The few features of wording are held back less than the many of the states."""
 

@@ -7,10 +7,11 @@ rewards:
   - outline
   - length
   - clean
-  - {name: sense, weight: 2}
+  - {name: sense, weight: 1.5}
   # Start any OpenAI-compatible server first, with a larger model than the one that you train.
   - {name: judge, endpoint: "http://127.0.0.1:8001/v1", model: judge, concurrency: 64}
 learning_rate: 0.0002
+kl: 0.1
 batch_size: 8
 samples: 8
 temperature: 0.8

@@ -1,8 +1,9 @@
 """The bundled rewards for prose that follows an outline."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain
+from operator import mul
 from statistics import fmean
 
 from torch import Tensor
@@ -15,8 +16,10 @@ from stories.metrics.delivery import earnings
 from stories.metrics.intervals import ngrams
 from stories.outline import usual_events
 from stories.story import Story, letters
-from stories.words import words
+from stories.words import content_roots, words
 
+NEW_WORDS = 3
+"""A sentence earns all its sense if it brings this many content words that its story lacked."""
 _MARKUP = re.compile(r"^[-*+•#] |\*\*")
 
 
@@ -37,7 +40,18 @@ def transport(batch: RewardBatch) -> Tensor:
 
 def sense(config: Config) -> Callable[[RewardBatch], list[list[float]]]:
     model = load_sense(config.device)
-    return lambda batch: model.scores(batch.stories)
+    return lambda batch: [
+        list(map(mul, sound, substance(story)))
+        for story, sound in zip(batch.stories, model.scores(batch.stories), strict=True)
+    ]
+
+
+def substance(story: Story) -> Iterator[float]:
+    """Whether each sentence says something new. The safest way to make sense is "She nodded"."""
+    said: set[str] = set()
+    for own in map(content_roots, story.sentences):
+        yield min(1, (1 + len(own - said)) / (1 + NEW_WORDS))
+        said |= own
 
 
 def clean(batch: RewardBatch) -> list[list[float]]:

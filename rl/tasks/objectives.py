@@ -7,7 +7,7 @@ from rl.config import NEED_STORIES, OF_EVENTS, Config, RewardEntry
 from stories.prompt import Prompt
 
 GRPO_REWARDS = {"critic": 1, "order": 1, "faithful": 1, "length": 1, "diversity": 0.5}
-PROSE_REWARDS = {"outline": 1, "sense": 2, "length": 1, "clean": 1}
+PROSE_REWARDS = {"outline": 1, "sense": 1.5, "length": 1, "clean": 1}
 """With less weight on `sense`, bare events between filler earn as much as a real story."""
 AUTHORS_ETA = 2.5
 

@@ -12,6 +12,9 @@ MISPLACED = 0.5
 """What is left for an event that is out of order, has no passage, or is no true flashback."""
 NEW_ENOUGH = 1.5
 """For each content word of the outline, a story must add this many, or it is only a summary."""
+OWN_ENOUGH = 0.8
+"""The share of a passage's runs of four words that must be new. If all had to be, a model would
+be paid to twist an event's plain words, and would often tell another event."""
 
 
 def earnings(story: Story) -> list[float]:
@@ -23,7 +26,8 @@ def earnings(story: Story) -> list[float]:
     for number, passage in passages.items():
         # A run of four words counts only the first time that the outline or the story has it.
         runs = ngrams(roots(passage), 4)
-        own[number] = fullness * (len(set(runs) - said) / len(runs) if runs else 1)
+        new = len(set(runs) - said) / len(runs) if runs else 1
+        own[number] = fullness * min(1, new / OWN_ENOUGH)
         said.update(runs)
     numbers = list(passages)
     blocks = SequenceMatcher(None, numbers, sorted(numbers)).get_matching_blocks()

@@ -119,3 +119,10 @@ UNBEATEN = pytest.mark.xfail(strict=True, reason="align finds too few of a real 
 )
 def test_by_the_outline_reward_alone_a_real_story_beats(cheat, real):
     assert real["outline"].mean() > earned_by(cheat)["outline"].mean()
+
+
+def test_a_sentence_that_says_nothing_earns_less_sense_than_a_real_one(real):
+    """Credit goes to each sentence, so RL drifts to such ones even if their story loses."""
+    gestures = "He nodded. She smiled. He sat down. She nodded. He smiled. She sat down."
+    texts = [f"{story.sentences[0]} {gestures}" for story in REAL]
+    assert rewarded(texts)["sense"].mean() < 0.7 * real["sense"].mean()
