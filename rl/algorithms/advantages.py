@@ -26,15 +26,16 @@ def event_shares(rule: str, plan: Tensor, events: Tensor, words: Tensor) -> Tens
 
     `events` is their mask, and `words` is each sentence's length.
     """
+    ends = words.cumsum(1) / words.sum(1, keepdim=True) * events.sum(1, keepdim=True)
+    starts, parts = functional.pad(ends, (1, -1)), torch.arange(events.shape[1])[:, None]
+    inside = ends[:, None].clamp(parts, parts + 1) - starts[:, None].clamp(parts, parts + 1)
+    equal_parts = inside / (ends - starts)[:, None]
     match rule:
-        case "ot":
-            shares = plan
-        case "position":  # Each event has an equal part of the words.
-            ends = words.cumsum(1) / words.sum(1, keepdim=True) * events.sum(1, keepdim=True)
-            starts = functional.pad(ends, (1, -1))
-            parts = torch.arange(events.shape[1])[:, None]
-            inside = ends[:, None].clamp(parts, parts + 1) - starts[:, None].clamp(parts, parts + 1)
-            shares = inside / (ends - starts)[:, None]
+        case "ot":  # With fewer sentences than events, no plan can give each event a whole one.
+            has_room = (words > 0).sum(1) >= events.sum(1)
+            shares = plan.where(has_room[:, None, None], equal_parts)
+        case "position":
+            shares = equal_parts
         case "story":
             shares = torch.ones_like(plan)
     return shares.where(events[:, :, None] & (words > 0)[:, None], 0)

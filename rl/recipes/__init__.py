@@ -36,7 +36,12 @@ def read_recipe(recipe: str | Path | None, beside: Path = Path(), depth: int = 0
 
 
 def default_recipe(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A run that names no model to start from goes on from the starter that suits its settings."""
+    """A run that names no model to start from goes on from the starter that suits its settings.
+
+    A starter of prose has the sample of outlines as its data, and not that of five sentences.
+    """
+    if str(given.get("init") or given.get("model")).startswith("starter-prose"):
+        return {"data": read_recipe(RECIPES / "default.yaml")["data"]}
     if any(map(given.get, ("model", "init", "plan", "mask_unit", "pretraining.first"))):
         return {}
     objective = given.get("objective", "grpo")

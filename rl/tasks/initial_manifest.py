@@ -45,10 +45,10 @@ def initial_manifest(config: Config, corpus: Corpus) -> Manifest:
     )
 
 
-def outlined(rows: list[Any], config: Config) -> list[Any]:
-    """RL from outlines needs one even for a story that `prepare` found too short for it."""
-    is_needed = config.follows_outlines and rows and isinstance(rows[0], Story)
-    return with_outlines(rows, main_events, however_short=True) if is_needed else rows
+def outlined(rows: list[Any]) -> list[Any]:
+    """A writer from outlines needs one even for a story that `prepare` found too short for it."""
+    has_stories = rows and isinstance(rows[0], Story)
+    return with_outlines(rows, main_events, however_short=True) if has_stories else rows
 
 
 def _usual_words(config: Config, rows: Sequence[Row], earlier: Manifest | None) -> int | None:

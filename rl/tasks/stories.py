@@ -207,7 +207,7 @@ class StoryTask(Task):
     def build(cls, config: Config, manifest: Manifest, corpus: Corpus, fetch: Fetch) -> Self:
         model = cls.build_model(config, manifest)
         train, valid = (
-            outlined(rows, config) if manifest.words else list(map(without_made_outline, rows))
+            outlined(rows) if manifest.words else list(map(without_made_outline, rows))
             for rows in (corpus.train, validation_rows(corpus, fetch))
         )
         train = list(filter(can_learn := model.format.can_learn, train))

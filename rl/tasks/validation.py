@@ -24,7 +24,8 @@ Used = Callable[[Sketch, Sequence[str], int], list[bool]]
 VALID_SAMPLES = 2
 """The smallest group in which `diversity` means something."""
 LONG_ENOUGH, VARIED_ENOUGH = 0.85, 0.9
-"""A best model keeps these shares of the right length, and of the real stories' Distinct-3."""
+"""A best model keeps these shares of the right length, and of the Distinct-3 of the real stories,
+or else of the outlines."""
 
 
 def by_perplexity(
@@ -82,7 +83,9 @@ def by_reward(config: Config, drafts: list[Draft], run: Run, used: Used) -> Vali
     if real := [(g.prompt.story, g.prompt.first) for g in groups if g.prompt.story]:
         words = fmean(sentence_words(story, first) for _, story, first in told)
         metrics.setdefault("valid/length_ratio", words / fmean(sentence_words(*s) for s in real))
-    is_varied = variety >= VARIED_ENOUGH * distinct_3([s.sentences[first:] for s, first in real])
+    outlines = [group.prompt.outline for group in groups if group.prompt.outline]
+    given = [story.sentences[first:] for story, first in real] or outlines
+    is_varied = variety >= VARIED_ENOUGH * distinct_3(given)
     # Short or uniform stories fool a critic, but a user's own reward may be asking for them.
     is_long = metrics.get("valid/length_ratio", 1) >= LONG_ENOUGH
     is_honest &= not means.keys() & {"critic", "sense"} or (is_long and is_varied)

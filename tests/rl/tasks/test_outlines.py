@@ -21,8 +21,10 @@ from rl.rollout.group import Job
 from rl.runs.folder import Run
 from rl.tasks.objectives import PROSE_REWARDS
 from rl.trainer.logger import read_lines
+from stories.metrics.delivery import earnings
 from stories.prompt import Prompt
-from stories.story import Sketch
+from stories.sentences import split
+from stories.story import Sketch, Story
 from tests.rl.stages import batch_of, loss_of, make_task, worker_of
 
 OUTLINE = ["Mia loses her key", "A neighbour lends her a ladder", "Mia climbs in at the window"]
@@ -94,6 +96,13 @@ def test_equal_parts_share_a_sentence_that_lies_across_their_border():
     events, words = torch.tensor([[True, True, False]]), torch.tensor([[2.0, 4, 2, 0]])
     shares = event_shares("position", torch.zeros(1, 3, 4), events, words)
     assert shares.tolist() == [[[1, 0.5, 0, 0], [0, 0.5, 1, 0], [0, 0, 0, 0]]]
+
+
+def test_a_story_too_short_for_its_events_is_blamed_for_each_that_it_leaves_out(model):
+    prompt = Prompt(text="", outline=OUTLINE, words=60)
+    _, group = credited(model, prompt, {STORY: [WHOLE, WINDOW]})
+    earned = group.rewards["outline"].by_position
+    torch.testing.assert_close(group.advantages[STORY][1, 0], (earned[1] - earned.mean(0)).mean())
 
 
 def test_a_planned_event_gets_the_credit_of_the_sentences_that_tell_it(model):
@@ -169,6 +178,14 @@ def test_short_stories_get_outlines_for_it(quick_chat, stories, tmp_path):
     assert "loss/policy" in (last := read_lines(run.metrics)[-1]) and "loss/story" in last
 
 
+def test_a_writer_from_outlines_imitates_short_stories_with_outlines(model, stories, tmp_path):
+    model.save(tmp_path / "prose")
+    told = [{"title": story.title, "sentences": story.sentences} for story in stories[:20]]
+    settings = {"init": tmp_path / "prose", "steps": 1, "batch_size": 1, "valid_size": 1}
+    run = Run(api.train(out=tmp_path / "run", data=told, ray=False, **settings))
+    assert all(own["outline"] for own in read_lines(run.folder / "samples.jsonl"))
+
+
 def test_a_graph_scores_the_outlines_that_the_model_plans(quick_chat, graph_run, tmp_path):
     titles = [{"title": f"Day {n}", "words": 20} for n in range(20)]
     settings = quick_chat | {"data": titles, "rewards": ["outline"], "graph": graph_run}
@@ -206,6 +223,26 @@ def test_it_is_the_default_job(analepsis, outlines, has_data):
     assert (settings["init"], settings["reward"]) == ("starter-prose-sft", "ot")
     assert settings["rewards"][0]["name"] == "outline"
     assert settings["data"] == (str(outlines) if has_data else "outline-sample")
+
+
+@pytest.mark.parametrize("start", ["init=starter-prose", "model=starter-prose-sft"])
+def test_a_starter_of_prose_goes_on_with_the_sample_of_outlines(analepsis, start):
+    result = analepsis("train", "--dry-run", "ray=false", start, "kl=0.1")
+    assert yaml.safe_load(result.out)["data"] == "outline-sample"
+
+
+@pytest.mark.parametrize(
+    ("passage", "earned"),
+    [
+        ("That night Mia climbs in at a small window, wet, cold and cross with everybody.", 1),
+        ("Mia climbs in at the window. Rain, thunder, wind, hail, frost.", (5 / 8) / 0.8),
+    ],
+)
+def test_a_passage_may_keep_a_few_of_its_event_s_words(passage, earned):
+    sentences = split(passage)
+    told = {"tells": [1] * len(sentences), "delivered": [1]}
+    story = Story(outline=OUTLINE[2:], sentences=sentences, **told)
+    assert earnings(story) == pytest.approx([earned])
 
 
 def test_untitled_stories_with_outlines_get_the_rewards_for_prose(analepsis, chat_folder, tmp_path):
