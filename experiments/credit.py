@@ -3,14 +3,15 @@
     python -m experiments.credit WORK [ARM:SEED...]
 
 All start from one briefly supervised SmolLM2-135M-Instruct. Each run's curve is added to the
-results as it ends, and a run that has one is not repeated. The table is printed at the end.
+results as it ends, and a run that has one is not repeated. Give every run the same threads, since
+`supervised` is matched to `story` by time. Without ARM:SEED, it ends with the table.
 """
 
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 from typing import Any
 
 from filelock import FileLock
@@ -21,67 +22,60 @@ from experiments.options import RESULTS
 from experiments.work import read_json, write_json
 from rl.runs.folder import Run
 from rl.trainer.logger import read_lines
-from stories import sample
-from stories.alignment import load_aligner
-from stories.prompt import Prompt
-from stories.readers import Found, read
-from stories.story import Story
+from stories.alignment.plan import BETA
 
-OUT, SEEDS = RESULTS / "credit.json", (0, 1, 2)
+OUT, SEEDS, ARMS = RESULTS / "credit.json", (0, 1, 2), ("story", "ot", "position", "supervised")
 STEPS, PROMPTS, SAMPLES, EVERY = 60, 4, 6, 10
-SHARED: dict[str, Any] = {"ray": False, "batch_size": PROMPTS, "flashback_share": 0}
-SHARED |= {"one_pass_share": 1, "learning_rate": 6e-4, "data": "outline-sample"}
-SUPERVISED = {"objective": "supervised", "valid_size": 1, "checkpoint_every": 50}
-START = SUPERVISED | {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "lora": {"rank": 8}}
-RL = {"objective": "grpo", "rewards": ["outline", "length"], "steps": STEPS, "warmup": 0}
-RL |= {"samples": SAMPLES, "temperature": 0.7, "kl": 0, "anchor": 0}
-RL |= {"validate_every": EVERY, "valid_size": 64, "checkpoint_every": 2}
-ARMS = {name: RL | {"reward": name} for name in ("ot", "position", "story")}
-ARMS["supervised"] = SUPERVISED | {"steps": 700, "validate_every": 700}
-"""Its steps take as long as the others'."""
+SHARED: dict[str, Any] = {"data": "outline-sample", "ray": False, "batch_size": PROMPTS}
+SHARED |= {"flashback_share": 0, "one_pass_share": 0.9, "learning_rate": 6e-4}
+START = {"objective": "supervised", "model": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+START |= {"lora.rank": 8, "steps": 120, "validate_every": 120, "valid_size": 1}
+RL: dict[str, Any] = {"objective": "grpo", "rewards": ["outline", "length"], "beta": BETA}
+RL |= {"samples": SAMPLES, "temperature": 0.7, "max_tokens": 480, "kl": 0, "anchor": 0}
+RL |= {"steps": STEPS, "warmup": 0, "validate_every": EVERY, "valid_size": 64}
 
+Point = dict[str, float]
 Curve = Sequence[tuple[float, float]]
 """The cost so far, and the held-out delivery."""
 
 
-def stories(part: str) -> list[Story]:
-    found = read([sample.OUTLINES / f"{part}.jsonl"])
-    return [each.story for each in found if isinstance(each, Found)]
-
-
-def trained(folder: Path, **settings: Any) -> Run:
-    run = Run(folder)
-    if not run.is_finished:
-        analepsis.train(out=folder, resume=run.has_begun, **SHARED | settings)
+def trained(folder: Path, settings: dict[str, Any]) -> Run:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):  # Runs that are made side by side share their start.
+        if not (run := Run(folder)).is_finished:
+            analepsis.train(out=folder, resume=run.has_begun, **SHARED | settings)
     return run
 
 
-def start(work: Path) -> Path:
-    return trained(work / "start", **START, steps=120, validate_every=120).model
+def start(work: Path) -> Run:
+    return trained(work / "start", START)
 
 
-def held_out(model: Path) -> float:
-    """The delivery that validation measures, for a model that is not trained by our RL."""
-    asked = [
-        Prompt(text="", outline=story.outline, words=len(story.text.split()))
-        for story in stories("valid")
-    ]
-    groups = analepsis.load(model).write(asked, n=2, one_pass=True, seed=0)
-    written = load_aligner().aligned([story for group in groups for story in group])
-    return fmean(each for story in written for each in story.delivered or ())
+def imitation(steps: int) -> dict[str, Any]:
+    """A run that is all warm-up learns from the stories alone, and is validated as RL is."""
+    return RL | dict.fromkeys(("steps", "warmup", "validate_every"), steps)
 
 
-def measured(work: Path, arm: str, seed: int) -> list[dict[str, float]]:
-    """A point for each validation."""
-    run = trained(work / f"{arm}-{seed}", init=start(work), seed=seed, **ARMS[arm])
-    points, seconds = [], 0.0
+def points(run: Run) -> list[Point]:
+    """One for each validation. Its seconds are those of the steps alone."""
+    found, seconds = [], 0.0
     for line in read_lines(run.metrics):
         seconds += line["time/step"]
         valid = {k.removeprefix("valid/"): v for k, v in line.items() if k.startswith("valid/")}
-        if "delivery" in valid:  # The start's figures are logged with the first step.
+        if "delivery" in valid:
             spent = {"step": line["step"], "seconds": seconds}
-            points.append(valid | (spent if points else dict.fromkeys(spent, 0)))
-    return points or [{"step": line["step"], "seconds": seconds, "delivery": held_out(run.model)}]
+            is_of_start = line["step"] == 1 and not run.config().warmup
+            found.append(valid | (dict.fromkeys(spent, 0) if is_of_start else spent))
+    return found
+
+
+def measured(work: Path, arm: str, seed: int) -> list[Point]:
+    settings = RL | {"reward": arm}
+    if arm == "supervised":  # It gets as much time as `story` took.
+        each = median(line["time/step"] for line in read_lines(start(work).metrics))
+        settings = imitation(round(read_json(OUT)["story"][str(seed)][-1]["seconds"] / each))
+    settings |= {"init": start(work).model, "seed": seed}
+    return points(trained(work / f"{arm}-{seed}", settings))
 
 
 def cost_of(target: float, curve: Curve) -> float | None:
@@ -103,23 +97,30 @@ def interval(values: Sequence[float], digits: int) -> str:
 
 
 def table() -> None:
-    print(f"Target {target():.3f}\n| Arm | Delivery | Samples | By seed |")
+    print(f"Target {target():.3f}\n| Arm | Delivery | Minutes | Samples | By seed |")
     for arm, runs in read_json(OUT).items():
+        ends = [own[-1] for own in runs.values()]
         curves = [
             [(p["step"] * PROMPTS * SAMPLES, p["delivery"]) for p in r] for r in runs.values()
         ]
-        mean = [(own[0][0], fmean(value for _, value in own)) for own in zip(*curves, strict=True)]
-        needed, *each = (c and round(c) for c in (cost_of(target(), c) for c in [mean, *curves]))
-        print(f"| {arm} | {interval([curve[-1][1] for curve in curves], 3)} | {needed} | {each} |")
+        costs = [cost_of(target(), curve) for curve in curves]
+        known = [cost for cost in costs if cost is not None]
+        cells = (
+            interval([100 * end["delivery"] for end in ends], 1),
+            f"{fmean(end['seconds'] for end in ends) / 60:.0f}",
+            interval(known, 0) if len(known) == len(costs) else "",
+            [cost and round(cost) for cost in costs],
+        )
+        print("", arm, *cells, "", sep=" | ")
 
 
 def main(work: Path, runs: Sequence[str]) -> None:
     for arm, seed in (run.split(":") for run in runs or [f"{a}:{s}" for s in SEEDS for a in ARMS]):
         if not (OUT.exists() and seed in read_json(OUT).get(arm, {})):
-            points = measured(work, arm, int(seed))
+            curve = measured(work, arm, int(seed))
             with FileLock(work / "results.lock"):  # Several of these may run side by side.
                 found = read_json(OUT) if OUT.exists() else {}
-                write_json(OUT, found | {arm: found.get(arm, {}) | {seed: points}})
+                write_json(OUT, found | {arm: found.get(arm, {}) | {seed: curve}})
     if not runs:
         table()
 
